@@ -15,6 +15,12 @@ from timing import Call, Graph, Inputs, Timing, alternate, input_sets
 Defines = Mapping[str, object]
 
 
+def halves(*shapes: tuple[int, ...]) -> list[Any]:
+    import torch
+
+    return [torch.randn(shape, device="cuda").half() for shape in shapes]
+
+
 class WrongResultError(Exception):
     pass
 
@@ -34,12 +40,13 @@ class GpuWork:
 
     make: Callable[[], Inputs]
     ours: Call  # Takes the defines as keywords.
-    peer: Call
+    peer: Call | tuple[Call, ...]  # Of several, the fastest counts.
     reference: Call  # In float32.
     tolerance: float  # Relative to the sum of a value's size and its row's RMS.
     flops: int = 0
     moved_bytes: int = 0
     row_dimensions: int = 1
+    checks_peer: bool = False  # For a peer that is written here.
 
     def check(self, result: Any, inputs: Inputs) -> None:
         want = self.reference(*inputs)
@@ -54,6 +61,12 @@ class GpuWork:
             )
 
     def measure(self, defines: Defines) -> Measurement:
+        """Only once, however many cases share the work."""
+        if self not in _measured:
+            _measured[self] = self._measure(defines)
+        return _measured[self]
+
+    def _measure(self, defines: Defines) -> Measurement:
         import torch
 
         def ours(*inputs: Any) -> Any:
@@ -64,9 +77,12 @@ class GpuWork:
         with tlc.launch_options(poison_outputs=True), tlc.record_launches() as programs:
             self.check(ours(*sets[0]), sets[0])
 
+        peers = self.peer if isinstance(self.peer, tuple) else (self.peer,)
+        if self.checks_peer:
+            self.check(peers[0](*sets[0]), sets[0])
         graph = Graph(ours, sets)
         graph.result.view(torch.uint8).fill_(0xFF)
-        timing = alternate(graph, Graph(self.peer, sets))
+        timing = min((alternate(graph, Graph(peer, sets)) for peer in peers), key=lambda one: one.ratio)
         self.check(graph.result, graph.last_inputs)  # A race may show only under load.
 
         amount, unit = (self.flops, "TFLOP/s") if self.flops else (self.moved_bytes, "TB/s")
@@ -74,16 +90,22 @@ class GpuWork:
         return Measurement(timing, torch.cuda.get_device_name(), programs, rate)
 
 
+_measured: dict[GpuWork, Measurement] = {}
+
+
 @dataclass(frozen=True)
 class Suite:
-    """The geometric mean of its parts."""
+    """The geometric mean of its parts, or the worst of them."""
 
     needs_gpu: ClassVar[bool] = True
 
     parts: Mapping[str, GpuWork]
+    worst: bool = False
 
     def measure(self, defines: Defines) -> Measurement:
         parts = {name: work.measure(defines) for name, work in self.parts.items()}
+        if self.worst:
+            return min(parts.values(), key=lambda part: part.timing.ratio)
         figures = zip(*(astuple(part.timing) for part in parts.values()), strict=True)
         programs = [program for part in parts.values() for program in part.programs]
         device = next(iter(parts.values())).device

@@ -22,7 +22,8 @@ sys.path.append(
 )
 
 import tlc
-from cases import CASES, Case
+from case import Case
+from cases import CASES
 from measure import Defines, WrongResultError
 
 

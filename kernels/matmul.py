@@ -1,9 +1,19 @@
 """A batch of matrix products. An operand whose batch is 1 serves them all."""
 
+import math
+
 import tlc
 import tlc.language as T
 
-from .splits import sum_type
+from .splits import finish_rows, sum_type
+
+ACTIVATIONS = {
+    "relu": lambda x: T.if_then_else(x < 0, 0, x),
+    "silu": lambda x: x * T.sigmoid(x),
+    "gelu": lambda x: 0.5 * x * (1 + T.erf(x * math.sqrt(0.5))),
+    "gelu_tanh": lambda x: 0.5 * x * (1 + T.tanh(x * (TANH_SLOPE + 0.044715 * TANH_SLOPE * (x * x)))),
+}
+TANH_SLOPE = math.sqrt(2 / math.pi)
 
 
 def oriented(transposed, rows, columns):
@@ -27,15 +37,24 @@ def matmul(
     threads=256,
     dtype=T.float16,
     out_type=T.float16,
+    Bias=None,
+    bias_type=None,
+    activation=None,
 ):
     batch, M = T.dynamic("batch"), T.dynamic("M")
     N, K = T.const("N, K")
     A: T.Tensor((1 if shared_a else batch, *oriented(transpose_a, M, K)), dtype)
     B: T.Tensor((1 if shared_b else batch, *oriented(transpose_b, K, N)), dtype)
+    if bias_type:
+        Bias: T.Tensor((N,), bias_type)
     C = T.empty((batch, M, N), out_type)
     # With too few tiles to fill the GPU, K is split too.
-    Parts = T.alloc_global((batch * splits, M, N), sum_type(dtype)) if splits > 1 else C
+    Parts = T.alloc_global((splits, batch, M, N), sum_type(dtype)) if splits > 1 else None
     steps = T.ceildiv(T.ceildiv(K, block_K), splits)
+
+    def finish(total, row, column):
+        shifted = total + Bias[column] if bias_type else total
+        return ACTIVATIONS[activation](shifted) if activation else shifted
 
     with T.Kernel(T.ceildiv(N, block_N), T.ceildiv(M, block_M), batch * splits, threads=threads) as (x, y, z):
         T.use_swizzle(16)
@@ -53,14 +72,14 @@ def matmul(
             if promote:
                 for i, j in T.Parallel(block_M, block_N):
                     total[i, j] += part[i, j]
-        T.copy(total, Parts[z, y * block_M, x * block_N])
+        if splits > 1:
+            T.copy(total, Parts[z % splits, z // splits, y * block_M, x * block_N])
+        else:
+            if bias_type or activation:
+                for i, j in T.Parallel(block_M, block_N):
+                    total[i, j] = finish(total[i, j], y * block_M + i, x * block_N + j)
+            T.copy(total, C[z, y * block_M, x * block_N])
 
     if splits > 1:
-        with T.Kernel(T.ceildiv(N, 128), T.ceildiv(M, 8), batch, threads=256) as (x, y, z):
-            total = T.alloc_fragment((8, 128), sum_type(dtype))
-            T.clear(total)
-            for split in T.unroll(splits):
-                for i, j in T.Parallel(8, 128):
-                    total[i, j] += Parts[z * splits + split, y * 8 + i, x * 128 + j]
-            T.copy(total, C[z, y * 8, x * 128])
+        finish_rows(Parts, C, finish)
     return C

@@ -5,13 +5,26 @@ import math
 import tlc
 import tlc.language as T
 
+from .places import unravel
+
 
 def sum_type(dtype):
     return T.int32 if "int" in dtype else T.float64 if dtype == T.float64 else T.float32
 
 
+def finish_rows(Parts, Sum, finish):
+    """Stores `finish(sum, row, column)`, for a few parts with long rows. `Parts` has a dimension for them."""
+    splits, *outer, width = Parts.shape
+    with T.Kernel(T.ceildiv(width, 1024), math.prod(outer), threads=128) as (x, y):
+        row = unravel(y, outer)
+        for j in T.Parallel(1024):
+            column = x * 1024 + j
+            total = sum(Parts[(split, *row, column)] for split in list(range(splits)))
+            Sum[(*row, column)] = finish(total, row[-1], column)
+
+
 def add_parts(Parts, Sum):
-    """`Parts` has a first dimension that `Sum` lacks."""
+    """The same without a `finish`, for any number of parts and any shape."""
     splits, count = Parts.shape[0], math.prod(Sum.shape)
     # Many parts of a small sum are shared between threads too.
     rows = min(tlc.next_power_of_2(T.ceildiv(splits, 8)), 32)

@@ -6,6 +6,8 @@ a tile can be as few as 8 tokens wide. The result is transposed on its way out.
 
 import tlc.language as T
 
+from .splits import finish_rows
+
 
 def product(Y, K, sum_type, add_tile, finish, block_M, block_N, block_K, splits, stages, threads):
     """Stores `finish(sum, token, channel)` in Y.
@@ -31,16 +33,7 @@ def product(Y, K, sum_type, add_tile, finish, block_M, block_N, block_K, splits,
                 Y[token + j, channel + i] = finish(total[i, j], token + j, channel + i)
 
     if splits > 1:
-        sum_parts(Parts, Y, finish)
-
-
-def sum_parts(Parts, Y, finish):
-    splits, M, N = Parts.shape
-    with T.Kernel(T.ceildiv(N, 512), M, threads=128) as (x, token):
-        for j in T.Parallel(512):
-            channel = x * 512 + j
-            total = sum(Parts[split, token, channel] for split in list(range(splits)))
-            Y[token, channel] = finish(total, token, channel)
+        finish_rows(Parts, Y, finish)
 
 
 def multiply(weights, tokens, first, total, clear=False):

@@ -6,6 +6,7 @@ from typing import Any
 from tlc import language
 from tlc.arithmetic import cdiv, next_power_of_2
 from tlc.conv_ops import conv, conv_backward_data, conv_backward_weight
+from tlc.defines import dtype_named_by
 from tlc.kernels import attention as attention_kernel
 from tlc.kernels import matmul as matmul_kernel
 from tlc.kernels import rows as row_kernels
@@ -47,12 +48,16 @@ def matmul(
     out_dtype: object = None,
     target: str | None = None,
     promote: bool = False,
+    bias: Any = None,
+    activation: str | None = None,
     **parameters: object,
 ) -> Any:
     """The product of two matrices or batches of them; a single matrix multiplies each of a batch.
 
     By default 8-bit integers give int32, and 8-bit floats bfloat16. Hopper sums the latter with fewer bits
     than float32 has; `promote` adds each tile's sum into a true float32 total, at some cost in speed.
+
+    A `bias` is added to each row, and then the `activation` is applied: relu, silu, gelu or gelu_tanh.
     """
     dtype = common_dtype("matmul", DENSE, a=a, b=b)
     shapes = f"a is {tuple(a.shape)} and b is {tuple(b.shape)}"
@@ -68,23 +73,40 @@ def matmul(
         raise Error(f"matmul's batches differ: {shapes}")
 
     batch = math.prod(leading)
+    out_type = out_dtype or product_type(dtype)
     defines = {
         "transpose_a": transpose_a,
         "transpose_b": transpose_b,
         "shared_a": counts[0] != batch,
         "shared_b": counts[1] != batch,
         "dtype": dtype,
-        "out_type": out_dtype or product_type(dtype),
+        "out_type": out_type,
         "promote": promote,
+        **_epilogue(dtype, bias, activation),
         **_matmul_tiles(
             batch, m, n, k, dtype, multiprocessors(a), has_wgmma(a, target), is_roomy(a, target), promote
         ),
     }
-    kernel = matmul_kernel.matmul.with_options(target=target)
+    # Approximate functions err by no more than a 16-bit result's rounding.
+    approximate = bool(activation) and (dtype_named_by(out_type) or out_type) in HALVES
+    kernel = matmul_kernel.matmul.with_options(target=target, fast_math=approximate)
     c = kernel(
         a.reshape(counts[0], *a.shape[-2:]), b.reshape(counts[1], *b.shape[-2:]), **defines | parameters
     )
     return c.reshape(*leading, m, n)
+
+
+def _epilogue(dtype: str, bias: Any, activation: str | None) -> dict[str, object]:
+    if activation not in (None, *matmul_kernel.ACTIVATIONS):
+        raise Error(
+            f"unknown activation {activation!r}; choose one of {', '.join(matmul_kernel.ACTIVATIONS)}"
+        )
+    if dtype in BYTES and activation not in (None, "relu"):
+        raise Error(f"a product of integers takes no activation but relu, not {activation!r}")
+    if bias is None:
+        return {"activation": activation}
+    allowed = ("int32",) if dtype in BYTES else ("float64",) if dtype == "float64" else FLOATS
+    return {"activation": activation, "Bias": bias, "bias_type": common_dtype("matmul", allowed, bias=bias)}
 
 
 def _matmul_tiles(
@@ -230,25 +252,37 @@ def attention(
             "attention needs [batch, heads, length, dim], with q's heads a multiple of k's, "
             f"but q is {tuple(q.shape)}, k is {tuple(k.shape)} and v is {tuple(v.shape)}"
         )
-    dim = q.shape[3]
+    batch, heads, queries, dim = q.shape
+    # Without a mask, the heads that share their keys are so many more queries of one head.
+    folded = (
+        q if causal or queries >= 128 else q.reshape(batch, k.shape[1], heads // k.shape[1] * queries, dim)
+    )
     defines = {
         "dtype": dtype,
         "causal": bool(causal),
         "scale": dim**-0.5 if scale is None else float(scale),
-        **_attention_tiles(dim, best_family(q, target)),
+        **_attention_tiles(folded.shape, k.shape[2], causal, best_family(q, target), multiprocessors(q)),
     }
-    return attention_kernel.attention.with_options(target=target, fast_math=True)(
-        q, k, v, **defines | parameters
-    )
+    kernel = attention_kernel.attention.with_options(target=target, fast_math=True)
+    return kernel(folded, k, v, **defines | parameters).reshape(q.shape)
 
 
-def _attention_tiles(dim: int, family: str) -> dict[str, int]:
+def _attention_tiles(
+    shape: tuple[int, ...], keys: int, causal: bool, family: str, processors: int
+) -> dict[str, int]:
     """They spill no registers, and without wgmma they fit in 64 KiB of shared memory."""
-    if family == "wgmma":
+    batch, heads, queries, dim = shape
+    if family == "wgmma" and queries <= 64:
+        tiles = (64, 128 if dim <= 128 else 64, 128)
+    elif family == "wgmma":
         tiles = (192, 128, 384) if dim <= 64 else (128, 128, 256) if dim <= 128 else (128, 64, 256)
     elif family == "wmma":
         tiles = (128, 32, 256) if dim <= 128 else (64, 16, 256)
     else:
         threads = 256 if family == "mfma" else 128  # Four waves.
         tiles = (64, 64 if dim <= 128 else 16, threads)
-    return dict(zip(("block_Q", "block_K", "threads"), tiles, strict=True))
+    blocks = batch * heads * cdiv(queries, tiles[0])
+    room = 1 if causal else min(processors // max(blocks, 1), keys // 512)
+    # A power of two, so that a growing cache of keys compiles few programs.
+    splits = next_power_of_2(room + 1) // 2 or 1
+    return dict(zip(("block_Q", "block_K", "threads", "splits"), (*tiles, splits), strict=True))
