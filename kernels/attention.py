@@ -12,7 +12,8 @@ def merge(Parts, Levels, Out):
     with T.Kernel(queries, heads, batch, threads=128) as (query, head, item):
         for j in T.Parallel(dim):
             levels = [Levels[split, item, head, query] for split in list(range(splits))]
-            shares = [T.exp2(level - max(levels)) for level in levels]
+            highest = max(levels)
+            shares = [T.exp2(level - highest) for level in levels]
             total = sum(share * Parts[split, item, head, query, j] for split, share in enumerate(shares))
             Out[item, head, query, j] = total / sum(shares)
 

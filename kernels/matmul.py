@@ -11,7 +11,7 @@ ACTIVATIONS = {
     "relu": lambda x: T.if_then_else(x < 0, 0, x),
     "silu": lambda x: x * T.sigmoid(x),
     "gelu": lambda x: 0.5 * x * (1 + T.erf(x * math.sqrt(0.5))),
-    "gelu_tanh": lambda x: 0.5 * x * (1 + T.tanh(x * (TANH_SLOPE + 0.044715 * TANH_SLOPE * (x * x)))),
+    "gelu_tanh": lambda x: 0.5 * x + 0.5 * x * T.tanh(x * (TANH_SLOPE + 0.044715 * TANH_SLOPE * (x * x))),
 }
 TANH_SLOPE = math.sqrt(2 / math.pi)
 
@@ -40,6 +40,8 @@ def matmul(
     Bias=None,
     bias_type=None,
     activation=None,
+    paired=False,
+    panel=16,
 ):
     batch, M = T.dynamic("batch"), T.dynamic("M")
     N, K = T.const("N, K")
@@ -52,17 +54,20 @@ def matmul(
     Parts = T.alloc_global((splits, batch, M, N), sum_type(dtype)) if splits > 1 else None
     steps = T.ceildiv(T.ceildiv(K, block_K), splits)
 
-    def finish(total, row, column):
-        shifted = total + Bias[column] if bias_type else total
+    def finish(total, bias, column):
+        shifted = total + bias[column] if bias_type else total
         return ACTIVATIONS[activation](shifted) if activation else shifted
 
-    with T.Kernel(T.ceildiv(N, block_N), T.ceildiv(M, block_M), batch * splits, threads=threads) as (x, y, z):
-        T.use_swizzle(16)
+    # Blocks can share B's tiles in pairs once their number is known to be even.
+    rows = 2 * T.ceildiv(M, 2 * block_M) if paired else T.ceildiv(M, block_M)
+    with T.Kernel(T.ceildiv(N, block_N), rows, batch * splits, threads=threads) as (x, y, z):
+        T.use_swizzle(panel)
         a = T.alloc_shared(oriented(transpose_a, block_M, block_K), dtype)
         b = T.alloc_shared(oriented(transpose_b, block_K, block_N), dtype)
         total = T.alloc_fragment((block_M, block_N), sum_type(dtype))
         # Hopper's 8-bit float products keep few bits of a running sum; `promote` restarts it at every step.
         part = T.alloc_fragment(total.shape, total.dtype) if promote else total
+        bias = T.alloc_shared((block_N,), bias_type) if bias_type and splits == 1 else None
         T.clear(total)
         for step in T.Pipelined(steps, num_stages=stages):
             k = (z % splits * steps + step) * block_K
@@ -75,11 +80,13 @@ def matmul(
         if splits > 1:
             T.copy(total, Parts[z % splits, z // splits, y * block_M, x * block_N])
         else:
+            if bias_type:
+                T.copy(Bias[x * block_N], bias)
             if bias_type or activation:
                 for i, j in T.Parallel(block_M, block_N):
-                    total[i, j] = finish(total[i, j], y * block_M + i, x * block_N + j)
+                    total[i, j] = finish(total[i, j], bias, j)
             T.copy(total, C[z, y * block_M, x * block_N])
 
     if splits > 1:
-        finish_rows(Parts, C, finish)
+        finish_rows(Parts, C, lambda total, row, column: finish(total, Bias, column))
     return C

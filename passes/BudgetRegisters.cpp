@@ -9,9 +9,6 @@ namespace tlc {
 
 namespace {
 
-/// For the operands that a synchronous product loads, and for addresses.
-constexpr int64_t kWorkingRegisters = 56;
-
 void budgetRoles(tile::KernelOp kernel, const Target& target, bool sharedFitsTwice) {
   const int64_t threads = kernel.getThreadsAttr().getInt();
   const int64_t wanted = estimateRegisters(kernel);
@@ -26,17 +23,6 @@ void budgetRoles(tile::KernelOp kernel, const Target& target, bool sharedFitsTwi
     role.setRegisters(role.getSolo() ? budget.producer : budget.consumer);
   emitRemark(kernel.getLoc()) << "consumers get " << budget.consumer
                               << " registers a thread, and the producer " << budget.producer;
-}
-
-/// Left alone, the assembler takes a few registers too many for a second block.
-bool productsFitTwice(tile::KernelOp kernel, const Target& target) {
-  int64_t registers = kWorkingRegisters;
-  kernel.walk([&](tile::AllocOp alloc) {
-    registers += alloc.getType().getSpace() == tile::Space::Shared ? 0 : registersOf(alloc);
-  });
-  const int64_t half = target.registersPerMultiprocessor / (2 * kernel.getThreadsAttr().getInt());
-  return registers <= half && half < target.registersPerThread &&
-         kernel.walk([](tile::GemmOp) { return WalkResult::interrupt(); }).wasInterrupted();
 }
 
 } // namespace

@@ -3,8 +3,10 @@ tlc_component(tlc_passes USES_MLIR
   ApplyAssumptions.cpp
   BindSlots.cpp
   BudgetRegisters.cpp
+  CarryOperands.cpp
   CheckAccesses.cpp
   ChooseStores.cpp
+  DeferReleases.cpp
   ExpandCopies.cpp
   ExpandReductions.cpp
   ExpandWindows.cpp
@@ -15,9 +17,12 @@ tlc_component(tlc_passes USES_MLIR
   InjectFences.cpp
   InsertBarriers.cpp
   InvertDivisors.cpp
+  KeepLoopsRolled.cpp
   LinearizeGrid.cpp
   NarrowIndices.cpp
   OverlapLaunches.cpp
+  OverlapProducts.cpp
+  PairBlocks.cpp
   Pipeline.cpp
   PlaceWaits.cpp
   PrefetchLoads.cpp
@@ -29,6 +34,7 @@ tlc_component(tlc_passes USES_MLIR
   SplitOffsets.cpp
   SplitRoles.cpp
   StageStores.cpp
+  StaggerWarpgroups.cpp
   SwizzleShared.cpp
   UnpackBuffers.cpp
   analysis/BulkCopy.cpp
@@ -41,6 +47,7 @@ tlc_component(tlc_passes USES_MLIR
   analysis/Place.cpp
   analysis/Registers.cpp
   analysis/Runs.cpp
+  analysis/Statements.cpp
   analysis/Stores.cpp
   analysis/Streams.cpp
   analysis/TileLoad.cpp

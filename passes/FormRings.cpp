@@ -83,7 +83,7 @@ void formTurn(ArrayRef<Turn> turns, ValueRange buffers, Value ring, int64_t slot
 void formRing(ArrayRef<Stream> streams, tile::KernelOp kernel) {
   const int64_t slots = std::max<int64_t>(slotsOf(streams.front()), 1);
   Builder builder = Builder::atBlockBegin(kernel.getLoc(), kernel.getBody());
-  auto ring = tile::RingOp::create(builder, tile::RingType::get(builder.getContext()), slots, nullptr);
+  auto ring = tile::RingOp::create(builder, tile::RingType::get(builder.getContext()), slots, nullptr, false);
   Values buffers;
   for (Stream stream : streams) {
     stream.buffer->moveBefore(ring);

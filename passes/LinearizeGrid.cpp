@@ -10,29 +10,13 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-/// Tiles of unequal length are better left to the hardware, which starts each on the first free
-/// multiprocessor.
-bool paysToPersist(tile::KernelOp kernel) {
-  if (!kernel.getOps<tile::RoleOp>().empty()) // The user is in control.
-    return false;
-  Values bounds;
-  kernel.walk([&](tile::ProduceOp produce) {
-    for (Operation* parent = produce->getParentOp(); parent != kernel; parent = parent->getParentOp())
-      llvm::append_range(bounds, parent->getOperands());
-  });
-  for (Operation* op : computationOf(bounds, kernel))
-    llvm::append_range(bounds, op->getOperands());
-  return !kernel.getOps<tile::RingOp>().empty() &&
-         llvm::none_of(kernel.getBody()->getArguments(),
-                       [&](Value index) { return llvm::is_contained(bounds, index); });
-}
-
 Values coordinatesOf(Builder& builder, tile::KernelOp kernel, ValueRange grid, Index block) {
   Values coordinates;
   if (kernel.getPanel() && grid.size() >= 2) {
     // Blocks run across a panel first, then along it. The last panel may be thinner.
     const size_t across = kernel.getColumnPanels() ? 0 : 1;
-    const int64_t thickness = kernel.getPanelAttr().getInt();
+    const int64_t thickness =
+        llvm::divideCeilSigned(kernel.getPanelAttr().getInt(), kernel.getPairedAlong() == across ? 2 : 1);
     const Index length(builder, grid[1 - across]);
     const Index breadth(builder, grid[across]);
     const Index inPlane = block % (length * breadth);
@@ -52,6 +36,15 @@ Values coordinatesOf(Builder& builder, tile::KernelOp kernel, ValueRange grid, I
   return coordinates;
 }
 
+/// Pairs take the place of blocks in the order, and the two of a pair are consecutive.
+Values pairedCoordinatesOf(Builder& builder, tile::KernelOp kernel, Values grid, Index block) {
+  const size_t along = *kernel.getPairedAlong();
+  grid[along] = Index(builder, grid[along]) / 2;
+  Values coordinates = coordinatesOf(builder, kernel, grid, block / 2);
+  coordinates[along] = Index(builder, coordinates[along]) * 2 + block % 2;
+  return coordinates;
+}
+
 /// Rings and what drains in the background carry on from one tile to the next.
 bool outlivesTile(Operation& op) {
   auto alloc = dyn_cast<tile::AllocOp>(op);
@@ -65,7 +58,9 @@ bool outlivesTile(Operation& op) {
 } // namespace
 
 LogicalResult linearizeGrid(tile::KernelOp kernel, const PassContext& /*context*/) {
-  kernel.setPersistent(paysToPersist(kernel));
+  // Tiles of unequal length are better left to the hardware, which starts each on the first free
+  // multiprocessor.
+  kernel.setPersistent(blocksLoadInStep(kernel));
   Builder builder = builderAt(kernel);
   Values grid;
   Index count(builder, 1);
@@ -88,8 +83,10 @@ LogicalResult linearizeGrid(tile::KernelOp kernel, const PassContext& /*context*
     emitRemark(kernel.getLoc()) << "is persistent: each block works through several tiles";
   }
 
-  for (auto [index, coordinate] :
-       llvm::zip(body->getArguments(), coordinatesOf(builder, kernel, grid, Index(builder, block)))) {
+  const Values coordinates = kernel.getPairedAlong()
+                                 ? pairedCoordinatesOf(builder, kernel, grid, {builder, block})
+                                 : coordinatesOf(builder, kernel, grid, {builder, block});
+  for (auto [index, coordinate] : llvm::zip(body->getArguments(), coordinates)) {
     auto name = dyn_cast<NameLoc>(index.getLoc());
     index.replaceAllUsesWith(name ? named(coordinate, name.getName()) : coordinate);
   }

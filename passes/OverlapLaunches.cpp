@@ -8,10 +8,16 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-template <typename... Ops>
-bool holds(Operation& outer) {
-  return outer
-      .walk([](Operation* op) { return isa<Ops...>(op) ? WalkResult::interrupt() : WalkResult::advance(); })
+/// A kernel that starts early cannot promise NVRTC that its tensors are constant, or their loads would move
+/// above the wait. Without that promise, a load stays below the stores before it.
+bool loadsAfterStoring(simt::KernelOp kernel) {
+  bool hasStored = false;
+  const auto isStore = llvm::IsaPred<simt::StoreGlobalOp, simt::StoreGlobalVectorOp, simt::AtomicGlobalOp>;
+  return kernel
+      .walk<WalkOrder::PreOrder>([&](Operation* op) {
+        hasStored |= isStore(op) || (op->hasAttr(tile::kUnrollAttribute) && holds(op, isStore));
+        return WalkResult(failure(hasStored && isa<simt::LoadGlobalOp, simt::LoadGlobalVectorOp>(op)));
+      })
       .wasInterrupted();
 }
 
@@ -21,7 +27,8 @@ bool isSetUp(Operation& outer) {
     const bool isLocal =
         isMemoryEffectFree(op) ||
         isa<scf::ForOp, scf::IfOp, simt::RegistersOp, simt::GetOp, simt::SetOp, simt::UniformOp,
-            simt::PrefetchTensorMapOp, simt::MbarrierInitOp, simt::FenceProxyAsyncOp, simt::BarrierOp>(op);
+            simt::PrefetchTensorMapOp, simt::MbarrierInitOp, simt::FenceProxyAsyncOp, simt::BarrierOp,
+            simt::MeetClusterOp, simt::AllowNextLaunchOp>(op);
     return isLocal ? WalkResult::advance() : WalkResult::interrupt();
   };
   return !outer.walk(check).wasInterrupted();
@@ -32,17 +39,19 @@ bool isSetUp(Operation& outer) {
 LogicalResult overlapLaunches(tile::ProgramOp program, const PassContext& context) {
   if (!context.target.hasDependentLaunch)
     return success();
-  for (simt::KernelOp kernel : program.getOps<simt::KernelOp>()) {
+  const auto kernels = llvm::to_vector(program.getOps<simt::KernelOp>());
+  for (simt::KernelOp kernel : kernels) {
     Block& body = kernel.getBodyRegion().front();
-    Builder builder = builderAt(kernel);
-    builder.setInsertionPointToStart(&body);
-    // NVRTC takes a tensor that is only read for constant, and may move an ordinary load of it above the
-    // wait.
-    if (!holds<simt::LoadGlobalOp, simt::LoadGlobalVectorOp>(*kernel)) {
+    Builder builder = Builder::atBlockBegin(kernel.getLoc(), &body);
+    // The program's own next kernel is known to wait, so it may set itself up even behind this one's wait.
+    if (kernel != kernels.back())
+      simt::AllowNextLaunchOp::create(builder);
+    if (!loadsAfterStoring(kernel)) {
       builder.setInsertionPoint(&body, llvm::find_if_not(body, isSetUp));
       simt::AwaitPreviousLaunchOp::create(builder);
     }
-    simt::AllowNextLaunchOp::create(builder);
+    if (kernel == kernels.back())
+      simt::AllowNextLaunchOp::create(builder);
   }
   return success();
 }

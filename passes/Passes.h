@@ -33,12 +33,16 @@ KernelPass chooseStores;
 KernelPass bindSlots;
 KernelPass formRings;
 KernelPass expandWindows;
+KernelPass carryOperands;
 KernelPass skewLoops;
 KernelPass prefetchLoads;
 KernelPass expandCopies;
 KernelPass resolveLayouts;
+KernelPass pairBlocks;
 KernelPass linearizeGrid;
 KernelPass splitRoles;
+KernelPass overlapProducts;
+KernelPass deferReleases;
 KernelPass placeWaits;
 KernelPass allocateShared;
 
@@ -46,12 +50,14 @@ KernelPass budgetRegisters;
 KernelPass insertBarriers;
 KernelPass splitBranches;
 KernelPass injectFences;
+KernelPass staggerWarpgroups;
 
 KernelPass lowerToSimt;
 ProgramPass splitOffsets;
 ProgramPass invertDivisors;
 ProgramPass narrowIndices;
 ProgramPass overlapLaunches;
+ProgramPass keepLoopsRolled;
 
 struct Pass {
   llvm::StringRef name;

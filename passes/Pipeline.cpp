@@ -33,13 +33,17 @@ const Pass kSchedule[] = {
     {"bind-slots", bindSlots},
     {"form-rings", formRings},
     {"expand-windows", expandWindows}, // Those that TMA does not load become gathers.
-    {"skew-loops", skewLoops},         // Takes the loads that rings left.
+    {"carry-operands", carryOperands},
+    {"skew-loops", skewLoops}, // Takes the loads that rings left.
     {"prefetch-loads", prefetchLoads},
     {"expand-copies", expandCopies},
     {"resolve-layouts", resolveLayouts},
     {"swizzle-shared", swizzleShared}, // For the scratch of conversions.
+    {"pair-blocks", pairBlocks},
     {"linearize-grid", linearizeGrid},
     {"split-roles", splitRoles},
+    {"overlap-products", overlapProducts}, // On the consumer alone.
+    {"defer-releases", deferReleases},
     {"place-waits", placeWaits}, // A buffer is live until its wait.
     {"allocate-shared", allocateShared},
 };
@@ -49,12 +53,14 @@ const Pass kSynchronize[] = {
     {"insert-barriers", insertBarriers}, // After reuse, which makes hazards of its own.
     {"split-branches", splitBranches},
     {"inject-fences", injectFences}, // A fence goes before its barrier.
+    {"stagger-warpgroups", staggerWarpgroups},
 };
 
 const Pass kLower[] = {
-    {"lower-to-simt", lowerToSimt},    {"simplify", simplify},
-    {"split-offsets", splitOffsets},   {"invert-divisors", invertDivisors},
-    {"narrow-indices", narrowIndices}, {"overlap-launches", overlapLaunches},
+    {"lower-to-simt", lowerToSimt},         {"simplify", simplify}, // For the arithmetic of layouts.
+    {"split-offsets", splitOffsets},        {"invert-divisors", invertDivisors},
+    {"narrow-indices", narrowIndices},      {"overlap-launches", overlapLaunches},
+    {"keep-loops-rolled", keepLoopsRolled},
 };
 
 LogicalResult verifyAfter(const Pass& pass, tile::ProgramOp program, const PassContext& context) {

@@ -3,17 +3,15 @@
 #include "passes/Passes.h"
 #include "passes/analysis/ForwardWalk.h"
 #include "passes/analysis/Place.h"
+#include "passes/analysis/Statements.h"
 
 using namespace mlir;
 
 namespace tlc {
 namespace {
 
-/// The most groups that a wait can leave pending.
-constexpr int64_t kMaxPending = 7;
-
 std::optional<tile::Queue> queueOf(Operation* op) {
-  if (auto gemm = dyn_cast<tile::GemmOp>(op); gemm && gemm.getAsynchronous())
+  if (isAsynchronousProduct(op))
     return tile::Queue::Gemm;
   if (auto copy = dyn_cast<tile::CopyOp>(op); copy && copy.getKind() == tile::CopyKind::Bulk)
     return tile::Queue::BulkStore;

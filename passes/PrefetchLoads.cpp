@@ -63,9 +63,8 @@ void explainOtherLoops(tile::KernelOp kernel) {
 LogicalResult prefetchLoads(tile::KernelOp kernel, const PassContext& context) {
   explainOtherLoops(kernel);
   const int64_t threads = kernel.getThreadsAttr().getInt();
-  const int64_t available = std::min<int64_t>(context.target.registersPerThread,
-                                              context.target.registersPerMultiprocessor / threads);
-  const int64_t spare = std::min(kMaxHeldRegisters, available - estimateRegisters(kernel));
+  const int64_t spare =
+      std::min(kMaxHeldRegisters, registersAvailable(kernel, context.target) - estimateRegisters(kernel));
   const Streams streams(kernel);
 
   DenseMap<Operation*, int64_t> taken;

@@ -36,10 +36,12 @@ std::string obstacleToSkew(const Stream& stream, const TileLoad& load, const Str
   return "";
 }
 
-/// Starts the loads of the given iteration, if the loop has it.
-void issue(Builder& builder, scf::ForOp loop, ArrayRef<Turn> turns, Index iteration) {
-  const Index position = iteration * loop.getStep() + loop.getLowerBound();
-  when(builder, position < loop.getUpperBound(), [&] {
+/// Starts the loads of the given iteration, if the loop has it. Otherwise, `always` repeats the last one's.
+void issue(Builder& builder, scf::ForOp loop, ArrayRef<Turn> turns, Index iteration, bool always = false) {
+  const Index length = Index(builder, loop.getUpperBound()) - loop.getLowerBound();
+  const Index loaded = always ? iteration.min((length - 1).max(0) / loop.getStep()) : iteration;
+  const Index position = loaded * loop.getStep() + loop.getLowerBound();
+  when(builder, always ? boolean(builder, true) : position < loop.getUpperBound(), [&] {
     for (const Turn& turn : turns) {
       const Value buffer = tile::rootOf(turn.load.destination);
       const Value slot = tile::SlotOp::create(builder, buffer, iteration % stagesOf(loop));
@@ -74,11 +76,16 @@ void skew(scf::ForOp loop, ArrayRef<Turn> turns) {
   // One barrier publishes this iteration's slot, and frees the one that the last iteration read.
   tile::WaitOp::create(builder, tile::Queue::AsyncCopy, stages - 2, buffers);
   tile::BarrierOp::create(builder);
-  issue(builder, loop, turns, iteration + (stages - 1));
+  // The assembler weaves a carried product into the loads only if no branch parts them.
+  const bool always = llvm::any_of(loop.getOps<tile::GemmOp>(), std::mem_fn(&tile::GemmOp::getCarried));
+  issue(builder, loop, turns, iteration + (stages - 1), always);
   for (auto [turn, buffer] : llvm::zip(turns, buffers))
     turn.redirectReaders(tile::SlotOp::create(builder, buffer, iteration % stages));
   for (const Turn& turn : turns)
     turn.load.op->erase();
+  builder.setInsertionPointAfter(loop);
+  if (always)
+    tile::WaitOp::create(builder, tile::Queue::AsyncCopy, 0, buffers);
 }
 
 } // namespace

@@ -10,9 +10,7 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-bool holdsBarrier(Operation* op) {
-  return op->walk([](tile::BarrierOp) { return WalkResult::interrupt(); }).wasInterrupted();
-}
+bool holdsBarrier(Operation* op) { return holds(op, llvm::IsaPred<tile::BarrierOp>); }
 
 /// A guard would make the loop's bounds depend on the thread.
 bool boundsLoopWithBarrier(Operation* op) {

@@ -120,6 +120,7 @@ struct Launch {
   int sharedBytes = 0;
   std::vector<KernelArgument> arguments;
   std::vector<SharedBuffer> sharedBuffers;
+  int cluster = 1; ///< The kernel declares clusters of so many blocks, and any grid must be a multiple of it.
 };
 
 struct Manifest {

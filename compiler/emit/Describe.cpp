@@ -97,7 +97,8 @@ FailureOr<Launch> describeLaunch(HostExpressions& host, simt::KernelOp kernel, c
                 .persistent = kernel.getPersistent(),
                 .startsEarly = !kernel.getOps<simt::AwaitPreviousLaunchOp>().empty(),
                 .threads = static_cast<int>(kernel.getThreads()),
-                .sharedBytes = static_cast<int>(kernel.getSharedBytes())};
+                .sharedBytes = static_cast<int>(kernel.getSharedBytes()),
+                .cluster = static_cast<int>(kernel.getCluster())};
   for (const Value input : kernel.getInputs()) {
     FailureOr<KernelArgument> argument = describeArgument(host, input);
     if (failed(argument))

@@ -65,8 +65,11 @@ LogicalResult KernelPrinter::print(simt::KernelOp kernel, StringRef entry) {
   if (failed(checkTypes(kernel.getLoc(), body.getArgumentTypes())))
     return failure();
 
-  source_ +=
-      llvm::formatv("TLC_KERNEL({0}, {1}, {2})(", entry, kernel.getThreads(), kernel.getResidentBlocks());
+  const std::string bounds =
+      llvm::formatv("{0}, {1}, {2}", entry, kernel.getThreads(), kernel.getResidentBlocks());
+  source_ += kernel.getCluster() == 1
+                 ? "TLC_KERNEL(" + bounds + ")("
+                 : llvm::formatv("TLC_CLUSTER_KERNEL({0}, {1})(", bounds, kernel.getCluster()).str();
   llvm::ListSeparator comma(",");
   for (auto [parameter, input] : llvm::zip_equal(body.getArguments(), kernel.getInputs()))
     source_ += StringRef(comma).str() + "\n    " + declareParameter(parameter, input);
@@ -86,7 +89,9 @@ std::string KernelPrinter::declareParameter(BlockArgument parameter, Value input
   code.pointsToConstant = tensor && !tensor.getWritten();
   // Through a restricted pointer, NVRTC forwards loads and drops stores across barriers, as if no other
   // thread could reach the memory. That is harmless only where nothing writes it.
-  const bool restricted = code.pointsToConstant && !program_.getOverlapping();
+  // A kernel that starts early overlaps one that may.
+  const bool restricted = code.pointsToConstant && !program_.getOverlapping() &&
+                          parameter.getOwner()->getOps<simt::AwaitPreviousLaunchOp>().empty();
   return declarationType(code) + (restricted ? " __restrict__ " : " ") + code.text;
 }
 

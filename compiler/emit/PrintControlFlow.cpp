@@ -1,28 +1,11 @@
 // Prints loops and branches; the values that they carry or give become variables.
 #include "compiler/emit/KernelPrinter.h"
-#include "dialects/target/Target.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace tlc::emit {
-namespace {
-
-/// The vendors' compilers would unroll a loop over tiles. AMD's then runs out of registers, and around a ring
-/// NVIDIA's takes twice as long for no gain.
-bool staysRolled(scf::ForOp loop, tile::ProgramOp program) {
-  const Target* target = findTarget(program.getTarget().value_or(""));
-  const bool isAmd = target && target->vendor == Vendor::Amd;
-  const auto stopAtWait = [&](Operation* op) {
-    return (isAmd ? isa<simt::BarrierOp>(op) : isa<simt::MbarrierWaitOp>(op)) ? WalkResult::interrupt()
-                                                                              : WalkResult::advance();
-  };
-  return loop.walk(stopAtWait).wasInterrupted();
-}
-
-} // namespace
-
 LogicalResult KernelPrinter::printFor(scf::ForOp loop) {
   declareVariables(loop.getRegionIterArgs(), loop.getResults(), loop.getInitArgs());
 
@@ -39,7 +22,7 @@ LogicalResult KernelPrinter::printFor(scf::ForOp loop) {
   const Code step = bound(loop.getStep());
   if (loop->hasAttr(tile::kUnrollAttribute))
     write("#pragma unroll");
-  else if (staysRolled(loop, program_))
+  else if (loop->hasAttr(tile::kRolledAttribute))
     write("#pragma unroll 1");
   write("for (" + typeName(type) + " " + index.text + " = " + assigned(loop.getLowerBound()) + "; " +
         infix(index, "<", bound(loop.getUpperBound())).text + "; " +

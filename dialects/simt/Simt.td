@@ -72,11 +72,11 @@ def Simt_KernelOp : Simt_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
     The body has an argument for each of `inputs`: a `!simt.ptr` for a `tile.tensor`, and otherwise one of the
     input's own type, be it a `tile.scalar`, an `index` computed on the host or a `simt.tensor_map`.
     `resident_blocks` of them must fit on a multiprocessor. `shared_buffers` holds a name, an offset and a size in
-    bytes for each buffer.
+    bytes for each buffer. Each `cluster` of consecutive blocks runs together.
   }];
   let arguments = (ins StrAttr:$name, Index:$blocks, Variadic<AnyType>:$inputs, I64Attr:$threads,
                        I64Attr:$shared_bytes, I64Attr:$resident_blocks, UnitAttr:$persistent,
-                       ArrayAttr:$shared_buffers);
+                       ArrayAttr:$shared_buffers, DefaultValuedAttr<I64Attr, "1">:$cluster);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = [{
     $name `blocks` $blocks (`inputs` `(` $inputs^ `:` type($inputs) `)`)? attr-dict-with-keyword $bodyRegion
@@ -207,7 +207,10 @@ def Simt_PrefetchTensorMapOp : Simt_Call<"prefetch_tensor_map", "prefetch.tensor
     (ins Simt_TensorMap:$map), (outs), 0>;
 def Simt_TmaLoadOp : Simt_Call<"tma_load", "Starts the load of a box; coordinates run from the innermost", (ins),
     (ins Simt_Integer:$offset, Simt_TensorMap:$map, Simt_Integer:$barrier, Variadic<Simt_Integer>:$coordinates)>;
-def Simt_TmaLoadPixelsOp : Simt_Call<"tma_load_pixels", "The same in im2col mode; the tap's offsets follow the coordinates",
+def Simt_TmaMulticastOp : Simt_Call<"tma_multicast", "The same into the first `blocks` of the cluster, each with its own mbarrier",
+    (ins I64Attr:$blocks),
+    (ins Simt_Integer:$offset, Simt_TensorMap:$map, Simt_Integer:$barrier, Variadic<Simt_Integer>:$coordinates)>;
+def Simt_TmaLoadPixelsOp : Simt_Call<"tma_load_pixels", "A load in im2col mode; the tap's offsets follow the coordinates",
     (ins), (ins Simt_Integer:$offset, Simt_TensorMap:$map, Simt_Integer:$barrier, Variadic<Simt_Integer>:$coordinates)>;
 def Simt_TmaStoreOp : Simt_Call<"tma_store", "Starts the store of a box", (ins),
     (ins Simt_TensorMap:$map, Simt_Integer:$offset, Variadic<Simt_Integer>:$coordinates)>;
@@ -219,11 +222,19 @@ def Simt_TmaStoreWaitOp : Simt_Call<"tma_store_wait", "cp.async.bulk.wait_group.
 
 def Simt_BarrierOp : Simt_Call<"barrier", "bar.sync; `threads` is 0 for the whole block",
     (ins I64Attr:$id, I64Attr:$threads), (ins)>;
+def Simt_BarrierWaitOp : Simt_Call<"barrier_wait", "bar.sync at a barrier that is chosen at run time",
+    (ins I64Attr:$threads), (ins Simt_Integer:$id)>;
+def Simt_BarrierArriveOp : Simt_Call<"barrier_arrive", "bar.arrive, which counts towards a barrier without waiting",
+    (ins I64Attr:$threads), (ins Simt_Integer:$id)>;
+def Simt_MeetClusterOp : Simt_Call<"meet_cluster", "barrier.cluster, after which all its blocks' mbarriers are initialised",
+    (ins), (ins)>;
 def Simt_SyncWarpOp : Simt_Call<"sync_warp", "bar.warp.sync of a full warp", (ins), (ins)>;
 def Simt_FenceProxyAsyncOp : Simt_Call<"fence_proxy_async", "fence.proxy.async.shared::cta", (ins), (ins)>;
 def Simt_MbarrierInitOp : Simt_Call<"mbarrier_init", "mbarrier.init", (ins I64Attr:$arrivals),
     (ins Simt_Integer:$offset)>;
 def Simt_MbarrierArriveOp : Simt_Call<"mbarrier_arrive", "mbarrier.arrive", (ins), (ins Simt_Integer:$offset)>;
+def Simt_MbarrierArriveInOp : Simt_Call<"mbarrier_arrive_in", "The same in the cluster's block of this rank", (ins),
+    (ins Simt_Integer:$rank, Simt_Integer:$offset)>;
 def Simt_MbarrierExpectOp : Simt_Call<"mbarrier_expect", "mbarrier.arrive.expect_tx", (ins I64Attr:$bytes),
     (ins Simt_Integer:$offset)>;
 def Simt_MbarrierWaitOp : Simt_Call<"mbarrier_wait", "Waits for the end of the phase with this parity", (ins),

@@ -31,6 +31,7 @@ Target nvidia(llvm::StringRef name, llvm::StringRef description, Generation gene
           .hasMatrixStore = generation >= Generation::Hopper,
           .hasAsyncCopy = generation >= Generation::Ampere,
           .hasBulkCopy = generation >= Generation::Hopper,
+          .hasMulticast = generation == Generation::Hopper,
           .hasRegisterHandoff = generation >= Generation::Hopper,
           .hasDependentLaunch = generation >= Generation::Hopper,
           .instructions = std::move(rows)};

@@ -50,6 +50,7 @@ struct Target {
   bool hasMatrixStore = false;                 ///< stmatrix
   bool hasAsyncCopy = false;                   ///< cp.async
   bool hasBulkCopy = false;                    ///< TMA, and with it mbarriers and the async proxy
+  bool hasMulticast = false;                   ///< Clusters, and TMA into several of their blocks
   bool hasRegisterHandoff = false;             ///< setmaxnreg
   bool hasDependentLaunch = false;             ///< griddepcontrol
   std::vector<MatrixInstruction> instructions; ///< Best first.

@@ -14,8 +14,8 @@ def Tile_Dialect : Dialect {
     block. Scalars use `arith` and `math`, with `index` as the 64-bit type of sizes and subscripts; control flow
     uses `scf`, and loops carry no values: variables are buffers of rank 0.
 
-    A loop takes two optional attributes: `tile.stages`, the most iterations whose loads may be in flight, and
-    `tile.unroll`.
+    A loop takes three optional attributes: `tile.stages`, the most iterations whose loads may be in flight,
+    `tile.unroll`, and its opposite `tile.rolled`.
   }];
   let cppNamespace = "::tlc::tile";
   let dependentDialects = ["mlir::arith::ArithDialect", "mlir::math::MathDialect", "mlir::scf::SCFDialect"];

@@ -127,14 +127,16 @@ def Tile_CopyOp : Tile_AccessOp<"copy"> {
   let summary = "Copies between buffers of one static shape, converting the element type";
   let description = [{
     Passes turn a copy into a parallel loop, unless they give it a `kind` that special hardware carries out:
-    `bulk` (TMA), `async` (cp.async) or `matrix` (stmatrix).
+    `bulk` (TMA), `async` (cp.async) or `matrix` (stmatrix). Both blocks of a pair need the tile of a `multicast`
+    load, and each fetches half of it for both.
   }];
-  let arguments = (ins Tile_Buffer:$source, Tile_Buffer:$destination, OptionalAttr<Tile_CopyKind>:$kind);
+  let arguments = (ins Tile_Buffer:$source, Tile_Buffer:$destination, OptionalAttr<Tile_CopyKind>:$kind,
+                       UnitAttr:$multicast);
   let assemblyFormat = [{
     ($kind^)? $source `to` $destination attr-dict `:` qualified(type($source)) `,` qualified(type($destination))
   }];
   let builders = [OpBuilder<(ins "mlir::Value":$source, "mlir::Value":$destination), [{
-    build($_builder, $_state, source, destination, CopyKindAttr());
+    build($_builder, $_state, source, destination, CopyKindAttr(), false);
   }]>];
   let hasVerifier = 1;
 }
@@ -152,7 +154,8 @@ def Tile_GemmOp : Tile_AccessOp<"gemm"> {
     arranges the groups of threads that each run it in a grid of `groups` rows and columns. An `asynchronous`
     product owns its operands until a `tile.wait`. The compiler places those, except that it lets a ring release
     the operands of an `unwaited` product. With `tf32`, float32 operands may lose their low 13 bits. With
-    `signed_nibbles`, which has a flag for A and one for B, their bytes hold two 4-bit integers each.
+    `signed_nibbles`, which has a flag for A and one for B, their bytes hold two 4-bit integers each. A `carried`
+    product reads all of its operands, but multiplies their last piece along K in its loop's next iteration.
 
     With `metadata`, A is 2:4 sparse, and `a` holds the two kept values of each four along K. The metadata's integers
     hold a nibble for each such group, lowest first: the places of the two values, in two bits each. Of 32-bit values
@@ -163,7 +166,7 @@ def Tile_GemmOp : Tile_AccessOp<"gemm"> {
                        DefaultValuedAttr<Tile_WarpPolicy, "WarpPolicy::Square">:$policy,
                        UnitAttr:$transpose_metadata, UnitAttr:$tf32, UnitAttr:$unwaited,
                        OptionalAttr<StrAttr>:$instruction, OptionalAttr<DenseI64ArrayAttr>:$groups,
-                       UnitAttr:$asynchronous, OptionalAttr<DenseBoolArrayAttr>:$signed_nibbles);
+                       UnitAttr:$asynchronous, OptionalAttr<DenseBoolArrayAttr>:$signed_nibbles, UnitAttr:$carried);
   let assemblyFormat = [{
     $a `,` $b `into` $c `accumulate` $accumulate $policy
     (`sparse` `(` $metadata^ `:` qualified(type($metadata)) `)`)? attr-dict
@@ -172,7 +175,7 @@ def Tile_GemmOp : Tile_AccessOp<"gemm"> {
   let builders = [OpBuilder<(ins "mlir::Value":$a, "mlir::Value":$b, "mlir::Value":$c, "mlir::Value":$accumulate,
                                  "bool":$transposeA, "bool":$transposeB, "WarpPolicy":$policy), [{
     build($_builder, $_state, a, b, c, accumulate, nullptr, transposeA, transposeB, policy, false, false, false,
-          nullptr, nullptr, false, nullptr);
+          nullptr, nullptr, false, nullptr, false);
   }]>];
   let extraClassDeclaration = [{
     int64_t getM() { return getC().getType().getShape()[0]; }

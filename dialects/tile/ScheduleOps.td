@@ -13,11 +13,11 @@ def Tile_RingOp : Tile_Op<"ring"> {
   let description = [{
     Each side keeps its own running count of turns, which gives it the slot and the phase. The producer acquires
     a slot and fills it; the consumer waits for it, reads it and releases it. `offset` is where the ring's
-    mbarriers lie in shared memory.
+    mbarriers lie in shared memory. A slot of a `multicast` ring is free once both blocks of a pair have released it.
 
     The front end names a ring's buffers directly, and `bind-slots` makes each use refer to the current slot.
   }];
-  let arguments = (ins I64Attr:$slots, OptionalAttr<I64Attr>:$offset);
+  let arguments = (ins I64Attr:$slots, OptionalAttr<I64Attr>:$offset, UnitAttr:$multicast);
   let results = (outs Tile_Ring:$result);
   let assemblyFormat = "`slots` $slots attr-dict";
 }
@@ -70,6 +70,20 @@ def Tile_WaitOp : Tile_AccessOp<"wait"> {
 
 def Tile_BarrierOp : Tile_Op<"barrier"> {
   let summary = "Waits for all threads of the block, or of the role, and orders their memory accesses";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_TakeBatonOp : Tile_Op<"baton.take"> {
+  let summary = "Waits until the previous warpgroup of the role has passed the baton on";
+  let description = "It orders no memory. With `only_first`, the other warpgroups skip it.";
+  let arguments = (ins UnitAttr:$only_first);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_PassBatonOp : Tile_Op<"baton.pass"> {
+  let summary = "Lets the next warpgroup go on; the first follows the last";
+  let description = "With `only_last`, the other warpgroups skip it.";
+  let arguments = (ins UnitAttr:$only_last);
   let assemblyFormat = "attr-dict";
 }
 

@@ -29,6 +29,9 @@ inline constexpr llvm::StringLiteral kStagesAttribute = "tile.stages";
 /// On `scf.for`: the loop is to be unrolled fully.
 inline constexpr llvm::StringLiteral kUnrollAttribute = "tile.unroll";
 
+/// On `scf.for`: the loop is not to be unrolled at all.
+inline constexpr llvm::StringLiteral kRolledAttribute = "tile.rolled";
+
 /// A local array stays in registers only if the loops over it are unrolled.
 inline constexpr int64_t kMaxUnrolledElements = 256;
 

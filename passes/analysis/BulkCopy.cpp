@@ -32,9 +32,10 @@ int64_t pieceOf(int64_t extent, int64_t step, int64_t bytesEach) {
 
 BulkCopy::BulkCopy(tile::CopyOp copy)
     : global(operandIn(copy, tile::Space::Global)), shared(operandIn(copy, tile::Space::Shared)),
-      memory(global.windows() ? Place(global.windows().getImage()) : global) {}
+      memory(global.windows() ? Place(global.windows().getImage()) : global),
+      isMulticast(copy.getMulticast()) {}
 
-SmallVector<int64_t> BulkCopy::box() const {
+SmallVector<int64_t> BulkCopy::largestBox() const {
   const SharedLayout layout(shared.alloc());
   SmallVector<int64_t> box(shared.shape().size(), 1);
   box.back() = pieceOf(layout.atomColumns(), 1, layout.elementBytes());
@@ -42,6 +43,23 @@ SmallVector<int64_t> BulkCopy::box() const {
     box[box.size() - 2] =
         pieceOf(layout.rows(), layout.isPlain() ? 1 : SharedLayout::kSwizzleRows, layout.atomBytes());
   return box;
+}
+
+bool BulkCopy::isOddlyCut() const {
+  return shared.buffer.getType().getElementCount() / ShapedType::getNumElements(largestBox()) % 2 != 0;
+}
+
+SmallVector<int64_t> BulkCopy::box() const {
+  SmallVector<int64_t> box = largestBox();
+  if (isMulticast && isOddlyCut())
+    box[box.size() - 2] /= 2;
+  return box;
+}
+
+bool BulkCopy::canBeHalved() const {
+  const SmallVector<int64_t> box = largestBox();
+  return !global.windows() &&
+         (!isOddlyCut() || (box.size() >= 2 && box[box.size() - 2] % (2 * SharedLayout::kSwizzleRows) == 0));
 }
 
 std::string BulkCopy::obstacle(Facts& facts) const {

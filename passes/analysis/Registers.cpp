@@ -1,6 +1,7 @@
 #include "passes/analysis/Registers.h"
 
 #include "passes/analysis/Place.h"
+#include "passes/support/Build.h"
 
 using namespace mlir;
 
@@ -11,6 +12,8 @@ constexpr int64_t kMaxBlockThreads = 1024;
 constexpr int64_t kRegisterBits = 32;
 constexpr int64_t kGranule = 8;
 constexpr int64_t kForAddresses = 32;
+/// For the operands that a synchronous product loads, and for addresses.
+constexpr int64_t kWorkingRegisters = 56;
 constexpr int64_t kComfortableProducer = 40;
 constexpr int64_t kLeanProducer = 24;
 
@@ -47,6 +50,23 @@ int64_t estimateRegisters(tile::KernelOp kernel) {
       mostInArrays = std::max(mostInArrays, arrays[alloc->getBlock()] += registersOf(alloc));
   });
   return most + mostInArrays + kForAddresses;
+}
+
+int64_t registersAtMost(tile::KernelOp kernel) {
+  int64_t registers = kWorkingRegisters;
+  kernel.walk([&](tile::AllocOp alloc) { registers += Place(alloc).isMemory() ? 0 : registersOf(alloc); });
+  return registers;
+}
+
+int64_t registersAvailable(tile::KernelOp kernel, const Target& target) {
+  return std::min<int64_t>(target.registersPerThread,
+                           target.registersPerMultiprocessor / kernel.getThreadsAttr().getInt());
+}
+
+bool productsFitTwice(tile::KernelOp kernel, const Target& target) {
+  const int64_t half = target.registersPerMultiprocessor / (2 * kernel.getThreadsAttr().getInt());
+  return registersAtMost(kernel) <= half && half < target.registersPerThread &&
+         holds(kernel, llvm::IsaPred<tile::GemmOp>);
 }
 
 std::string obstacleToProducer(tile::KernelOp kernel, const Target& target) {

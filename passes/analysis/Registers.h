@@ -15,6 +15,16 @@ int64_t registersOf(tile::AllocOp alloc);
 /// What a thread needs for the operands of the kernel's products, its own arrays, and addresses.
 int64_t estimateRegisters(tile::KernelOp kernel);
 
+/// What a thread needs if all its buffers are live together.
+int64_t registersAtMost(tile::KernelOp kernel);
+
+/// What a thread can have, without a producer or a second block.
+int64_t registersAvailable(tile::KernelOp kernel, const Target& target);
+
+/// Whether two blocks' products fit in the registers. Left alone, the assembler takes a few too many for
+/// that.
+bool productsFitTwice(tile::KernelOp kernel, const Target& target);
+
 /// Why the kernel cannot have a producer, in a user's words; empty if it can.
 std::string obstacleToProducer(tile::KernelOp kernel, const Target& target);
 

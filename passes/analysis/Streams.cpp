@@ -109,4 +109,22 @@ SmallVector<Operation*> computationOf(ValueRange values, Operation* scope) {
   return ordered;
 }
 
+bool isComputedFrom(ValueRange values, Value origin, Operation* scope) {
+  return llvm::is_contained(values, origin) || llvm::any_of(computationOf(values, scope), [&](Operation* op) {
+           return llvm::is_contained(op->getOperands(), origin);
+         });
+}
+
+bool blocksLoadInStep(tile::KernelOp kernel) {
+  if (kernel.getOps<tile::RingOp>().empty() || !kernel.getOps<tile::RoleOp>().empty())
+    return false;
+  Values bounds;
+  kernel.walk([&](tile::ProduceOp produce) {
+    for (Operation* parent = produce->getParentOp(); parent != kernel; parent = parent->getParentOp())
+      llvm::append_range(bounds, parent->getOperands());
+  });
+  return llvm::none_of(kernel.getBody()->getArguments(),
+                       [&](Value index) { return isComputedFrom(bounds, index, kernel); });
+}
+
 } // namespace tlc

@@ -56,4 +56,10 @@ llvm::SmallVector<TileLoad> pipelinedLoads(tile::KernelOp kernel);
 /// The ops within `scope` that the values are computed from, each after its operands.
 llvm::SmallVector<mlir::Operation*> computationOf(mlir::ValueRange values, mlir::Operation* scope);
 
+/// Whether any of the values is `origin`, or is computed from it within `scope`.
+bool isComputedFrom(mlir::ValueRange values, mlir::Value origin, mlir::Operation* scope);
+
+/// Whether the passes have given the kernel rings, and every block takes the same turns at them.
+bool blocksLoadInStep(tile::KernelOp kernel);
+
 } // namespace tlc

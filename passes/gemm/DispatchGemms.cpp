@@ -1,6 +1,8 @@
 // Picks a matrix instruction for each product from the target's table, and falls back on multiply-adds.
 #include "passes/analysis/Place.h"
+#include "passes/analysis/Statements.h"
 #include "passes/gemm/Dispatch.h"
+#include "passes/support/Build.h"
 
 using namespace mlir;
 
@@ -59,8 +61,7 @@ LogicalResult dispatchGemms(tile::KernelOp kernel, const PassContext& context) {
   }
 
   // The user's waits are for nothing where every product finishes by itself.
-  if (!kernel.walk([](tile::GemmOp gemm) { return WalkResult(failure(gemm.getAsynchronous())); })
-           .wasInterrupted())
+  if (!holds(kernel, isAsynchronousProduct))
     kernel.walk([](tile::WaitOp wait) { wait.erase(); });
   return success();
 }

@@ -99,22 +99,29 @@ void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, Valu
     boxes.push_back({bulk.shared.shape()[dimension] / extent, static_cast<int>(dimension), extent});
   const Value map = lowering.tensorMap(bulk);
   const tile::WindowsOp windows = bulk.global.windows();
-  Lowering::forEachRegister(
-      builder, boxes, Values(boxes.size(), Index(builder, 0)), Unroll::Yes, [&](ValueRange at) {
-        const Value offset =
-            Lowering::unswizzledOffset(builder, bulk.shared, bulk.shared.indicesOf(builder, at));
-        const Values indices = bulk.global.indicesOf(builder, at);
-        Values coordinates;
-        for (const Value index :
-             windows ? pixelCoordinates(builder, windows, indices) : Values(llvm::reverse(indices)))
-          coordinates.push_back(clampCoordinate(lowering, Index(builder, index), coordinates.empty()));
-        if (windows)
-          simt::TmaLoadPixelsOp::create(builder, offset, map, barrier, coordinates);
-        else if (barrier)
-          simt::TmaLoadOp::create(builder, offset, map, barrier, coordinates);
-        else
-          simt::TmaStoreOp::create(builder, map, offset, coordinates);
-      });
+  Values origin(boxes.size(), Index(builder, 0));
+  if (bulk.isMulticast) {
+    tile::Digit& halved =
+        *llvm::find_if(boxes, [](const tile::Digit& digit) { return digit.extent % 2 == 0; });
+    halved.extent /= 2;
+    origin[halved.dimension] = lowering.block(builder) % kPair * (halved.extent * halved.stride);
+  }
+  Lowering::forEachRegister(builder, boxes, origin, Unroll::Yes, [&](ValueRange at) {
+    const Value offset = Lowering::unswizzledOffset(builder, bulk.shared, bulk.shared.indicesOf(builder, at));
+    const Values indices = bulk.global.indicesOf(builder, at);
+    Values coordinates;
+    for (const Value index :
+         windows ? pixelCoordinates(builder, windows, indices) : Values(llvm::reverse(indices)))
+      coordinates.push_back(clampCoordinate(lowering, Index(builder, index), coordinates.empty()));
+    if (windows)
+      simt::TmaLoadPixelsOp::create(builder, offset, map, barrier, coordinates);
+    else if (bulk.isMulticast)
+      simt::TmaMulticastOp::create(builder, kPair, offset, map, barrier, coordinates);
+    else if (barrier)
+      simt::TmaLoadOp::create(builder, offset, map, barrier, coordinates);
+    else
+      simt::TmaStoreOp::create(builder, map, offset, coordinates);
+  });
 }
 
 } // namespace tlc::lower

@@ -24,37 +24,14 @@ public:
         firstColumn_(group_ / tiling_.rowGroups % tiling_.columnGroups * tiling_.span()) {}
 
   void lowerSynchronous() {
-    // What one wave holds of each operand for one step along K.
-    const int64_t perSpan = tiling_.span() / instruction_.n;
-    tile::Layout ofA = instruction_.a;
-    tile::Layout ofB = instruction_.b.transposed();
-    ofA.registers.push_back({tiling_.rowSteps(), 0, rowStride()});
-    ofB.registers.append({{perSpan, 0, instruction_.n}, {tiling_.columnSteps(), 0, columnStride()}});
-    auto load = [&](const Operand& operand, const tile::Layout& layout, Value first, Value k) {
-      if (operand.isInRegisters())
-        return Value();
-      emitRemark(gemm_.getLoc()) << describeMatrixLoads(lowering_, operand, layout);
-      return loadMatrices(lowering_, builder_, operand, layout, {first, k});
-    };
-
+    for (const Operand* operand : {&a_, &b_})
+      if (!operand->isInRegisters())
+        emitRemark(gemm_.getLoc()) << describeMatrixLoads(lowering_, *operand, partOf(*operand));
+    if (gemm_.getCarried())
+      return lowerCarried();
     repeat(builder_, gemm_.getK() / instruction_.k, Unroll::Yes, [&](Index step) {
       const Index k = step * instruction_.k;
-      const Value a = load(a_, ofA, firstRow_, storedK(k));
-      const Value b = load(b_, ofB, firstColumn_, k);
-      serialLoops(
-          builder_, {tiling_.rowSteps(), tiling_.columnSteps(), perSpan}, Unroll::Yes, [&](ValueRange at) {
-            const Index i(builder_, at[0]);
-            const Index j(builder_, at[1]);
-            const Index row = i * rowStride();
-            const Index column = j * columnStride() + Index(builder_, at[2]) * instruction_.n;
-            const Value d = lowering_.registersFrom(builder_, c_, {row, column});
-            const Value x = a ? simt::AtOp::create(builder_, a, i * instruction_.a.registerCount())
-                              : lowering_.registersFrom(builder_, a_.place, a_.at(row, storedK(k)));
-            const Value y =
-                b ? simt::AtOp::create(builder_, b, (j * perSpan + at[2]) * instruction_.b.registerCount())
-                  : lowering_.registersFrom(builder_, b_.place, b_.at(column, k));
-            issue(d, {x, y}, instruction_.isSparse ? metadataOf(row, k) : Value());
-          });
+      multiply(load(declareParts(), k), k);
     });
   }
 
@@ -91,6 +68,75 @@ public:
   }
 
 private:
+  /// What one wave holds of A and B for one step along K. Null for an operand that is a fragment.
+  using Parts = std::array<Value, 2>;
+
+  tile::Layout partOf(const Operand& operand) const {
+    tile::Layout layout = &operand == &a_ ? instruction_.a : instruction_.b.transposed();
+    if (&operand == &a_)
+      layout.registers.push_back({tiling_.rowSteps(), 0, rowStride()});
+    else
+      layout.registers.append({{perSpan(), 0, instruction_.n}, {tiling_.columnSteps(), 0, columnStride()}});
+    return layout;
+  }
+
+  Parts declareParts() {
+    const auto declare = [&](const Operand& operand) {
+      return operand.isInRegisters() ? Value() : declareMatrices(builder_, operand, partOf(operand));
+    };
+    return {declare(a_), declare(b_)};
+  }
+
+  Parts load(Parts parts, Index k) {
+    if (parts[0])
+      loadMatrices(lowering_, builder_, a_, partOf(a_), {firstRow_, storedK(k)}, parts[0]);
+    if (parts[1])
+      loadMatrices(lowering_, builder_, b_, partOf(b_), {firstColumn_, k}, parts[1]);
+    return parts;
+  }
+
+  void multiply(Parts parts, Index k) {
+    const auto [a, b] = parts;
+    serialLoops(
+        builder_, {tiling_.rowSteps(), tiling_.columnSteps(), perSpan()}, Unroll::Yes, [&](ValueRange at) {
+          const Index i(builder_, at[0]);
+          const Index j(builder_, at[1]);
+          const Index row = i * rowStride();
+          const Index column = j * columnStride() + Index(builder_, at[2]) * instruction_.n;
+          const Value d = lowering_.registersFrom(builder_, c_, {row, column});
+          const Value x = a ? simt::AtOp::create(builder_, a, i * instruction_.a.registerCount())
+                            : lowering_.registersFrom(builder_, a_.place, a_.at(row, storedK(k)));
+          const Value y =
+              b ? simt::AtOp::create(builder_, b, (j * perSpan() + at[2]) * instruction_.b.registerCount())
+                : lowering_.registersFrom(builder_, b_.place, b_.at(column, k));
+          issue(d, {x, y}, instruction_.isSparse ? metadataOf(row, k) : Value());
+        });
+  }
+
+  /// Each step's operands are loaded before those of the step before are multiplied. The loop begins with
+  /// zeros.
+  void lowerCarried() {
+    Operation* loop = gemm_->getParentOp();
+    builder_.setInsertionPoint(loop);
+    const Parts carried = declareParts();
+    for (auto [array, operand] : {std::pair(carried[0], &a_), std::pair(carried[1], &b_)})
+      repeat(builder_, partOf(*operand).registerCount(), Unroll::Yes, [&](Index element) {
+        simt::SetOp::create(builder_, array, element,
+                            zeroOf(builder_, operand->place.buffer.getType().getScalarType()));
+      });
+
+    builder_.setInsertionPoint(gemm_);
+    Parts previous = carried;
+    for (int64_t k = 0; k < gemm_.getK(); k += instruction_.k) {
+      const Index at(builder_, k);
+      const Parts next = load(k + instruction_.k == gemm_.getK() ? carried : declareParts(), at);
+      multiply(std::exchange(previous, next), at);
+    }
+    builder_.setInsertionPointAfter(loop);
+    multiply(carried, Index(builder_, 0));
+  }
+
+  int64_t perSpan() const { return tiling_.span() / instruction_.n; }
   int64_t rowStride() const { return instruction_.m * tiling_.rowGroups; }
   int64_t columnStride() const { return tiling_.span() * tiling_.columnGroups; }
   Index storedK(Index k) const { return instruction_.isSparse ? k / 2 : k; }

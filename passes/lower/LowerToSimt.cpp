@@ -38,19 +38,20 @@ simt::KernelOp createKernel(tile::KernelOp kernel) {
   uint64_t threads = 0;
   for (tile::RoleOp role : kernel.getOps<tile::RoleOp>())
     threads += role.getThreads();
-  auto lowered = simt::KernelOp::create(builder, kernel.getParentOp().getName(), kernel.getGrid().front(),
-                                        ValueRange(), std::max(threads, kernel.getThreads()),
-                                        *kernel.getSharedBytes(), kernel.getResidentBlocks().value_or(1),
-                                        kernel.getPersistent(), builder.getArrayAttr(buffers));
+  auto lowered =
+      simt::KernelOp::create(builder, kernel.getParentOp().getName(), kernel.getGrid().front(), ValueRange(),
+                             std::max(threads, kernel.getThreads()), *kernel.getSharedBytes(),
+                             kernel.getResidentBlocks().value_or(1), kernel.getPersistent(),
+                             builder.getArrayAttr(buffers), kernel.getPairedAlong() ? lower::kPair : 1);
   Block& body = lowered.getBodyRegion().emplaceBlock();
   body.getOperations().splice(body.end(), kernel.getBody()->getOperations());
   return lowered;
 }
 
-template <typename IdOp>
-Value indexOf(Builder& builder, StringRef name) {
-  return arith::IndexCastOp::create(builder, builder.getIndexType(),
-                                    named(IdOp::create(builder, builder.getI32Type()), name));
+Value blockCount(Builder& builder) {
+  return arith::IndexCastOp::create(
+      builder, builder.getIndexType(),
+      named(simt::BlockCountOp::create(builder, builder.getI32Type()), "blocks"));
 }
 
 /// First the ops that leave element accesses behind, and those that facts about others rest on.
@@ -58,12 +59,14 @@ void distributeAll(Lowering& lowering) {
   lowering.kernel.walk([&](Operation* op) {
     Builder builder = builderAt(op);
     if (isa<tile::ThreadIdOp, tile::BlockCountOp>(op))
-      op->getResult(0).replaceAllUsesWith(isa<tile::ThreadIdOp>(op)
-                                              ? lowering.thread(builder)
-                                              : indexOf<simt::BlockCountOp>(builder, "blocks"));
+      op->getResult(0).replaceAllUsesWith(isa<tile::ThreadIdOp>(op) ? lowering.thread(builder)
+                                                                    : blockCount(builder));
     if (auto barrier = dyn_cast<tile::BarrierOp>(op)) {
       const bool inRole = op->getParentOfType<tile::RoleOp>();
-      simt::BarrierOp::create(builder, inRole ? kConsumerBarrier : 0, inRole ? lowering.threads : 0);
+      if (!inRole && lowering.kernel.getCluster() > 1) // It only publishes the rings.
+        simt::MeetClusterOp::create(builder);
+      else
+        simt::BarrierOp::create(builder, inRole ? kConsumerBarrier : 0, inRole ? lowering.threads : 0);
     }
   });
   lowering.kernel.walk([&](Operation* op) {
@@ -90,8 +93,8 @@ void lowerOne(Lowering& lowering, Operation* op) {
   Builder builder = builderAt(op);
   llvm::TypeSwitch<Operation*>(op)
       .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CopyOp, tile::GemmOp, tile::WaitOp,
-            tile::RingOp, tile::ProduceOp, tile::ConsumeOp, tile::ReleaseOp, tile::RoleOp>(
-          [&](auto known) { lower::lower(lowering, builder, known); })
+            tile::RingOp, tile::ProduceOp, tile::ConsumeOp, tile::ReleaseOp, tile::RoleOp, tile::TakeBatonOp,
+            tile::PassBatonOp>([&](auto known) { lower::lower(lowering, builder, known); })
       .Case([&](tile::AllocOp alloc) {
         const Place place(alloc);
         if (!place.isMemory())
@@ -151,7 +154,7 @@ void import(Lowering& lowering, Operation* user, IRMapping& imported, DenseMap<O
 LogicalResult lowerToSimt(tile::KernelOp kernel, const PassContext& context) {
   electOneThread(kernel);
   Lowering lowering(createKernel(kernel), kernel.getThreadsAttr().getInt(), context.target);
-  kernel.getBody()->getArgument(0).replaceAllUsesWith(indexOf<simt::BlockIdOp>(lowering.prologue, "block"));
+  kernel.getBody()->getArgument(0).replaceAllUsesWith(lowering.block(lowering.prologue));
   kernel.erase();
   distributeAll(lowering);
 

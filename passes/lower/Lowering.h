@@ -11,6 +11,9 @@
 
 namespace tlc::lower {
 
+/// The blocks of a cluster.
+inline constexpr int64_t kPair = 2;
+
 class Lowering {
 public:
   /// `threads` are the user's, without a producer's.
@@ -26,6 +29,7 @@ public:
   llvm::DenseMap<mlir::Value, mlir::Value> registers;
 
   Index thread(Builder& builder) const { return {builder, thread_}; }
+  Index block(Builder& builder) const { return {builder, block_}; }
   Index lane(Builder& builder) { return threadDigit(builder, 1, target.waveSize); }
   /// In a form that the assembler knows to be the same across the wave.
   Index wave(Builder& builder);
@@ -60,6 +64,7 @@ public:
 
 private:
   mlir::Value thread_;
+  mlir::Value block_;
   mlir::Value wave_;
   llvm::DenseMap<std::pair<int64_t, int64_t>, mlir::Value> digits_;
   llvm::DenseMap<mlir::Value, mlir::Value> arguments_;
@@ -104,6 +109,8 @@ void lower(Lowering& lowering, Builder& builder, tile::ProduceOp produce);
 void lower(Lowering& lowering, Builder& builder, tile::ConsumeOp consume);
 void lower(Lowering& lowering, Builder& builder, tile::ReleaseOp release);
 void lower(Lowering& lowering, Builder& builder, tile::RoleOp role);
+void lower(Lowering& lowering, Builder& builder, tile::TakeBatonOp take);
+void lower(Lowering& lowering, Builder& builder, tile::PassBatonOp pass);
 
 /// Starts a bulk copy. A load reports to the mbarrier at `barrier`.
 void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, mlir::Value barrier);

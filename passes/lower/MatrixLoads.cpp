@@ -41,8 +41,13 @@ tile::Digits takeDigits(tile::Digits& digits, int64_t most) {
 
 } // namespace
 
-Value loadMatrices(Lowering& lowering, Builder& builder, const Operand& operand, const tile::Layout& layout,
-                   ValueRange origin) {
+Value declareMatrices(Builder& builder, const Operand& operand, const tile::Layout& layout) {
+  return declareRegisters(builder, operand.place.name() + "_part", layout.registerCount(),
+                          operand.place.elementType());
+}
+
+void loadMatrices(Lowering& lowering, Builder& builder, const Operand& operand, const tile::Layout& layout,
+                  ValueRange origin, Value array) {
   const Place& place = operand.place;
   const bool byMatrix = suitsMatrixLoad(lowering, operand, layout);
   tile::Digits rest = layout.registers;
@@ -58,8 +63,6 @@ Value loadMatrices(Lowering& lowering, Builder& builder, const Operand& operand,
   }
   const int64_t last = operand.outerSize() - (byMatrix && !operand.isKMajor ? kMatrixRows : 1);
 
-  const Value array =
-      declareRegisters(builder, place.name() + "_part", layout.registerCount(), place.elementType());
   const Values own = lowering.threadCoordinates(builder, lanes, 2);
   repeat(builder, tile::countOf(rest), Unroll::Yes, [&](Index step) {
     Values at = {Index(builder, origin[kOuter]) + own[kOuter], Index(builder, origin[kK]) + own[kK]};
@@ -80,7 +83,6 @@ Value loadMatrices(Lowering& lowering, Builder& builder, const Operand& operand,
                           simt::LoadSharedOp::create(builder, place.buffer.getType().getScalarType(),
                                                      place.elementType(), offset));
   });
-  return array;
 }
 
 std::string describeMatrixLoads(Lowering& lowering, const Operand& operand, const tile::Layout& layout) {

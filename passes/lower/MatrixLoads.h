@@ -15,10 +15,12 @@ struct Operand {
   int64_t outerSize() const { return place.shape()[isKMajor ? 0 : 1]; }
 };
 
+mlir::Value declareMatrices(Builder& builder, const Operand& operand, const tile::Layout& layout);
+
 /// `layout` is one wave's, over (outer, K), and starts at `origin`. What overhangs the operand's outer size
 /// reads its edge again, for results that are masked.
-mlir::Value loadMatrices(Lowering& lowering, Builder& builder, const Operand& operand,
-                         const tile::Layout& layout, mlir::ValueRange origin);
+void loadMatrices(Lowering& lowering, Builder& builder, const Operand& operand, const tile::Layout& layout,
+                  mlir::ValueRange origin, mlir::Value array);
 
 /// In a user's words.
 std::string describeMatrixLoads(Lowering& lowering, const Operand& operand, const tile::Layout& layout);

@@ -1,8 +1,9 @@
-// Rings as pairs of mbarriers, roles as branches on the warp, and waits.
+// Rings as pairs of mbarriers, roles as branches on the warp, the baton as named barriers, and waits.
 //
 // Each thread counts its turns modulo twice the slots: the remainder by the slots is the slot, and the
 // quotient is the parity of the phase.
 // A consumer counts its releases apart from its waits, since it may hold several slots.
+#include "passes/analysis/Registers.h"
 #include "passes/lower/Lowering.h"
 
 using namespace mlir;
@@ -11,6 +12,8 @@ namespace tlc::lower {
 namespace {
 
 constexpr int64_t kMbarrierBytes = 8;
+/// Each warpgroup waits for the baton at a barrier of its own. The block and the consumer have the first two.
+constexpr int64_t kFirstBatonBarrier = 2;
 
 enum class Counter : std::uint8_t { Acquired, Released };
 
@@ -28,6 +31,14 @@ public:
   }
   Index full(Index slot) const { return slot * kMbarrierBytes + offset_; }
   Index empty(Index slot) const { return full(slot) + slots_ * kMbarrierBytes; }
+
+  /// The first round waits for the phase before the first, which has always ended.
+  Index awaitEmpty() {
+    const Index next = slot();
+    const Value barrier = empty(next);
+    simt::MbarrierWaitOp::create(builder_, barrier, parity(true));
+    return next;
+  }
 
   void advance() {
     const Value next = arith::AddIOp::create(builder_, turn(), constant(1), arith::IntegerOverflowFlags::nsw);
@@ -54,6 +65,20 @@ void moveBody(Operation* from, Builder& builder) {
                                                       from->getRegion(0).front().getOperations());
 }
 
+/// A block must not end while its partner may still release a slot in it.
+void drainMulticastRings(Lowering& lowering, Builder& builder) {
+  for (tile::RingOp op : lowering.kernel.getOps<tile::RingOp>())
+    if (Ring ring(lowering, builder, op); op.getMulticast())
+      repeat(builder, op.getSlotsAttr().getInt(), Unroll::No, [&](Index) {
+        ring.awaitEmpty();
+        ring.advance();
+      });
+}
+
+Index warpgroup(Lowering& lowering, Builder& builder) {
+  return lowering.wave(builder) / (kWarpgroup / lowering.target.waveSize);
+}
+
 } // namespace
 
 void lower(Lowering& lowering, Builder& builder, tile::RingOp ring) {
@@ -66,24 +91,22 @@ void lower(Lowering& lowering, Builder& builder, tile::RingOp ring) {
   when(builder, lowering.thread(builder).equals(0), [&] {
     repeat(builder, ring.getSlotsAttr().getInt(), Unroll::Yes, [&](Index slot) {
       simt::MbarrierInitOp::create(builder, 1, barriers.full(slot));
-      simt::MbarrierInitOp::create(builder, lowering.threads / lowering.target.waveSize,
-                                   barriers.empty(slot));
+      simt::MbarrierInitOp::create(
+          builder, lowering.threads / lowering.target.waveSize * (ring.getMulticast() ? kPair : 1),
+          barriers.empty(slot));
     });
   });
 }
 
 void lower(Lowering& lowering, Builder& builder, tile::ProduceOp produce) {
   Ring ring(lowering, builder, produce.getRing());
-  const Index slot = ring.slot();
+  const Index slot = ring.awaitEmpty();
   produce.getBody()->getArgument(0).replaceAllUsesWith(slot);
-  // The first round waits for the phase before the first, which has always ended.
-  const Value empty = ring.empty(slot);
-  simt::MbarrierWaitOp::create(builder, empty, ring.parity(true));
 
   const auto loads = llvm::to_vector(produce.getOps<tile::CopyOp>());
   int64_t bytes = 0;
   for (tile::CopyOp load : loads)
-    bytes += load.getSource().getType().getElementCount() * Place(load.getSource()).elementBytes();
+    bytes += BulkCopy(load).bytes();
   simt::MbarrierExpectOp::create(builder, bytes, ring.full(slot));
   moveBody(produce, builder);
   for (tile::CopyOp load : loads) {
@@ -105,8 +128,12 @@ void lower(Lowering& lowering, Builder& builder, tile::ConsumeOp consume) {
 void lower(Lowering& lowering, Builder& builder, tile::ReleaseOp release) {
   Ring ring(lowering, builder, release.getRing(), Counter::Released);
   simt::SyncWarpOp::create(builder);
-  when(builder, lowering.lane(builder).equals(0),
-       [&] { simt::MbarrierArriveOp::create(builder, ring.empty(ring.slot())); });
+  const Index lane = lowering.lane(builder);
+  if (release.getRing().getDefiningOp<tile::RingOp>().getMulticast())
+    when(builder, lane < kPair,
+         [&] { simt::MbarrierArriveInOp::create(builder, lane, ring.empty(ring.slot())); });
+  else
+    when(builder, lane.equals(0), [&] { simt::MbarrierArriveOp::create(builder, ring.empty(ring.slot())); });
   ring.advance();
 }
 
@@ -123,7 +150,23 @@ void lower(Lowering& lowering, Builder& builder, tile::RoleOp role) {
   else if (role.getRegisters())
     simt::ClaimRegistersOp::create(builder, *role.getRegisters());
   when(builder, role.getSolo() ? lowering.thread(builder).equals(lowering.threads) : boolean(builder, true),
-       [&] { moveBody(role, builder); });
+       [&] {
+         moveBody(role, builder);
+         if (role.getSolo())
+           drainMulticastRings(lowering, builder);
+       });
+}
+
+void lower(Lowering& lowering, Builder& builder, tile::TakeBatonOp take) {
+  const Index own = warpgroup(lowering, builder);
+  when(builder, take.getOnlyFirst() ? own.equals(0) : boolean(builder, true),
+       [&] { simt::BarrierWaitOp::create(builder, 2 * kWarpgroup, own + kFirstBatonBarrier); });
+}
+
+void lower(Lowering& lowering, Builder& builder, tile::PassBatonOp pass) {
+  const Index next = (warpgroup(lowering, builder) + 1) % (lowering.threads / kWarpgroup);
+  when(builder, pass.getOnlyLast() ? next.equals(0) : boolean(builder, true),
+       [&] { simt::BarrierArriveOp::create(builder, 2 * kWarpgroup, next + kFirstBatonBarrier); });
 }
 
 void lower(Lowering& lowering, Builder& builder, tile::WaitOp wait) {

@@ -12,6 +12,8 @@ Lowering::Lowering(simt::KernelOp kernel, int64_t threads, const Target& target)
       prologue(Builder::atBlockBegin(kernel.getLoc(), kernel.getBody())) {
   const Value thread = named(simt::ThreadIdOp::create(prologue, prologue.getI32Type()), "thread");
   thread_ = arith::IndexCastOp::create(prologue, prologue.getIndexType(), thread);
+  const Value block = named(simt::BlockIdOp::create(prologue, prologue.getI32Type()), "block");
+  block_ = arith::IndexCastOp::create(prologue, prologue.getIndexType(), block);
   prologue.setInsertionPoint(Value(Index(prologue, 0)).getDefiningOp()); // An anchor that nothing else moves.
 }
 

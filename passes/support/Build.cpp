@@ -36,6 +36,10 @@ Value bytesOf(Builder& builder, Value count, tile::BufferType packed) {
                                                   Index(builder, 8));
 }
 
+bool holds(Operation* outer, function_ref<bool(Operation*)> test) {
+  return outer->walk([&](Operation* op) { return WalkResult(failure(test(op))); }).wasInterrupted();
+}
+
 Value named(Value value, StringRef name) {
   if (!isa<NameLoc>(value.getLoc()) && !matchPattern(value, m_Constant()))
     value.setLoc(NameLoc::get(StringAttr::get(value.getContext(), name), value.getLoc()));

@@ -12,6 +12,9 @@ mlir::Value both(Builder& builder, mlir::Value first, mlir::Value second);
 /// How many bytes `count` elements of a packed type take.
 mlir::Value bytesOf(Builder& builder, mlir::Value count, tile::BufferType packed);
 
+/// Whether `outer`, or any op inside it, passes the test.
+bool holds(mlir::Operation* outer, llvm::function_ref<bool(mlir::Operation*)> test);
+
 /// Gives a value the name that it will have in printed source, unless it has one or is a constant.
 mlir::Value named(mlir::Value value, llvm::StringRef name);
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from tlc import language
 from tlc.arithmetic import cdiv, next_power_of_2
+from tlc.attention_ops import attention
 from tlc.conv_ops import conv, conv_backward_data, conv_backward_weight
 from tlc.defines import dtype_named_by
-from tlc.kernels import attention as attention_kernel
 from tlc.kernels import matmul as matmul_kernel
 from tlc.kernels import rows as row_kernels
 from tlc.kernels import sparse as sparse_kernels
+from tlc.matmul_tiles import Product, best_parameters
 from tlc.operands import FLOATS, HALVES, best_family, common_dtype, has_wgmma, is_roomy
 from tlc.quantization import quantize
 from tlc.quantized_ops import bitnet_linear, int_matmul, quantized_matmul
@@ -73,6 +74,7 @@ def matmul(
         raise Error(f"matmul's batches differ: {shapes}")
 
     batch = math.prod(leading)
+    machine = max(multiprocessors(a), 1), has_wgmma(a, target), is_roomy(a, target)
     out_type = out_dtype or product_type(dtype)
     defines = {
         "transpose_a": transpose_a,
@@ -83,9 +85,7 @@ def matmul(
         "out_type": out_type,
         "promote": promote,
         **_epilogue(dtype, bias, activation),
-        **_matmul_tiles(
-            batch, m, n, k, dtype, multiprocessors(a), has_wgmma(a, target), is_roomy(a, target), promote
-        ),
+        **best_parameters(Product(batch, m, n, k, language.dtype(dtype).bits, promote, *machine)),
     }
     # Approximate functions err by no more than a 16-bit result's rounding.
     approximate = bool(activation) and (dtype_named_by(out_type) or out_type) in HALVES
@@ -107,36 +107,6 @@ def _epilogue(dtype: str, bias: Any, activation: str | None) -> dict[str, object
         return {"activation": activation}
     allowed = ("int32",) if dtype in BYTES else ("float64",) if dtype == "float64" else FLOATS
     return {"activation": activation, "Bias": bias, "bias_type": common_dtype("matmul", allowed, bias=bias)}
-
-
-def _matmul_tiles(
-    batch: int, m: int, n: int, k: int, dtype: str, processors: int, wgmma: bool, roomy: bool, promote: bool
-) -> dict[str, int]:
-    """The largest tile that still occupies most multiprocessors; failing that, a split of K."""
-    bits = language.dtype(dtype).bits
-    large = (wgmma and bits < 32) or (roomy and bits == 16)
-    # Promoting takes a second set of sums.
-    choices = [(128, 192 if promote else 256, 256), (128, 128, 256), (64, 128, 128), (64, 64, 128)]
-    # The sums of the larger ones would not fit in registers.
-    too_large = 3 if bits == 64 else 0 if large and (wgmma or not promote) else 1
-    for choice in choices[too_large:]:
-        block_m, block_n, threads = choice
-        tiles = batch * cdiv(m, block_m) * cdiv(n, block_n)
-        if 4 * tiles >= 3 * processors and 2 * m > block_m and 2 * n > block_n:
-            break
-    splits = max(1, min(processors // max(tiles, 1), k // 512, 16))
-    return {
-        "block_M": block_m,
-        "block_N": block_n,
-        "block_K": max(_row_bytes(large) * 8 // bits, 16),
-        "threads": threads,
-        "splits": splits,
-    }
-
-
-def _row_bytes(large: bool) -> int:
-    """Of A's tile. With 64, several stages fit in the smallest shared memory."""
-    return 128 if large else 64
 
 
 def product_type(dtype: str) -> str:
@@ -187,7 +157,7 @@ def sparse_matmul(
         "dtype": dtype,
         "out_type": out_dtype or product_type(dtype),
         "block_M": 256 if wgmma and values.shape[0] > 128 else 64 if family == "wmma" else 128,
-        "block_K": 2 * _row_bytes(wgmma) * 8 // language.dtype(dtype).bits,
+        "block_K": (256 if wgmma else 128) * 8 // language.dtype(dtype).bits,
     }
     kernel = sparse_kernels.sparse_matmul.with_options(target=target)
     return kernel(values, metadata, b, **defines | parameters)
@@ -231,58 +201,3 @@ def _over_rows(
     return kernel.with_options(target=target, fast_math=True)(rows, *others, **defines | parameters).reshape(
         x.shape
     )
-
-
-def attention(
-    q: Any,
-    k: Any,
-    v: Any,
-    causal: bool = False,
-    scale: float | None = None,
-    target: str | None = None,
-    **parameters: object,
-) -> Any:
-    """softmax(scale * q k^T) v over [batch, heads, length, dim]. With `causal`, query i sees keys 0 to i.
-
-    k and v may have fewer heads: neighbouring heads of q then share one. `scale` defaults to 1 / sqrt(dim).
-    """
-    dtype = common_dtype("attention", HALVES, q=q, k=k, v=v)
-    if not q.ndim == k.ndim == v.ndim == 4 or 0 in (k.shape[1], q.shape[3]) or q.shape[1] % k.shape[1]:
-        raise Error(
-            "attention needs [batch, heads, length, dim], with q's heads a multiple of k's, "
-            f"but q is {tuple(q.shape)}, k is {tuple(k.shape)} and v is {tuple(v.shape)}"
-        )
-    batch, heads, queries, dim = q.shape
-    # Without a mask, the heads that share their keys are so many more queries of one head.
-    folded = (
-        q if causal or queries >= 128 else q.reshape(batch, k.shape[1], heads // k.shape[1] * queries, dim)
-    )
-    defines = {
-        "dtype": dtype,
-        "causal": bool(causal),
-        "scale": dim**-0.5 if scale is None else float(scale),
-        **_attention_tiles(folded.shape, k.shape[2], causal, best_family(q, target), multiprocessors(q)),
-    }
-    kernel = attention_kernel.attention.with_options(target=target, fast_math=True)
-    return kernel(folded, k, v, **defines | parameters).reshape(q.shape)
-
-
-def _attention_tiles(
-    shape: tuple[int, ...], keys: int, causal: bool, family: str, processors: int
-) -> dict[str, int]:
-    """They spill no registers, and without wgmma they fit in 64 KiB of shared memory."""
-    batch, heads, queries, dim = shape
-    if family == "wgmma" and queries <= 64:
-        tiles = (64, 128 if dim <= 128 else 64, 128)
-    elif family == "wgmma":
-        tiles = (192, 128, 384) if dim <= 64 else (128, 128, 256) if dim <= 128 else (128, 64, 256)
-    elif family == "wmma":
-        tiles = (128, 32, 256) if dim <= 128 else (64, 16, 256)
-    else:
-        threads = 256 if family == "mfma" else 128  # Four waves.
-        tiles = (64, 64 if dim <= 128 else 16, threads)
-    blocks = batch * heads * cdiv(queries, tiles[0])
-    room = 1 if causal else min(processors // max(blocks, 1), keys // 512)
-    # A power of two, so that a growing cache of keys compiles few programs.
-    splits = next_power_of_2(room + 1) // 2 or 1
-    return dict(zip(("block_Q", "block_K", "threads", "splits"), (*tiles, splits), strict=True))

@@ -65,15 +65,19 @@ def quantized_matmul(x: Any, quantized: Quantized, target: str | None = None, **
     words = None
     if tokens.shape[0] <= FEW_TOKENS and bits in (2, 4) and piece >= run:
         words = quantized.codes if quantized.interleaved else _as_words(quantized.codes)
+    tiles = _tiles(x, tokens.shape[0], n, k, 16, target)
+    streams = words is not None and has_wgmma(x, target) and tiles["block_N"] > 64
+    if streams:
+        tiles |= _streaming_tiles(n, max(multiprocessors(x), 1))
     defines |= {
         "zero_point": quantized.zeros is not None,
         "reordered": quantized.order is not None,
         "interleaved": quantized.interleaved,
         "by_words": words is not None,
-        **_tiles(x, tokens.shape[0], n, k, 16, target),
-        "depth": 64 if words is None else piece,
+        **tiles,
+        "depth": piece if words is not None else tiles["block_K"] if tokens.shape[0] > FEW_TOKENS else 64,
     }
-    y = quantized_kernel.quantized_matmul.with_options(target=target)(
+    y = quantized_kernel.quantized_matmul.with_options(target=target, prefer="mma" if streams else None)(
         tokens,
         quantized.codes if words is None else words,
         quantized.scales,
@@ -189,3 +193,9 @@ def _tiles(like: object, m: int, n: int, k: int, bits: int, target: str | None) 
         "threads": threads,
         "splits": max(1, min(multiprocessors(like) // max(tiles, 1), k // 1024, 16)),
     }
+
+
+def _streaming_tiles(n: int, processors: int) -> dict[str, int]:
+    """Two blocks on each multiprocessor take all the weights at once; wgmma cannot cut so evenly."""
+    rows = min(16 * cdiv(n, 32 * processors), 128)
+    return {"block_N": rows, "threads": 2 * rows, "stages": 2}

@@ -112,8 +112,9 @@ std::string printSource(const std::string& name, const Variants& variants, bool 
     for (const Launch& launch : variant->manifest.launches)
       loading +=
           format("  TRY(find_kernel(&module->functions[{0}], &module->limits[{0}], module->variants[{1}], "
-                 "\"{2}\", {3}, {4}, {5:d}));\n",
-                 kernel++, index, launch.entry, launch.threads, launch.sharedBytes, launch.persistent);
+                 "\"{2}\", {3}, {4}, {5:d}, {6}));\n",
+                 kernel++, index, launch.entry, launch.threads, launch.sharedBytes, launch.persistent,
+                 launch.cluster);
   }
   return format(R"c(/* Exported by tlc; {0}.h says how to use it. */
 #include "{0}.h"

@@ -129,7 +129,7 @@ HELPER int overlap(tensor a, tensor b) {
 
 /* `limit` is the most blocks to start. */
 HELPER int find_kernel(void** function, int64_t* limit, void* module, const char* name, int threads, int shared,
-                       int persistent) {
+                       int persistent, int cluster) {
   int status = 0, device = 0, multiprocessors = 0, resident = 0;
   TRY(get_function(function, module, name));
   TRY(allow_shared_bytes(*function, shared));
@@ -138,7 +138,7 @@ HELPER int find_kernel(void** function, int64_t* limit, void* module, const char
     TRY(get_device(&device));
     TRY(count_multiprocessors(&multiprocessors, device));
     TRY(count_resident_blocks(&resident, *function, threads, shared));
-    *limit = max64(resident, 1) * multiprocessors;
+    *limit = max64(resident * multiprocessors / cluster, 1) * cluster;
   }
   return status;
 }

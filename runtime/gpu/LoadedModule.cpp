@@ -31,8 +31,8 @@ public:
         int resident = 0;
         driver_.check(driver_.occupancy(&resident, function.handle, launch.threads, launch.sharedBytes),
                       loading);
-        // When not even one block fits, the launch says why.
-        function.maxBlocks = std::max(resident, 1) * gpu_.multiprocessors();
+        // When not even one cluster fits, the launch says why.
+        function.maxBlocks = std::max(resident * gpu_.multiprocessors() / launch.cluster, 1) * launch.cluster;
       }
       functions_.push_back(function);
     }

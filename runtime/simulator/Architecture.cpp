@@ -52,6 +52,7 @@ void Architecture::require(int line, Feature feature) const {
   case Feature::AsyncCopy: return check(includes(Ampere), "cp.async");
   case Feature::MatrixStore: return check(includes(Hopper), "stmatrix");
   case Feature::BulkCopy: return check(includes(Hopper), "TMA, nor its mbarriers and proxy fence");
+  case Feature::Cluster: return check(includes(Hopper), "clusters");
   case Feature::RegisterHandoff: return check(generation_ == Hopper, "setmaxnreg");
   case Feature::Wgmma: return check(generation_ == Hopper, "wgmma");
   }

@@ -1,4 +1,4 @@
-// Named barriers and the barrier of a warp.
+// Named barriers, and the barriers of a warp and of a cluster.
 #pragma once
 
 #include "runtime/simulator/Machine.h"
@@ -14,19 +14,26 @@ public:
 
   /// `threads` is 0 for the whole block.
   void sync(Site site, int id, int threads);
+  void arrive(Site site, int id, int threads);
+  /// All threads of a cluster use the first block's.
+  void syncCluster(Site site);
   void syncWarp(Site site);
 
 private:
   struct Barrier {
     int warps = 0; ///< How many it waits for. The hardware counts warps, however few threads they have.
-    std::vector<int> leaders; ///< Of the warps that have come, the thread that came last.
-    std::vector<int> members;
+    int arrived = 0;
+    std::vector<int> leaders; ///< Of the warps that wait, the thread that came last.
+    std::vector<int> waiters;
+    Clock released;
   };
 
-  void orderTogether(const std::vector<int>& threads);
+  Barrier& named(int line, int id, int threads);
+  void join(Barrier& barrier, Site site, const std::string& name, int threads, bool waits);
 
   Machine machine_;
   std::array<Barrier, 16> barriers_;
+  Barrier cluster_;
 };
 
 } // namespace tlc::simulator

@@ -1,4 +1,4 @@
-// The state of a running block, and the table that leads each instruction to its model.
+// The state of the running blocks, and the table that leads each instruction to its model.
 #include "runtime/simulator/Block.h"
 
 #include "runtime/simulator/AsyncCopies.h"
@@ -15,51 +15,80 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <deque>
 
 namespace tlc::simulator {
 namespace {
 
 struct Block {
-  const Grid& grid;
+  Block(const Grid& grid, int id, Scheduler& scheduler, Ordering& ordering)
+      : id(id), memory(grid.memory, ordering),
+        machine{grid.architecture, scheduler, ordering, memory, scheduler.threads() / grid.kernel.cluster},
+        registers(scheduler, machine.blockThreads, grid.kernel.residentBlocks) {}
+
   int id;
-  Scheduler& scheduler;
-  Ordering ordering{scheduler.threads(), grid.sanitize};
-  Memory memory{grid.memory, ordering};
-  Machine machine{grid.architecture, scheduler, ordering, memory};
+  Memory memory;
+  Machine machine;
+  RegisterPool registers;
   Barriers barriers{machine};
   Mbarriers mbarriers{machine};
-  RegisterPool registers{scheduler, grid.kernel.residentBlocks};
   AsyncCopies asyncCopies{machine};
   TensorCopies tensorCopies{machine, mbarriers};
   Warpgroups warpgroups{machine};
 };
 
-/// Fibers never leave the system thread that started them.
-thread_local Block* block = nullptr;
+struct Cluster {
+  const Grid& grid;
+  Scheduler& scheduler;
+  Ordering ordering{scheduler.threads(), grid.sanitize};
+  std::deque<Block> blocks;
+};
 
-int thread() { return block->scheduler.thread(); }
+/// Fibers never leave the system thread that started them.
+thread_local Cluster* cluster = nullptr;
+
+int thread() { return cluster->scheduler.thread(); }
+
+Block& block() {
+  Block& first = cluster->blocks.front();
+  return thread() < first.machine.blockThreads ? first
+                                               : cluster->blocks[thread() / first.machine.blockThreads];
+}
+
+Block& blockOfRank(int line, long long rank) {
+  if (rank < 0 || rank >= std::ssize(cluster->blocks))
+    throw Fault(line, fmt::format("a cluster of {} has no block of rank {}", cluster->blocks.size(), rank));
+  return cluster->blocks[rank];
+}
+
+void arriveIn(int line, long long rank, long long offset) {
+  if (Block& target = blockOfRank(line, rank); &target == &block())
+    target.mbarriers.arrive(line, offset, 0);
+  else
+    target.mbarriers.arriveFromOutside(line, offset);
+}
 
 void fail(int line, const char* message) {
   throw Fault(line, fmt::format("thread {} failed: {}", thread(), message));
 }
 
 void load(int line, Space space, long long where, void* value, int bytes) {
-  std::memcpy(value, block->memory.touchAligned({"load", line, thread(), Effect::Read}, space, where, bytes),
+  std::memcpy(value, block().memory.touchAligned({"load", line, thread(), Effect::Read}, space, where, bytes),
               bytes);
 }
 
 void store(int line, Space space, long long where, const void* value, int bytes) {
-  block->memory.store({"store", line, thread(), Effect::Write}, space, where, value, bytes);
+  block().memory.store({"store", line, thread(), Effect::Write}, space, where, value, bytes);
 }
 
 void* atomic(int line, Space space, long long where, int bytes, bool acquires, bool releases) {
   // Shuffles the order of updates, and lets a thread that spins on one make way.
-  block->scheduler.yield();
+  cluster->scheduler.yield();
   if (acquires)
-    block->memory.acquire(thread(), where);
-  void* place = block->memory.touchAligned({"atomic", line, thread(), Effect::Atomic}, space, where, bytes);
+    block().memory.acquire(thread(), where);
+  void* place = block().memory.touchAligned({"atomic", line, thread(), Effect::Atomic}, space, where, bytes);
   if (releases)
-    block->memory.release(thread(), where);
+    block().memory.release(thread(), where);
   return place;
 }
 
@@ -67,38 +96,46 @@ const runtime::TensorMap& fieldsOf(const void* map) { return *static_cast<const 
 
 /// Passes its arguments on to a method of one part of the block.
 template <auto Part, auto Method>
-constexpr auto kForward = [](auto... arguments) -> void { (block->*Part.*Method)(arguments...); };
+constexpr auto kForward = [](auto... arguments) -> void { (block().*Part.*Method)(arguments...); };
 
 template <auto Function>
-constexpr auto kOnMachine = [](auto... arguments) -> void { Function(block->machine, arguments...); };
+constexpr auto kOnMachine = [](auto... arguments) -> void { Function(block().machine, arguments...); };
 
 constexpr Host kHost{
-    .threadId = thread,
-    .blockId = [] { return block->id; },
-    .blockCount = [] { return block->grid.blocks; },
-    .waveSize = [] { return block->scheduler.waveSize(); },
+    .threadId = [] { return thread() % block().machine.blockThreads; },
+    .blockId = [] { return block().id; },
+    .blockCount = [] { return cluster->grid.blocks; },
+    .waveSize = [] { return cluster->scheduler.waveSize(); },
     .fail = fail,
-    .require = [](int line, Feature feature) { block->grid.architecture.require(line, feature); },
+    .require = [](int line, Feature feature) { cluster->grid.architecture.require(line, feature); },
     .load = load,
     .store = store,
     .atomic = atomic,
     .shuffle = kOnMachine<shuffle>,
     .setRegisters = kForward<&Block::registers, &RegisterPool::set>,
     .barrier = kForward<&Block::barriers, &Barriers::sync>,
+    .barrierArrive = kForward<&Block::barriers, &Barriers::arrive>,
+    .meetCluster = [](Site site) { cluster->blocks.front().barriers.syncCluster(site); },
     .syncWarp = kForward<&Block::barriers, &Barriers::syncWarp>,
-    .fenceProxyAsync = [] { block->ordering.fence(thread()); },
+    .fenceProxyAsync = [] { cluster->ordering.fence(thread()); },
     .mbarrierInit = kForward<&Block::mbarriers, &Mbarriers::initialize>,
     .mbarrierArrive = kForward<&Block::mbarriers, &Mbarriers::arrive>,
+    .mbarrierArriveIn = arriveIn,
     .mbarrierWait = kForward<&Block::mbarriers, &Mbarriers::wait>,
     .cpAsync = kForward<&Block::asyncCopies, &AsyncCopies::start>,
     .cpAsyncCommit = kForward<&Block::asyncCopies, &AsyncCopies::commit>,
     .cpAsyncWait = kForward<&Block::asyncCopies, &AsyncCopies::wait>,
     .tmaLoad =
         [](int line, long long offset, const void* map, long long barrier, const long long* at, int rank) {
-          block->tensorCopies.load(line, offset, fieldsOf(map), barrier, {at, at + rank});
+          block().tensorCopies.load(line, offset, fieldsOf(map), barrier, {at, at + rank});
+        },
+    .tmaLoadIn =
+        [](int line, int target, long long offset, const void* map, long long barrier, const long long* at,
+           int rank) {
+          blockOfRank(line, target).tensorCopies.load(line, offset, fieldsOf(map), barrier, {at, at + rank});
         },
     .tmaStore = [](int line, const void* map, long long offset, const long long* at,
-                   int rank) { block->tensorCopies.store(line, fieldsOf(map), offset, {at, at + rank}); },
+                   int rank) { block().tensorCopies.store(line, fieldsOf(map), offset, {at, at + rank}); },
     .tmaStoreCommit = kForward<&Block::tensorCopies, &TensorCopies::commitStores>,
     .tmaStoreWait = kForward<&Block::tensorCopies, &TensorCopies::waitForStores>,
     .moveMatrices = kOnMachine<moveMatrices>,
@@ -113,13 +150,17 @@ constexpr Host kHost{
 
 const Host& hostFunctions() { return kHost; }
 
-void runBlock(const Grid& grid, int id, Scheduler& scheduler) {
-  Block running{grid, id, scheduler};
-  const llvm::SaveAndRestore current(block, &running);
+void runCluster(const Grid& grid, int firstBlock, Scheduler& scheduler) {
+  Cluster running{grid, scheduler};
+  for (int rank = 0; rank < grid.kernel.cluster; ++rank)
+    running.blocks.emplace_back(grid, firstBlock + rank, scheduler, running.ordering);
+  const llvm::SaveAndRestore current(cluster, &running);
   scheduler.run([&] { grid.kernel.run(grid.arguments); });
-  running.mbarriers.finish();
-  running.warpgroups.finish();
-  running.tensorCopies.finish();
+  for (Block& finished : running.blocks) {
+    finished.mbarriers.finish();
+    finished.warpgroups.finish();
+    finished.tensorCopies.finish();
+  }
 }
 
 } // namespace tlc::simulator

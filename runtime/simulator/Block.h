@@ -1,4 +1,4 @@
-// Runs one block of a kernel that was compiled for the host.
+// Runs one cluster of a kernel that was compiled for the host. Most clusters are a single block.
 #pragma once
 
 #include "runtime/simulator/Architecture.h"
@@ -18,10 +18,11 @@ struct Grid {
   bool sanitize;
 };
 
-/// The functions that compiled kernels call. They act on the block that the calling system thread is running.
+/// The functions that compiled kernels call. They act on the cluster that the calling system thread is
+/// running.
 const Host& hostFunctions();
 
 /// Throws a `Fault`, after which the scheduler is of no more use.
-void runBlock(const Grid& grid, int id, Scheduler& scheduler);
+void runCluster(const Grid& grid, int firstBlock, Scheduler& scheduler);
 
 } // namespace tlc::simulator

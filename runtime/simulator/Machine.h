@@ -17,7 +17,8 @@ struct Machine {
   const Architecture& architecture;
   Scheduler& scheduler;
   Ordering& ordering;
-  Memory& memory;
+  Memory& memory; ///< The block's own; the scheduler and the ordering are its cluster's.
+  int blockThreads;
 
   int thread() const { return scheduler.thread(); }
 };

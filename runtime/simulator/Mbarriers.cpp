@@ -30,8 +30,10 @@ void Mbarriers::initialize(int line, std::int64_t offset, int arrivals) {
   Mbarrier& barrier = barriers_[offset];
   if (!barrier.waiters.empty() || !barrier.transfers.empty())
     throw Fault(line, describe(barrier) + " is initialised while it is in use");
-  barrier = {
-      .offset = offset, .arrivals = arrivals, .missingArrivals = arrivals, .generation = initializations_++};
+  barrier = {.offset = offset,
+             .arrivals = arrivals,
+             .missingArrivals = arrivals,
+             .generation = machine_.ordering.newOwner()};
 }
 
 Mbarriers::Mbarrier& Mbarriers::find(const Access& use, std::int64_t offset) {
@@ -85,6 +87,13 @@ void Mbarriers::arrive(int line, std::int64_t offset, int expectedBytes) {
   machine_.scheduler.yield();
 }
 
+void Mbarriers::arriveFromOutside(int line, std::int64_t offset) {
+  Mbarrier& barrier = find({"mbarrier arrival", line, machine_.thread(), Effect::Read}, offset);
+  barrier.outsideLine = line;
+  barrier.outsidePhase = barrier.phase;
+  arrive(line, offset, 0);
+}
+
 void Mbarriers::attach(std::int64_t offset, Transfer transfer) {
   Mbarrier& barrier = barriers_.at(offset);
   barrier.transfers.push_back(std::move(transfer));
@@ -109,13 +118,18 @@ void Mbarriers::wait(int line, std::int64_t offset, std::int64_t parity) {
                          describe(barrier), barrier.missingArrivals, barrier.missingBytes);
     });
   }
+  if (barrier.phase > barrier.outsidePhase)
+    barrier.outsideLine = 0;
   machine_.ordering.acquire(machine_.thread(), barrier.completed);
 }
 
 void Mbarriers::finish() const {
-  for (const auto& [offset, barrier] : barriers_)
+  for (const auto& [offset, barrier] : barriers_) {
     if (!barrier.transfers.empty())
       throw Fault(barrier.transfers.front().line, "the block ends without waiting for this TMA load");
+    if (barrier.outsideLine != 0)
+      throw Fault(barrier.outsideLine, "this arrival is in another block, which ends without waiting for it");
+  }
 }
 
 } // namespace tlc::simulator

@@ -24,12 +24,14 @@ public:
 
   void initialize(int line, std::int64_t offset, int arrivals);
   void arrive(int line, std::int64_t offset, int expectedBytes);
+  /// By a thread of another block, which this block must outlive.
+  void arriveFromOutside(int line, std::int64_t offset);
   void wait(int line, std::int64_t offset, std::int64_t parity);
 
   /// The end of the present phase, for a transfer that is about to be attached.
   Stamp endOfPhase(int line, std::int64_t offset);
   void attach(std::int64_t offset, Transfer transfer);
-  /// Throws if a transfer is still in flight.
+  /// Throws if a transfer or an arrival from outside may still be on its way.
   void finish() const;
 
 private:
@@ -38,7 +40,9 @@ private:
     int arrivals = 0, missingArrivals = 0;
     std::int64_t missingBytes = 0;
     std::uint32_t phase = 0;
-    int generation = 0; ///< Tells apart the mbarriers that one place has held.
+    int generation = 0;  ///< Tells apart the mbarriers that one place has held.
+    int outsideLine = 0; ///< Of the last arrival from outside, until a thread sees `outsidePhase` end.
+    std::uint32_t outsidePhase = 0;
     std::deque<Transfer> transfers;
     std::vector<int> waiters;
     Clock arrived, completed;
@@ -51,7 +55,6 @@ private:
 
   Machine machine_;
   std::map<std::int64_t, Mbarrier> barriers_;
-  int initializations_ = 0;
 };
 
 } // namespace tlc::simulator

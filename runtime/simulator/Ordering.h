@@ -1,4 +1,4 @@
-// The happens-before relation of one block, as vector clocks.
+// The happens-before relation of one cluster, as vector clocks.
 //
 // An agent is a thread, or a queue of asynchronous operations that complete in order. An access is stamped
 // with an agent and that agent's time. A thread's access has its own present time. An asynchronous one has
@@ -49,6 +49,8 @@ public:
   Stamp now(int thread) const { return {thread, clocks_[thread].timeOf(thread)}; }
   /// The completion of the `count`th step of a queue. `owner` tells queues of one kind apart.
   Stamp completion(Queue queue, int owner, std::uint32_t count);
+  /// For a queue that belongs to no thread.
+  int newOwner() { return owners_++; }
   /// What all of these threads know.
   Clock commonTo(int first, int count) const;
 
@@ -61,6 +63,7 @@ private:
   void tick(int thread);
 
   std::vector<Clock> clocks_;
+  int owners_ = 0;
   std::map<std::pair<Queue, int>, int> queues_; ///< Numbered as they are first used, to keep clocks short.
 };
 

@@ -15,9 +15,9 @@ constexpr int kPerMultiprocessor = 65536, kFewest = 24, kMost = 256, kStep = 8;
 } // namespace
 
 // The assembler gives a kernel that uses the instruction all that its launch bounds allow.
-RegisterPool::RegisterPool(Scheduler& scheduler, int residentBlocks)
+RegisterPool::RegisterPool(Scheduler& scheduler, int blockThreads, int residentBlocks)
     : scheduler_(scheduler), held_(scheduler.threads() / kWarpgroupSize,
-                                   std::min(kMost, kPerMultiprocessor / scheduler.threads() /
+                                   std::min(kMost, kPerMultiprocessor / blockThreads /
                                                        std::max(residentBlocks, 1) / kStep * kStep)) {}
 
 void RegisterPool::set(Site site, int count, bool claims) {

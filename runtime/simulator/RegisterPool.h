@@ -9,7 +9,7 @@ namespace tlc::simulator {
 
 class RegisterPool {
 public:
-  RegisterPool(Scheduler& scheduler, int residentBlocks);
+  RegisterPool(Scheduler& scheduler, int blockThreads, int residentBlocks);
 
   /// A claim waits until others have released enough.
   void set(Site site, int count, bool claims);

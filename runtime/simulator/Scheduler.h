@@ -1,4 +1,4 @@
-// Runs the threads of a block as fibers, in an order that a seed decides.
+// Runs the threads of a cluster as fibers, numbered through its blocks, in an order that a seed decides.
 #pragma once
 
 #include "templates/sim/host.h"

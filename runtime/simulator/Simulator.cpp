@@ -1,4 +1,4 @@
-// The simulator as a device: it compiles modules for the host, and runs a launch one block after another.
+// The simulator as a device: it compiles modules for the host, and runs a launch one cluster after another.
 #include "runtime/Device.h"
 #include "runtime/Variants.h"
 #include "runtime/simulator/Block.h"
@@ -19,7 +19,7 @@ namespace tlc::simulator {
 namespace {
 
 constexpr int kMostThreads = 1024;
-constexpr std::int64_t kMostPersistentBlocks = 3;
+constexpr std::int64_t kMostPersistentClusters = 3;
 
 /// Each argument in the form that the kernel takes it, in the low bytes of a word.
 std::vector<std::uint64_t> encode(std::span<const runtime::ResolvedArgument> arguments) {
@@ -83,24 +83,32 @@ private:
       throw Fault(0, fmt::format("{} cannot be launched with {} arguments and {} threads", launch.entry,
                                  resolved.arguments.size(), launch.threads));
 
+    if (kernel.cluster != launch.cluster || resolved.blocks % kernel.cluster != 0 ||
+        (kernel.cluster > 1 && launch.threads % kWarpgroupSize != 0))
+      throw Fault(
+          0, fmt::format("{} runs in clusters of {}, which need whole warpgroups and a grid that they divide",
+                         launch.entry, kernel.cluster));
     const std::vector<std::uint64_t> words = encode(resolved.arguments);
     std::vector<const void*> arguments(words.size());
     std::ranges::transform(words, arguments.begin(), [](const std::uint64_t& word) { return &word; });
     const MemoryMap memory = mapMemory(launch, resolved.regions);
     // With so few, even a small test has a persistent block run several tiles.
-    const std::int64_t blocks = launch.persistent
-                                    ? std::min(resolved.blocks - resolved.blocks / 2, kMostPersistentBlocks)
-                                    : resolved.blocks;
-    const Grid grid{architecture_, kernel, arguments.data(), int(blocks), memory, options_.sanitize};
+    const int size = kernel.cluster;
+    const std::int64_t wanted = resolved.blocks / size;
+    const std::int64_t clusters =
+        launch.persistent ? std::min(wanted - wanted / 2, kMostPersistentClusters) : wanted;
+    const Grid grid{architecture_, kernel, arguments.data(), int(clusters * size), memory, options_.sanitize};
 
-    // A step that shares no factor with the count visits every block once.
-    Scheduler scheduler(launch.threads, architecture_.waveSize(), options_.seed);
-    std::int64_t id = scheduler.random() % blocks, step = scheduler.random() % blocks;
-    while (std::gcd(step, blocks) != 1)
+    // A step that shares no factor with the count visits every cluster once.
+    Scheduler scheduler(size * launch.threads, architecture_.waveSize(), options_.seed);
+    std::int64_t id = scheduler.random() % clusters, step = scheduler.random() % clusters;
+    while (std::gcd(step, clusters) != 1)
       ++step;
-    for (std::int64_t i = 0; i < blocks; ++i, id = (id + step) % blocks) {
-      context = fmt::format(" (block {})", id);
-      runBlock(grid, id, scheduler);
+    for (std::int64_t i = 0; i < clusters; ++i, id = (id + step) % clusters) {
+      context = size == 1 ? fmt::format(" (block {})", id)
+                          : fmt::format(" (blocks {} to {}, whose threads are numbered together)", id * size,
+                                        (id + 1) * size - 1);
+      runCluster(grid, id * size, scheduler);
     }
   }
 

@@ -56,7 +56,8 @@ struct Contents {
 std::optional<Contents> read(const fs::path& path) {
   try {
     const std::string sealed = runtime::readFile(path);
-    const auto [name, rest] = llvm::StringRef(runtime::unseal(kFormat, kVersion, sealed)).split('\n');
+    const auto [name, rest] =
+        llvm::StringRef(runtime::unseal(kFormat, kVersion, sealed).contents).split('\n');
     const auto [label, value] = rest.split('\n');
     return name == path.filename().string() ? std::optional(Contents{label.str(), value.str()})
                                             : std::nullopt;

@@ -68,19 +68,19 @@ std::string seal(std::string_view format, int version, std::string_view contents
   return fmt::format("{} {} {}\n{}", format, version, digestOf(contents), contents);
 }
 
-std::string_view unseal(std::string_view format, int version, std::string_view sealed) {
+Unsealed unseal(std::string_view format, int newest, std::string_view sealed) {
   const auto [heading, contents] = llvm::StringRef(sealed).split('\n');
   const auto [name, rest] = heading.split(' ');
   const auto [number, digest] = rest.split(' ');
   int found = 0;
   if (name != llvm::StringRef(format) || !llvm::to_integer(number, found, 10))
     throw Error(fmt::format("it is not in the format {}", format));
-  if (found != version)
+  if (found < 1 || found > newest)
     throw Error(
-        fmt::format("it has version {} of its format, and this tlc reads version {}", found, version));
+        fmt::format("it has version {} of its format, and this tlc reads up to version {}", found, newest));
   if (digest != digestOf(std::string_view(contents)))
     throw Error("it is damaged or cut short");
-  return contents;
+  return {found, contents};
 }
 
 } // namespace tlc::runtime

@@ -23,7 +23,12 @@ std::string identityOf(const std::string& path);
 /// Puts the line "`format` `version` `digest`" before the contents.
 std::string seal(std::string_view format, int version, std::string_view contents);
 
-/// Gives the contents, or throws what is wrong with them.
-std::string_view unseal(std::string_view format, int version, std::string_view sealed);
+struct Unsealed {
+  int version;
+  std::string_view contents;
+};
+
+/// Takes any version from 1 to `newest`, and throws what is wrong with anything else.
+Unsealed unseal(std::string_view format, int newest, std::string_view sealed);
 
 } // namespace tlc::runtime

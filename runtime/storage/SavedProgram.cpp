@@ -13,7 +13,7 @@ namespace runtime {
 namespace {
 
 constexpr std::string_view kFormat = "tlc.program";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
 struct SavedVariant {
   std::string source;
@@ -62,11 +62,23 @@ std::shared_ptr<const CompiledVariant> fromSaved(SavedVariant saved) {
   return variant;
 }
 
+/// Version 1 knew no clusters.
+void migrateFromVersion1(llvm::json::Value& variants) {
+  for (llvm::json::Value& variant : *expected(variants.getAsArray()))
+    for (llvm::json::Value& launch :
+         *expected(expected(expected(variant.getAsObject())->getObject("manifest"))->getArray("launches")))
+      (*expected(launch.getAsObject()))["cluster"] = 1;
+}
+
 class SavedProgram final : public VariantSource {
 public:
   explicit SavedProgram(std::string_view bytes) {
+    const auto [version, contents] = unseal(kFormat, kVersion, bytes);
+    llvm::json::Value json = *expected(llvm::expectedToOptional(llvm::json::parse(contents)));
+    if (version == 1)
+      migrateFromVersion1(json);
     std::vector<SavedVariant> saved;
-    fromJson(*expected(llvm::expectedToOptional(llvm::json::parse(unseal(kFormat, kVersion, bytes)))), saved);
+    fromJson(json, saved);
     expected(!saved.empty());
     for (SavedVariant& variant : saved)
       variants_.push_back(fromSaved(std::move(variant)));

@@ -109,6 +109,7 @@ struct Schema<Launch> {
     field("entry", value.entry);
     field("blocks", value.blocks);
     field("persistent", value.persistent);
+    field("cluster", value.cluster);
     field("starts_early", value.startsEarly);
     field("threads", value.threads);
     field("shared_bytes", value.sharedBytes);

@@ -61,6 +61,20 @@ TLC_DEVICE void tma_load(int, int offset, const TensorMap& map, int barrier, Int
   TLC_FOR_EACH_RANK(TLC_TMA_LOAD)
 }
 
+#define TLC_TMA_MULTICAST(rank, list)                                                                        \
+  if constexpr (sizeof...(coordinates) == rank)                                                              \
+    asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.mbarrier::complete_tx::bytes"       \
+                 ".multicast::cluster [%0], [%1, " list "], [%2], %8;" ::"r"(shared_address(offset)),        \
+                 "l"(&map), "r"(shared_address(barrier)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]),    \
+                 "r"(at[4]), "h"(u16((1 << blocks) - 1))                                                     \
+                 : "memory");
+
+template <int blocks, class... Integers>
+TLC_DEVICE void tma_multicast(int, int offset, const TensorMap& map, int barrier, Integers... coordinates) {
+  const int at[5] = {int(coordinates)...};
+  TLC_FOR_EACH_RANK(TLC_TMA_MULTICAST)
+}
+
 #define TLC_TMA_LOAD_PIXELS(rank, list, offsets)                                                             \
   if constexpr (sizeof...(coordinates) == 2 * rank - 2)                                                      \
     asm volatile("cp.async.bulk.tensor." #rank                                                               \
@@ -100,6 +114,20 @@ TLC_DEVICE void mbarrier_init(int, int offset) {
 
 TLC_DEVICE void mbarrier_arrive(int, int offset) {
   asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(offset)) : "memory");
+}
+
+TLC_DEVICE void mbarrier_arrive_in(int, int rank, int offset) {
+  asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+               " mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(shared_address(offset)),
+               "r"(rank)
+               : "memory");
+}
+
+// A relaxed arrival spares a fence of all memory.
+TLC_DEVICE void meet_cluster(int) {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned; "
+               "barrier.cluster.wait.aligned;" ::
+                   : "memory");
 }
 
 template <int bytes>

@@ -12,6 +12,8 @@
 
 #define TLC_KERNEL(entry, threads, resident_blocks)                                                          \
   extern "C" __global__ __launch_bounds__(threads, resident_blocks) void entry
+#define TLC_CLUSTER_KERNEL(entry, threads, resident_blocks, cluster)                                         \
+  extern "C" __global__ __cluster_dims__(cluster, 1, 1) __launch_bounds__(threads, resident_blocks) void entry
 
 namespace tlc {
 
@@ -48,6 +50,14 @@ TLC_DEVICE void barrier(int) {
     asm volatile("bar.sync %0, %1;" ::"n"(id), "n"(threads) : "memory");
 }
 
+template <int threads>
+TLC_DEVICE void barrier_wait(int, int id) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "n"(threads) : "memory");
+}
+template <int threads>
+TLC_DEVICE void barrier_arrive(int, int id) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(id), "n"(threads) : "memory");
+}
 TLC_DEVICE void sync_warp(int) { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
 template <class... Values>

@@ -34,6 +34,14 @@ void tma_load(int line, i64 offset, const TensorMap& map, i64 barrier, Integers.
   offering(line, Feature::BulkCopy)->tmaLoad(line, offset, map.fields, barrier, at, sizeof...(coordinates));
 }
 
+template <int blocks, class... Integers>
+void tma_multicast(int line, i64 offset, const TensorMap& map, i64 barrier, Integers... coordinates) {
+  const i64 at[] = {i64(coordinates)...};
+  for (int rank = 0; rank < blocks; ++rank)
+    offering(line, Feature::Cluster)
+        ->tmaLoadIn(line, rank, offset, map.fields, barrier, at, sizeof...(coordinates));
+}
+
 /// The map says which mode it is for, and so how many coordinates it takes.
 template <class... Integers>
 void tma_load_pixels(int line, i64 offset, const TensorMap& map, i64 barrier, Integers... coordinates) {
@@ -64,6 +72,10 @@ inline void mbarrier_arrive(int line, i64 offset) {
   offering(line, Feature::BulkCopy)->mbarrierArrive(line, offset, 0);
 }
 
+inline void mbarrier_arrive_in(int line, i64 rank, i64 offset) {
+  offering(line, Feature::Cluster)->mbarrierArriveIn(line, rank, offset);
+}
+inline void meet_cluster(int line) { offering(line, Feature::Cluster)->meetCluster(TLC_SITE(line)); }
 template <int bytes>
 void mbarrier_expect(int line, i64 offset) {
   offering(line, Feature::BulkCopy)->mbarrierArrive(line, offset, bytes);

@@ -9,13 +9,15 @@
 
 #define __grid_constant__
 
-#define TLC_KERNEL(entry, threads, resident_blocks)                                                          \
-  constexpr int tlc_threads_##entry = threads, tlc_resident_##entry = resident_blocks;                       \
+#define TLC_CLUSTER_KERNEL(entry, threads, resident_blocks, cluster)                                         \
+  constexpr int tlc_threads_##entry = threads, tlc_resident_##entry = resident_blocks,                       \
+                tlc_cluster_##entry = cluster;                                                               \
   static void entry
+#define TLC_KERNEL(entry, threads, resident_blocks) TLC_CLUSTER_KERNEL(entry, threads, resident_blocks, 1)
 
 // The simulator appends a list of these to the source.
 #define TLC_DESCRIBE_KERNEL(entry)                                                                           \
-  tlc::simulator::Entry<entry>::describe(tlc_threads_##entry, tlc_resident_##entry)
+  tlc::simulator::Entry<entry>::describe(tlc_threads_##entry, tlc_resident_##entry, tlc_cluster_##entry)
 
 namespace tlc {
 namespace simulator {
@@ -30,8 +32,8 @@ struct Entry<kernel> {
   // Braces evaluate their items from left to right.
   static void run(const void* const* arguments) { Entry{*static_cast<const Parameters*>(*arguments++)...}; }
 
-  static constexpr Kernel describe(int threads, int resident_blocks) {
-    return {run, sizeof...(Parameters), threads, resident_blocks};
+  static constexpr Kernel describe(int threads, int resident_blocks, int cluster) {
+    return {run, sizeof...(Parameters), threads, resident_blocks, cluster};
   }
 };
 
@@ -68,6 +70,14 @@ void barrier(int line) {
   host->barrier(TLC_SITE(line), id, threads);
 }
 
+template <int threads>
+void barrier_wait(int line, i64 id) {
+  host->barrier(TLC_SITE(line), id, threads);
+}
+template <int threads>
+void barrier_arrive(int line, i64 id) {
+  host->barrierArrive(TLC_SITE(line), id, threads);
+}
 inline void sync_warp(int line) { host->syncWarp(TLC_SITE(line)); }
 
 template <class... Values>

@@ -28,6 +28,7 @@ enum class Feature : unsigned char {
   AsyncCopy,
   MatrixStore,
   BulkCopy,
+  Cluster,
   RegisterHandoff,
   Wgmma
 };
@@ -79,10 +80,13 @@ struct Host {
   void (*shuffle)(Site site, void* value, int bytes, int sourceLane);
   void (*setRegisters)(Site site, int count, bool claims);
   void (*barrier)(Site site, int id, int threads);
+  void (*barrierArrive)(Site site, int id, int threads);
+  void (*meetCluster)(Site site);
   void (*syncWarp)(Site site);
   void (*fenceProxyAsync)();
   void (*mbarrierInit)(int line, long long offset, int arrivals);
   void (*mbarrierArrive)(int line, long long offset, int expectedBytes);
+  void (*mbarrierArriveIn)(int line, long long block, long long offset);
   void (*mbarrierWait)(int line, long long offset, long long parity);
 
   void (*cpAsync)(int line, long long offset, const void* address, int bytes, bool valid);
@@ -90,6 +94,8 @@ struct Host {
   void (*cpAsyncWait)(int pending);
   void (*tmaLoad)(int line, long long offset, const void* map, long long barrier, const long long* at,
                   int rank);
+  void (*tmaLoadIn)(int line, int block, long long offset, const void* map, long long barrier,
+                    const long long* at, int rank);
   void (*tmaStore)(int line, const void* map, long long offset, const long long* at, int rank);
   void (*tmaStoreCommit)();
   void (*tmaStoreWait)(int pending);
@@ -109,6 +115,7 @@ struct Kernel {
   int parameters;
   int threads;
   int residentBlocks;
+  int cluster;
 };
 
 } // namespace tlc::simulator

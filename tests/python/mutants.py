@@ -20,6 +20,7 @@ import tlc
 TARGETS = ("sm_90a", "sm_80", "sm_75")
 CALLS = (
     "barrier",
+    "meet_cluster",
     "sync_warp",
     "fence_proxy_async",
     "wgmma_fence",
@@ -88,9 +89,9 @@ def convolution(op, channels, groups, batches=(2,), **options):
 # result then takes. A ring that wraps also orders one tile's end before the next one's, so attention runs
 # once more with too few keys for that.
 CASES = {
-    "matmul": matmul(256, 256, 800),
-    "matmul_large_tiles": matmul(256, 256, 800, block_M=128, block_N=256, threads=256),
-    "matmul_split_k": matmul(64, 128, 576, splits=2),
+    "matmul": matmul(256, 256, 800, block_M=128, block_N=128, threads=256, stages=4, paired=False),
+    "matmul_large_tiles": matmul(512, 256, 800, block_M=128, block_N=256, threads=256, paired=True),
+    "matmul_split_k": matmul(64, 128, 1280, splits=2),
     "matmul_float32": matmul(128, 128, 80, np.float32),
     "sparse_matmul": sparse_matmul(128, 256, 640),
     "softmax": over_rows(tlc.ops.softmax, 4096, 0),

@@ -1,5 +1,7 @@
 """The shipped kernels against NumPy."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import tlc
 from harness import assert_close, normal
 from programs import whole
+from tlc import matmul_tiles
 
 HALVES = {np.float16: 2e-3, ml_dtypes.bfloat16: 1.6e-2}
 
@@ -51,6 +54,61 @@ def test_matmul_splits_k(run):
     c = run.call(tlc.ops.matmul, a, b, out_dtype="float32", splits=3)
     assert c.dtype == np.float32
     assert_close(c, wide(a) @ wide(b), 1e-5)
+
+
+ACTIVATIONS = {
+    None: lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / 2**0.5)),
+    "gelu_tanh": lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
+}
+
+
+@pytest.mark.parametrize(("out_dtype", "splits", "tolerance"), [(None, 1, 1e-3), ("float32", 2, 1e-5)])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_matmul_fuses_a_bias_and_an_activation(run, activation, out_dtype, splits, tolerance):
+    a, b, bias = normal(2, 70, 136), normal(136, 200) / 8, normal(200)
+    c = run.call(tlc.ops.matmul, a, b, bias=bias, activation=activation, out_dtype=out_dtype, splits=splits)
+    assert_close(c, ACTIVATIONS[activation](wide(a) @ wide(b) + bias), tolerance)
+
+
+def test_matmul_of_integers_takes_a_bias_exactly(run):
+    a, b, bias = (
+        whole(30, 64, dtype=np.int8),
+        whole(64, 33, dtype=np.int8),
+        whole(33, dtype=np.int32) * (2**24 + 1),
+    )
+    c = run.call(tlc.ops.matmul, a, b, bias=bias, activation="relu")
+    assert_close(c, np.maximum(a.astype(np.int32) @ b + bias, 0), 0)
+
+
+def test_relu_keeps_nan(run):
+    a = np.array([[np.nan], [-1], [2]], np.float16)
+    assert_close(
+        run.call(tlc.ops.matmul, a, np.ones((1, 1), np.float16), activation="relu"), [[np.nan], [0], [2]], 0
+    )
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
+@pytest.mark.parametrize(
+    "shape", matmul_tiles.shapes(matmul_tiles.Product(1, 1, 1, 1, 16, False, 1, True, True))
+)
+def test_each_tile_that_matmul_may_pick_works_in_pairs(run, shape):
+    a, b = whole(450, 328, dtype=np.float16), whole(328, 264, dtype=np.float16)
+    product = matmul_tiles.Product(1, 450, 264, 328, 16, False, 132, True, True)
+    parameters = matmul_tiles.parameters_of(product, matmul_tiles.Tiles(*shape, 1, paired=True))
+    assert_close(run.call(tlc.ops.matmul, a, b, **parameters), wide(a) @ wide(b), 0)
+    assert run.program.manifest["launches"][0]["cluster"] == 2 or shape == (128, 64)
+    assert not tlc.has_nvrtc() or run.program.resources.spilled_bytes == 0
+
+
+@pytest.mark.parametrize("sizes", [(1000, 1000, 1000), (96, 9000, 7000), (64, 512, 30000), (5000, 7000, 900)])
+def test_matmul_picks_tiles_that_occupy_the_gpu(sizes):
+    m, n, _ = sizes
+    chosen = matmul_tiles.best_parameters(matmul_tiles.Product(1, *sizes, 16, False, 132, True, True))
+    blocks = tlc.cdiv(m, chosen["block_M"]) * tlc.cdiv(n, chosen["block_N"]) * chosen["splits"]
+    assert blocks / (132 * tlc.cdiv(blocks, 132)) > 2 / 3
 
 
 def test_matmul_of_float32_is_exact_float32(run):
@@ -129,6 +187,16 @@ def test_attention_gives_neighbouring_heads_the_same_keys(run):
     assert_close(run.call(tlc.ops.attention, q, k, v), expected, HALVES[np.float16])
 
 
+@pytest.mark.parametrize(("queries", "keys", "splits"), [(1, 1100, 4), (3, 200, 8), (150, 700, 2), (1, 0, 2)])
+def test_attention_splits_its_keys(run, queries, keys, splits):
+    """Some splits get no keys, and the scores of others are far below the rest."""
+    q, k, v = normal(2, 4, queries, 64), normal(2, 2, keys, 64), normal(2, 2, keys, 64)
+    k[0, :, : keys // 3] *= 30
+    scores = wide(q) @ wide(k).repeat(2, 1).swapaxes(2, 3) / 8
+    expected = softmax(scores) @ wide(v).repeat(2, 1) if keys else np.zeros(q.shape)
+    assert_close(run.call(tlc.ops.attention, q, k, v, splits=splits), expected, HALVES[np.float16])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -136,6 +204,10 @@ def test_attention_gives_neighbouring_heads_the_same_keys(run):
         (lambda: tlc.ops.matmul(normal(2, 4, 5), normal(3, 5, 7)), "batches differ"),
         (lambda: tlc.ops.matmul(normal(5), normal(5, 7)), "needs matrices"),
         (lambda: tlc.ops.matmul(normal(4, 4), np.ones((4, 4))), "a is float16, b is float64"),
+        (lambda: tlc.ops.matmul(normal(4, 4), normal(4, 4), activation="elu"), "choose one of relu, silu"),
+        (lambda: tlc.ops.matmul(normal(4, 4), normal(4, 4), bias=normal(5)), "Bias"),
+        (lambda: tlc.ops.matmul(*whole(2, 4, 4, dtype=np.int8), activation="gelu"), "no activation but relu"),
+        (lambda: tlc.ops.attention(*normal(3, 1, 1, 8, 64), causal=True, splits=2), "cannot split its keys"),
         (lambda: tlc.ops.softmax(normal(4, 0)), "at least one element"),
         (lambda: tlc.ops.attention(normal(1, 3, 8, 64), *[normal(1, 2, 8, 64)] * 2), "multiple of k's"),
     ],
@@ -146,7 +218,8 @@ def test_bad_arguments_are_named(call, message):
 
 
 @pytest.mark.gpu
-def test_a_product_that_starts_early_waits_for_its_operand():
+@pytest.mark.parametrize("tiles", [{}, {"splits": 2}, {"paired": True}])
+def test_a_product_that_starts_early_waits_for_its_operand(tiles):
     """Each product permutes the columns of the last, into memory that the one before that read."""
     import torch
 
@@ -159,7 +232,7 @@ def test_a_product_that_starts_early_waits_for_its_operand():
     def chain():
         x = start
         for _ in range(count):
-            x = tlc.ops.matmul(x, step)
+            x = tlc.ops.matmul(x, step, **tiles)
         return x
 
     eager, graph = chain(), torch.cuda.CUDAGraph()

@@ -16,6 +16,14 @@ CONFIGS = [{"threads": 4096}, {"threads": 64}]
 
 
 @pytest.mark.parametrize("target", ["sm_90a"])
+def test_program_version_2(run):
+    """kernels/matmul.py, in pairs of blocks, for N=64 and K=64."""
+    loaded, a, b = tlc.load(STORED / "paired-v2.tlc"), normal(1, 200, 64), normal(1, 64, 64)
+    assert loaded.manifest["launches"][0]["cluster"] == 2
+    assert_close(run.call(lambda a, b, target: loaded(a, b), a, b), a.astype(float) @ b, 2e-3)
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
 def test_program_version_1(run):
     """examples/matmul.py, for M=128, N=256 and K=64."""
     loaded, b = tlc.load(STORED / "matmul-v1.tlc"), normal(64, 256)

@@ -162,6 +162,40 @@ TEST(Schedule, TheSeedAloneDecidesTheOrderEvenOnSeveralSystemThreads) {
   EXPECT_EQ(std::set(orders[2].begin(), orders[2].end()).size(), 65U);
 }
 
+std::string failureOfPair(const std::string& statements) {
+  Trial trial("TLC_CLUSTER_KERNEL(test, 128, 1, 2)() { const int t = thread_id(), rank = block_id() % 2;"
+              "if (t == 0) mbarrier_init<1>(1, 0);" +
+                  statements + "}",
+              128);
+  trial.launch.cluster = 2;
+  trial.blocks = 2;
+  return trial.failure({.sanitize = true});
+}
+
+TEST(Faults, Clusters) {
+  const std::string greet = "if (t == 0) mbarrier_arrive_in(3, 1 - rank, 0);",
+                    listen = "mbarrier_wait(4, 0, 0);";
+  EXPECT_EQ(failureOfPair("meet_cluster(2);" + greet + listen), "");
+  EXPECT_THAT(failureOfPair("meet_cluster(2);" + greet),
+              HasSubstr("another block, which ends without waiting"));
+  EXPECT_THAT(failureOfPair("barrier<0, 0>(2);" + greet + listen),
+              testing::AnyOf(HasSubstr("is not initialised"), HasSubstr("data race")));
+  EXPECT_THAT(failureOfPair("if (rank == 0) meet_cluster(2);"), HasSubstr("4 of 8 warps have reached"));
+  EXPECT_THAT(failureOfPair("mbarrier_arrive_in(3, 2, 0);"), HasSubstr("no block of rank 2"));
+}
+
+TEST(Faults, AnArrivalOrdersOnlyThoseWhoWait) {
+  const auto failureWith = [](const std::string& first, const std::string& second) {
+    std::vector<int> out(32);
+    return Trial::of("if (t < 32) { store_global(1, out + t, 1); " + first + "<64>(2, 3); } else { " +
+                         second + "<64>(3, 3); load_global(4, out + t - 32); }",
+                     64, out)
+        .failure({.sanitize = true});
+  };
+  EXPECT_EQ(failureWith("barrier_arrive", "barrier_wait"), "");
+  EXPECT_THAT(failureWith("barrier_wait", "barrier_arrive"), HasSubstr("data race"));
+}
+
 TEST(Schedule, PersistentBlocksAreFew) {
   std::vector<int> out(3);
   Trial trial = Trial::of("store_global(1, out + block_id(), block_count());", 1, out);

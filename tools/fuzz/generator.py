@@ -1,7 +1,7 @@
 """From a seed to the text of a program."""
 
 from .draft import INDENT, Draft
-from .statements import product_loop, scope, statements
+from .statements import chain_loop, product_loop, scope, statements
 from .tiles import Index
 
 
@@ -17,12 +17,18 @@ def generate(seed: int) -> str:
     return "\n".join([*header, *parameters, "):", *body, ""])
 
 
+def _extent(draft: Draft, extent: int) -> str:
+    if extent % 2 == 0 and draft.chance(0.4):  # Such blocks may run in pairs.
+        return f"2 * {draft.size(extent // 2)}"
+    return draft.size(extent) if draft.chance(0.2) else str(extent)
+
+
 def _kernel(draft: Draft) -> list[str]:
     # The simulator starts three blocks of a persistent kernel, so a larger grid makes them take turns.
     grid = draft.pick([(1,), (1,), (2,), (2,), (3,), (4,), (5,), (2, 2), (1, 3), (3, 2), (2, 1, 2)])
     draft.blocks = [Index(name, extent) for name, extent in zip("xyz", grid, strict=False)]
     names = ", ".join(block.text for block in draft.blocks)
-    extents = ", ".join(draft.size(extent) if draft.chance(0.2) else str(extent) for extent in grid)
+    extents = ", ".join(_extent(draft, extent) for extent in grid)
     header, loops = f"with T.Kernel({extents}, threads={draft.threads}) as ({names}):", []
     if len(grid) == 2 and draft.chance(0.2):
         header = f"with T.Kernel(2, threads={draft.threads}) as block:"
@@ -33,7 +39,7 @@ def _kernel(draft: Draft) -> list[str]:
     with scope(draft, *loops):
         statements(draft, draft.pick([0, 0, 1]))
         if draft.chance(0.8 if draft.family == "warpgroups" else 0.4):
-            product_loop(draft)
+            (chain_loop if draft.family == "warpgroups" and draft.chance(0.3) else product_loop)(draft)
         else:
             statements(draft, 1)
         statements(draft, draft.between(0, 3))

@@ -8,7 +8,7 @@ from . import threads
 from .draft import Draft
 from .storage import allocate, condition, own_tile, part_of, uniform
 from .tiles import ANYWHERE, ON_CHIP, VIEW, Index, Level, Shape, Tile, times, whole
-from .values import VARIABLES, assign, emit_copy, fill, load, operand, over_elements, product
+from .values import VARIABLES, assign, elementwise, emit_copy, fill, load, operand, over_elements, product
 
 MOST_REPEATS = 24
 DEEPEST_NESTING = 3
@@ -189,7 +189,7 @@ def _streamed(draft: Draft, shape: Shape, level: Level, spaces: Sequence[str], d
 
 
 def product_loop(draft: Draft) -> None:
-    """The heart of a GEMM or, at the larger level, of attention; with other statements thrown in."""
+    """The heart of a GEMM, with other statements thrown in."""
     level = draft.pick([Level.SUMS, Level.SUMS, Level.LARGE])
     space = draft.pick(ON_CHIP) if draft.irregular() else "fragment"
     total = allocate(draft, space, (draft.rows, draft.extent()), draft.dtype(Level.LARGE), level)
@@ -200,3 +200,27 @@ def product_loop(draft: Draft) -> None:
             with scope(draft, *[f"if {condition(draft)}"] if draft.chance(0.15) else []):
                 assign(draft, total, lambda draft, tile: product(draft, tile, _streamed))
                 statements(draft, draft.chance(0.3))
+
+
+def chain_loop(draft: Draft) -> None:
+    """The heart of attention: a product, work on its result, and a second product of that."""
+    total = allocate(draft, "fragment", (draft.rows, draft.extent()), "float32", Level.LARGE)
+    assign(draft, total, fill)
+
+    def chained(draft: Draft, shape: Shape, level: Level, spaces: Sequence[str], dtype: str) -> Tile:
+        if level == Level.SMALL:
+            return _streamed(draft, shape, level, spaces, dtype)
+        score = allocate(draft, "fragment", shape, "float32", level)
+        assign(draft, score, lambda draft, tile: product(draft, tile, _streamed))
+        for _ in range(draft.between(1, 3)):
+            draft.pick(
+                [lambda: assign(draft, score, elementwise)] * 3
+                + [lambda: assign(draft, total, elementwise), lambda: statement(draft)]
+            )()
+        weight = allocate(draft, draft.pick(["fragment"] * 4 + ["shared"]), shape, dtype, level)
+        emit_copy(draft, score, weight)
+        draft.mark_read(score)
+        return weight
+
+    with some_loop(draft, pipelined=1):
+        assign(draft, total, lambda draft, tile: product(draft, tile, chained))
