@@ -76,7 +76,7 @@ ATTENTIONS = {name: attention.whole(*shape) for name, shape in ATTENTION_SHAPES.
 CASES = {
     "gemm_plain_4096": products.plain_gemm(4096, bar=0.90),
     "gemm_plain_8192": products.plain_gemm(8192, bar=0.93),
-    "gemm_suite": Case(Suite(GEMMS), "f16, eight shapes", "cuBLAS", bar=1.00),
+    "gemm_suite": Case(Suite(GEMMS), "f16, the geometric mean of eight shapes", "cuBLAS", bar=1.00),
     "gemm_suite_worst": Case(Suite(GEMMS, worst=True), "the worst of them", "cuBLAS", bar=0.90),
     "gemm_gelu": products.gemm_gelu(4096, 14336, 4096, bar=1.00),
     "gemm_e4m3": products.gemm_e4m3(8192, promote=False, bar=0.92),
@@ -102,17 +102,17 @@ CASES = {
         name: Case(work, attention.label(*ATTENTION_SHAPES[name]), "cuDNN", bar=0.80)
         for name, work in ATTENTIONS.items()
     },
-    "attention_suite": Case(Suite(ATTENTIONS), "those four", "cuDNN", bar=0.97),
+    "attention_suite": Case(Suite(ATTENTIONS), "the geometric mean of those four", "cuDNN", bar=0.97),
     "attention_decode": attention.decode(16, 32, 8, 8192, 128, bar=1.00),
     "triton_gemm_suite": Case(
         Suite({name: products.beside_triton(work) for name, work in GEMMS.items()}),
-        "f16, the eight shapes",
+        "as gemm_suite",
         "Triton",
         bar=1.00,
     ),
     "triton_attention_suite": Case(
         Suite({name: attention.beside_triton(*shape) for name, shape in ATTENTION_SHAPES.items()}),
-        "the four attention cases",
+        "as attention_suite",
         "Triton",
         bar=1.00,
     ),

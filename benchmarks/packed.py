@@ -30,7 +30,7 @@ def fields(packed: Any, bits: int, signed: bool = False) -> Any:
     return (codes.to(torch.int8) ^ half) - half
 
 
-def amount(m: int, n: int, k: int, bits: int) -> dict[str, int]:
+def amount(m: int, n: int, k: int, bits: int) -> dict[str, Any]:
     return {"moved_bytes": n * k * bits // 8} if m <= FEW_TOKENS else {"flops": 2 * m * n * k}
 
 

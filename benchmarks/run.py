@@ -90,6 +90,7 @@ def run_case(name: str, case: Case, defines: Defines) -> dict[str, Any]:
         "case": name,
         **asdict(timing),
         "device": measurement.device,
+        "work": case.description,
         "peer": case.peer,
         "bar": case.bar,
         "registers": registers,

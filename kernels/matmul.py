@@ -41,7 +41,6 @@ def matmul(
     bias_type=None,
     activation=None,
     paired=False,
-    panel=16,
 ):
     batch, M = T.dynamic("batch"), T.dynamic("M")
     N, K = T.const("N, K")
@@ -61,7 +60,7 @@ def matmul(
     # Blocks can share B's tiles in pairs once their number is known to be even.
     rows = 2 * T.ceildiv(M, 2 * block_M) if paired else T.ceildiv(M, block_M)
     with T.Kernel(T.ceildiv(N, block_N), rows, batch * splits, threads=threads) as (x, y, z):
-        T.use_swizzle(panel)
+        T.use_swizzle(16)
         a = T.alloc_shared(oriented(transpose_a, block_M, block_K), dtype)
         b = T.alloc_shared(oriented(transpose_b, block_K, block_N), dtype)
         total = T.alloc_fragment((block_M, block_N), sum_type(dtype))

@@ -1,6 +1,7 @@
 tlc_component(tlc_passes USES_MLIR
   AllocateShared.cpp
   ApplyAssumptions.cpp
+  BandStores.cpp
   BindSlots.cpp
   BudgetRegisters.cpp
   CarryOperands.cpp

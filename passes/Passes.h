@@ -30,6 +30,7 @@ KernelPass expandReductions;
 KernelPass stageStores;
 KernelPass swizzleShared;
 KernelPass chooseStores;
+KernelPass bandStores;
 KernelPass bindSlots;
 KernelPass formRings;
 KernelPass expandWindows;

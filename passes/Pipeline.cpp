@@ -30,6 +30,7 @@ const Pass kSchedule[] = {
     {"stage-stores", stageStores},
     {"swizzle-shared", swizzleShared}, // TMA's boxes follow from the swizzle.
     {"choose-stores", chooseStores},
+    {"band-stores", bandStores},
     {"bind-slots", bindSlots},
     {"form-rings", formRings},
     {"expand-windows", expandWindows}, // Those that TMA does not load become gathers.

@@ -1,6 +1,7 @@
 """A GEMM and attention in Triton, as users write them for Hopper: by TMA, with tiles tuned per shape."""
 
 import math
+from typing import Any
 
 import torch
 import triton
@@ -8,12 +9,12 @@ import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 
-def describe(matrix):
+def describe(matrix: torch.Tensor) -> TensorDescriptor:
     """The tuner's hook sets the box."""
     return TensorDescriptor.from_tensor(matrix, [1, 1])
 
 
-def box_product(given):
+def box_product(given: dict[str, Any]) -> None:
     given["a"].block_shape = [given["ROWS"], given["DEPTH"]]
     given["b"].block_shape = [given["DEPTH"], given["COLUMNS"]]
     given["c"].block_shape = [given["ROWS"], given["COLUMNS"] // 2]
@@ -43,19 +44,19 @@ def persistent_product(a, b, c, M, N, K, ROWS: tl.constexpr, COLUMNS: tl.constex
         c.store([y * ROWS, x * COLUMNS + COLUMNS // 2], right.to(tl.float16))
 
 
-def matmul(a, b):
+def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     (m, k), n = a.shape, b.shape[1]
     c = a.new_empty(m, n)
     processors = torch.cuda.get_device_properties(a.device).multi_processor_count
 
-    def grid(tiles):
+    def grid(tiles: dict[str, int]) -> tuple[int]:
         return (min(processors, triton.cdiv(m, tiles["ROWS"]) * triton.cdiv(n, tiles["COLUMNS"])),)
 
     persistent_product[grid](describe(a), describe(b), describe(c), m, n, k)
     return c
 
 
-def box_attention(given):
+def box_attention(given: dict[str, Any]) -> None:
     for name, rows in (("q", "QUERIES"), ("k", "KEYS"), ("v", "KEYS"), ("out", "QUERIES")):
         given[name].block_shape = [given[rows], given["DIM"]]
 
@@ -111,7 +112,7 @@ def flash(
     out.store([head + first, 0], (total / mass[:, None]).to(tl.float16))
 
 
-def attention(q, k, v, causal):
+def attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, causal: bool) -> torch.Tensor:
     """For lengths that are multiples of 128."""
     batch, heads, length, dim = q.shape
     out = torch.empty_like(q)

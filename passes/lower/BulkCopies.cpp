@@ -106,6 +106,10 @@ void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, Valu
     halved.extent /= 2;
     origin[halved.dimension] = lowering.block(builder) % kPair * (halved.extent * halved.stride);
   }
+  if (const int64_t rows = bulk.shared.bandRows(); rows > 0) {
+    boxes.front().extent = rows / boxes.front().stride;
+    origin.front() = lowering.wave(builder) % (lowering.threads / lowering.target.waveSize) * rows;
+  }
   Lowering::forEachRegister(builder, boxes, origin, Unroll::Yes, [&](ValueRange at) {
     const Value offset = Lowering::unswizzledOffset(builder, bulk.shared, bulk.shared.indicesOf(builder, at));
     const Values indices = bulk.global.indicesOf(builder, at);

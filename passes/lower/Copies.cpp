@@ -68,11 +68,15 @@ void lowerMatrixStore(Lowering& lowering, Builder& builder, tile::CopyOp copy) {
 void lower(Lowering& lowering, Builder& builder, tile::CopyOp copy) {
   if (copy.getKind() == tile::CopyKind::Async)
     return lowerAsync(lowering, builder, copy);
-  if (Place(copy.getDestination()).tensor()) // A ring issues its own loads.
-    when(builder, lowering.thread(builder).equals(0), [&] {
-      issueBulkCopy(lowering, builder, copy, nullptr);
-      simt::TmaStoreCommitOp::create(builder);
-    });
+  if (!Place(copy.getDestination()).tensor()) // A ring issues its own loads.
+    return;
+  const bool isBanded = Place(copy.getSource()).bandRows() > 0;
+  if (isBanded)
+    simt::SyncWarpOp::create(builder);
+  when(builder, (isBanded ? lowering.lane(builder) : lowering.thread(builder)).equals(0), [&] {
+    issueBulkCopy(lowering, builder, copy, nullptr);
+    simt::TmaStoreCommitOp::create(builder);
+  });
 }
 
 void distribute(Lowering& lowering, tile::CopyOp matrixStore) {

@@ -176,10 +176,15 @@ void lower(Lowering& lowering, Builder& builder, tile::WaitOp wait) {
     for (const Value buffer : wait.getBuffers())
       pinRegisters(lowering, builder, buffer);
     break;
-  case tile::Queue::BulkStore:
-    when(builder, lowering.thread(builder).equals(0),
+  case tile::Queue::BulkStore: {
+    const bool isBanded =
+        llvm::any_of(wait.getBuffers(), [](Value buffer) { return Place(buffer).bandRows() > 0; });
+    when(builder, (isBanded ? lowering.lane(builder) : lowering.thread(builder)).equals(0),
          [&] { simt::TmaStoreWaitOp::create(builder, wait.getPending()); });
+    if (isBanded)
+      simt::SyncWarpOp::create(builder);
     break;
+  }
   case tile::Queue::AsyncCopy: simt::CpAsyncWaitOp::create(builder, wait.getPending()); break;
   }
 }

@@ -35,8 +35,12 @@ def attention(
     batch, heads, queries, dim = q.shape
     if not causal and queries < FEW_QUERIES:  # Heads that share their keys then share a tile too.
         heads, queries = k.shape[1], heads // k.shape[1] * queries
-    block_q, block_k, threads = _tiles(queries, dim, best_family(q, target))
+    family, processors = best_family(q, target), multiprocessors(q)
+    block_q, block_k, threads = _tiles(queries, dim, family)
     blocks = batch * heads * cdiv(queries, block_q)
+    splits = 1 if causal else _splits(blocks, k.shape[2], processors)
+    # Few queries are bound by memory, which is fastest with 64 KiB in flight on nearly every multiprocessor.
+    streams = family == "wgmma" and block_q == 64 and dim >= 128 and blocks * splits >= 0.9 * processors > 0
     defines = {
         "dtype": dtype,
         "causal": bool(causal),
@@ -44,7 +48,8 @@ def attention(
         "block_Q": block_q,
         "block_K": block_k,
         "threads": threads,
-        "splits": 1 if causal else _splits(blocks, k.shape[2], multiprocessors(q)),
+        "splits": splits,
+        "stages": 1 if streams else 2,
     }
     kernel = attention_kernel.attention.with_options(target=target, fast_math=True)
     if heads == q.shape[1]:

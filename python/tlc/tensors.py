@@ -35,11 +35,6 @@ def input_of(value: object, label: str) -> Input:
     return value if isinstance(value, bool | int | float) else view_of(value, label)
 
 
-def dtype_name(tensor: object) -> str:
-    """The language's name for the tensor's type, such as "float16"."""
-    return view_of(tensor).dtype
-
-
 def multiprocessors(tensor: object) -> int:
     """Of the GPU that holds the tensor; 0 on the host."""
     return Device.holding(view_of(tensor).place).multiprocessors()

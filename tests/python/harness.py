@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import subprocess
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -52,6 +53,14 @@ def assert_close(got: Array, want: ArrayLike, tolerance: float) -> None:
     finite = want[np.isfinite(want)]
     rms = np.sqrt(np.mean(np.square(finite))) if tolerance and finite.size else 0
     np.testing.assert_allclose(got.astype(np.float64), want, rtol=tolerance, atol=tolerance * rms)
+
+
+def output_of(*command: str | Path, status: int = 0, **options: Any) -> str:
+    done: subprocess.CompletedProcess[str] = subprocess.run(
+        command, capture_output=True, text=True, **options
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
 
 
 class Runner:

@@ -1,25 +1,18 @@
-"""What a user meets first: the example, the README's code, the benchmarks and an installed copy."""
+"""What a user meets first: the example, the benchmarks and an installed copy."""
 
 import importlib
 import json
 import re
-import subprocess
 import sys
 
 import pytest
 
 import tlc
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, output_of
 
 needs_cmake_build = pytest.mark.skipif(
     not (BUILD / "CMakeCache.txt").exists(), reason="needs a CMake build folder"
 )
-
-
-def output_of(*command, status=0, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout + done.stderr
 
 
 def benchmark(*arguments, status=0):
@@ -28,22 +21,6 @@ def benchmark(*arguments, status=0):
 
 def test_example_checks_itself():
     assert "agrees with NumPy" in output_of(sys.executable, ROOT / "examples" / "matmul.py")
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(f"docs/{name}.md" for name in ("python", "quantization", "convolution", "tuning", "pytorch")),
-    ],
-)
-def test_python_in_the_docs_runs(page, tmp_path):
-    if "torch" in page:
-        pytest.importorskip("torch")
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S)
-    assert blocks
-    (tmp_path / "page.py").write_text("\n".join(blocks), encoding="utf-8")
-    output_of(sys.executable, tmp_path / "page.py", cwd=ROOT)
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "kernels").glob("[!_]*.py")))

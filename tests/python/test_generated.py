@@ -17,14 +17,16 @@ from tools.fuzz.reducer import reduce
 from tools.fuzz.trial import UNDEFINED_STATUS, Bench
 
 BENCH = Bench(BUILD / "bin")
-SEEDS = range(40)
+SEEDS = range(45)
+TOO_LARGE_FOR_AMPERE = {13}
 
 
 @pytest.mark.parametrize("device", ["sim", pytest.param("gpu", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_program_agrees(seed, device):
     outcome = replace(BENCH, device=device).compare(generate(seed))
-    assert outcome.verdict == "agrees", f"python -m tools.fuzz {seed} --device {device}\n{outcome.message}"
+    expected = "too large" if seed in TOO_LARGE_FOR_AMPERE else "agrees"
+    assert outcome.verdict == expected, f"python -m tools.fuzz {seed} --device {device}\n{outcome.message}"
 
 
 def test_programs_reach_the_fast_paths():

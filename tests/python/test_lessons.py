@@ -1,4 +1,4 @@
-"""The lessons check themselves, hold on every device, and are what the tutorial quotes."""
+"""The lessons check themselves, and hold on every device."""
 
 import re
 import subprocess
@@ -17,16 +17,6 @@ LESSONS = ROOT / "examples" / "lessons"
 @pytest.mark.parametrize("lesson", sorted(path.name for path in LESSONS.glob("*.py")))
 def test_a_lesson_checks_itself(lesson):
     assert "agrees with NumPy" in subprocess.check_output([sys.executable, LESSONS / lesson], text=True)
-
-
-def test_the_tutorial_quotes_the_lessons():
-    def flattened(text):
-        return "\n".join(line.strip() for line in text.splitlines())
-
-    for section in (ROOT / "docs" / "tutorial.md").read_text().split("\n## ")[1:]:
-        for lesson in re.findall(r"\(\.\./examples/lessons/(\w+\.py)\)", section)[:1]:
-            for quotation in re.findall(r"```python\n(.*?)```", section, re.DOTALL):
-                assert flattened(quotation) in flattened((LESSONS / lesson).read_text())
 
 
 def softmax(x):

@@ -8,16 +8,15 @@ from mutants import CASES, TARGETS, mutants_of
 
 # The most survivors of each call. docs/synchronization.md says why they stay.
 EXCUSED = {
-    ("matmul", "sm_90a"): Counter(sync_warp=2),
-    ("matmul_large_tiles", "sm_90a"): Counter(sync_warp=2),
+    ("matmul", "sm_90a"): Counter(sync_warp=3),
+    ("matmul_large_tiles", "sm_90a"): Counter(sync_warp=3),
     ("matmul_split_k", "sm_90a"): Counter(sync_warp=2),
-    ("sparse_matmul", "sm_90a"): Counter(sync_warp=1),
-    ("attention", "sm_90a"): Counter(sync_warp=5),
-    ("attention_causal", "sm_90a"): Counter(sync_warp=5, mbarrier_wait=1),
-    ("quantized_matmul_few", "sm_90a"): Counter(sync_warp=1),
+    ("sparse_matmul", "sm_90a"): Counter(sync_warp=2),
+    ("attention", "sm_90a"): Counter(sync_warp=6),
+    ("attention_causal", "sm_90a"): Counter(sync_warp=6, mbarrier_wait=1),
     ("quantized_matmul_many", "sm_90a"): Counter(sync_warp=1),
-    ("conv", "sm_90a"): Counter(sync_warp=2),
-    ("conv_backward_weight", "sm_90a"): Counter(sync_warp=2),
+    ("conv", "sm_90a"): Counter(sync_warp=3),
+    ("conv_backward_weight", "sm_90a"): Counter(sync_warp=3),
     ("conv_depthwise_weight", "sm_90a"): Counter(sync_warp=1, fence_proxy_async=1, mbarrier_wait=1),
     ("matmul_large_tiles", "sm_80"): Counter(cp_async_wait=1),
     ("conv_backward_weight", "sm_80"): Counter(cp_async_wait=1),

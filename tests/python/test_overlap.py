@@ -117,3 +117,40 @@ def test_a_product_reaches_into_the_next_iteration(run, trips):
 def test_blocks_pair_up_when_they_load_in_step(run, options, cluster):
     multiply(run, **options)
     assert run.program.manifest["launches"][0]["cluster"] == cluster
+
+
+RESULT = """
+    a = T.alloc_shared(({rows}, 32), T.float16)
+    b = T.alloc_shared((32, {width}), T.float16)
+    c = T.alloc_fragment(({rows}, {width}), T.float32)
+    staged = T.alloc_shared(({rows}, {width}), T.float16)
+    T.clear(c)
+    for k in T.Pipelined(2, num_stages=2):
+        T.copy(A[block * {rows}, k * 32], a)
+        T.copy(B[k * 32, 0], b)
+        T.gemm(a, b, c, policy=T.GemmWarpPolicy.FullRow)
+"""
+DIRECT = "T.copy(c, C[block * {rows}, 0])"
+STAGED = "T.copy(c, staged)\nT.copy(staged, C[block * {rows}, 0])\n"
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
+@pytest.mark.parametrize(
+    ("ending", "rows", "width", "threads", "banded"),
+    [
+        (DIRECT, 64, 16, 128, True),
+        (DIRECT, 192, 96, 384, True),
+        (DIRECT, 48, 48, 96, True),
+        (STAGED, 128, 192, 256, True),
+        (STAGED, 64, 304, 128, True),
+        (STAGED + "T.fill(c, 2)\nT.copy(c, staged)\nT.copy(staged, D[block * {rows}, 0])", 64, 64, 128, True),
+        (STAGED + "T.copy(a, D[block * {rows}, 0])", 64, 64, 128, False),
+        (STAGED + "D[block, 0] = staged[63 - block, 1]", 64, 64, 128, False),
+        (DIRECT, 128, 64, 128, False),
+    ],
+)
+def test_warps_store_their_own_rows_if_nothing_else_needs_them(run, ending, rows, width, threads, banded):
+    a, b = whole(5 * rows - 21, 64, dtype=np.float16), whole(64, width, dtype=np.float16)
+    body = [part.format(rows=rows, width=width) for part in (RESULT, ending)]
+    check(run, body, 5, threads, A=a, B=b, C=nans((len(a), width - 8)), D=nans((len(a), width)))
+    assert ("each warp stores its own rows" in messages(run)) == banded

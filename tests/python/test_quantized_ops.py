@@ -183,8 +183,10 @@ def test_the_fast_paths_are_taken(target, tokens):
     for program in programs:
         remarks = "\n".join(diagnostic.message for diagnostic in program.diagnostics)
         # A few tokens are put in the weights' order beforehand, element by element.
-        slow = "passes through shared|not pipelined|loads without|(?<!`A`) one packed element"
-        assert not re.search(slow, remarks)
+        assert not re.search("passes through shared|not pipelined|(?<!`A`) one packed element", remarks)
+        # Weights that stream past a few tokens are cut by warps, which need not make up a warpgroup.
+        streams = tokens == 1 and program is not programs[-1]
+        assert "loads by cp.async" in remarks if streams else "loads without" not in remarks
         assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())
 
 

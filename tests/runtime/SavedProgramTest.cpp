@@ -1,10 +1,12 @@
 // Saving and loading through the C API, and its errors.
 #include "tests/runtime/Folder.h"
 #include "tlc/c_api.h"
+#include "tlc/tlc.h"
 
 #include <gmock/gmock.h>
 
 #include <array>
+#include <fstream>
 
 namespace {
 
@@ -64,6 +66,29 @@ TEST_F(CApi, ALoadedProgramTakesArgumentsThatItNeverSaw) {
   EXPECT_THAT(messageOf(tlc_program_infer_output(loaded, inputs, 2, 1, &y)), HasSubstr("no output 1"));
   y.ndim = 1;
   EXPECT_THAT(messageOf(tlc_program_infer_output(loaded, inputs, 2, 0, &y)), HasSubstr("room for 1"));
+  tlc_program_free(loaded);
+}
+
+TEST_F(CApi, AProgramInMemoryKeepsItsTargetRemarksAndBinary) {
+  if (!tlc::hasNvrtc())
+    GTEST_SKIP() << "needs NVRTC";
+  ASSERT_EQ(messageOf(tlc_program_save(program_, path_.c_str(), true)), "");
+  const std::string saved(std::istreambuf_iterator<char>(std::ifstream(path_).rdbuf()), {});
+  tlc_program* loaded = nullptr;
+  ASSERT_EQ(messageOf(tlc_program_deserialize(saved.data(), saved.size(), &loaded)), "");
+  EXPECT_THAT(tlc_program_target(loaded), testing::StartsWith("sm_"));
+
+  std::size_t count = 0, expected = 0;
+  const tlc_diagnostic* remarks = tlc_program_diagnostics(loaded, &count);
+  const tlc_diagnostic* original = tlc_program_diagnostics(program_, &expected);
+  ASSERT_EQ(count, expected);
+  ASSERT_GE(count, 1U);
+  EXPECT_STREQ(remarks->message, original->message);
+
+  const void* binary = nullptr;
+  ASSERT_EQ(messageOf(tlc_program_binary(loaded, &binary, &count)), "");
+  EXPECT_THAT(std::string(static_cast<const char*>(binary), count), testing::StartsWith("\177ELF"));
+  EXPECT_EQ(tlc_version(), tlc::version());
   tlc_program_free(loaded);
 }
 

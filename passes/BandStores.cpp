@@ -1,0 +1,57 @@
+// Lets each wave send its own rows of a result out by TMA, so that no wave waits for another between tiles.
+#include "passes/Passes.h"
+#include "passes/analysis/Place.h"
+
+using namespace mlir;
+
+namespace tlc {
+namespace {
+
+/// What a wave writes with one stmatrix.
+constexpr int64_t kBandRows = 16;
+
+/// Whether wave w holds band w of the buffer, and no other.
+bool writesBands(tile::CopyOp copy) {
+  if (copy.getKind() != tile::CopyKind::Matrix)
+    return false;
+  const Place source(copy.getSource());
+  int64_t rows = kBandRows;
+  for (const tile::Digit& digit : ArrayRef(source.layout().threads).drop_front(2)) {
+    if (digit.dimension != 0 || digit.stride != rows)
+      return false;
+    rows *= digit.extent;
+  }
+  return rows == source.shape()[0];
+}
+
+bool isBanded(ArrayRef<tile::Access> accesses) {
+  return llvm::all_of(accesses, [](const tile::Access& access) {
+    auto copy = dyn_cast<tile::CopyOp>(access.op);
+    return copy && access.buffer.getDefiningOp<tile::AllocOp>() &&
+           (access.writes() ? writesBands(copy) : copy.getKind() == tile::CopyKind::Bulk);
+  });
+}
+
+} // namespace
+
+LogicalResult bandStores(tile::KernelOp kernel, const PassContext& /*context*/) {
+  SmallVector<tile::CopyOp> stores;
+  kernel.walk([&](tile::CopyOp copy) {
+    if (copy.getKind() == tile::CopyKind::Bulk && Place(copy.getDestination()).tensor())
+      stores.push_back(copy);
+  });
+  // A wait counts the stores of its own thread, so the same threads must start them all.
+  const AccessesByRoot accesses = accessesByRoot(kernel);
+  if (!llvm::all_of(stores, [&](tile::CopyOp store) {
+        const SmallVector<tile::Access> uses = accesses.lookup(tile::rootOf(store.getSource()));
+        return isBanded(uses) && llvm::any_of(uses, std::mem_fn(&tile::Access::writes));
+      }))
+    return success();
+  for (tile::CopyOp store : stores) {
+    Place(store.getSource()).alloc().setBandRows(kBandRows);
+    emitRemark(store.getLoc()) << "each warp stores its own rows";
+  }
+  return success();
+}
+
+} // namespace tlc

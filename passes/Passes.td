@@ -1,0 +1,93 @@
+// What each pass does, in the order of Pipeline.cpp. `tools/document` makes docs/passes.md of this.
+
+class Group<string text> { string summary = text; }
+class Pass<string flag, string text> {
+  Group group = ?;
+  string name = flag;
+  string description = text;
+}
+
+def Distribute : Group<"Each product gets an instruction, and each fragment a layout.">;
+def Schedule : Group<[{
+  Loads run ahead, and shared buffers get their offsets. If a kernel does not fit in shared memory, the group runs
+  again with fewer stages, and at last without staged stores.
+}]>;
+def Synchronise : Group<"See [synchronization.md](synchronization.md).">;
+def Lower : Group<"From what a block does to one thread's code.">;
+
+let group = Distribute in {
+def : Pass<"apply-assumptions", [{
+  Writes what the variant may assume of its arguments into the program: strides, alignment, divisors and ranges.
+}]>;
+def : Pass<"check-accesses", "Refuses a provable overrun of a buffer, or clash between parallel iterations.">;
+def : Pass<"simplify", "Uses ranges and divisibility to decide comparisons, and to make divisions cheap or remove them.">;
+def : Pass<"fold-windows", "Makes a plain view of windows that only reshape a contiguous image.">;
+def : Pass<"expand-per-thread-copies", "Turns the copies and fills of one thread's own arrays into its own loops.">;
+def : Pass<"prepare-fragments", "Moves a fragment with views to shared memory, and a reduction's source to a fragment.">;
+def : Pass<"dispatch-gemms", [{
+  Picks each product's instruction from the target's table, and puts the operands where it takes them. Without one, the
+  product becomes multiply-adds.
+}]>;
+def : Pass<"unpack-buffers", "Makes bytes of memory that holds a narrower type. Its loads and stores then name a field.">;
+def : Pass<"infer-layouts", "Guesses each fragment's layout. Those of matrix instructions spread through the loops that use them.">;
+def : Pass<"expand-reductions", "Spells out reductions (registers, then shuffles, then shared memory) and scans.">;
+}
+
+let group = Schedule in {
+def : Pass<"stage-stores", [{
+  Sends a product's result to global memory through shared memory, in pieces: one is written while the other drains.
+}]>;
+def : Pass<"swizzle-shared", "Cuts shared matrices into swizzled columns, as TMA and wgmma expect and as spares the banks.">;
+def : Pass<"choose-stores", "Hands copies out of fragments to stmatrix, and out of shared memory to TMA, where that is legal.">;
+def : Pass<"band-stores", "Lets each warp send its own 16 rows out by TMA, so that an epilogue needs no barrier.">;
+def : Pass<"bind-slots", "Checks the rings and roles that a user wrote, and binds each use of a ring's buffer to the current slot.">;
+def : Pass<"form-rings", "Turns the loads that TMA can carry out, and that may run ahead, into rings.">;
+def : Pass<"expand-windows", "Makes gathers of the windows that TMA does not load.">;
+def : Pass<"carry-operands", [{
+  Has a pipelined `mma` product multiply its last operands after the next iteration's barrier, if the registers allow.
+}]>;
+def : Pass<"skew-loops", "Starts the remaining loads of a pipelined loop some iterations early, as groups of cp.async.">;
+def : Pass<"prefetch-loads", "Loads what is still left one iteration ahead, through registers.">;
+def : Pass<"expand-copies", "Turns the other copies and fills into parallel loops.">;
+def : Pass<"resolve-layouts", [{
+  Gives each parallel loop a layout. A fragment that then lies in the wrong threads passes through shared memory.
+}]>;
+def : Pass<"pair-blocks", [{
+  Runs two neighbouring blocks as a cluster, in which each fetches half of their common tiles for both. It needs blocks that
+  load in step, more than a quarter of their loads in common, and a grid that is known to be even along that dimension:
+  either a constant one, if each multiprocessor will load 1 MiB, or one that is written as a multiple of 2.
+}]>;
+def : Pass<"linearize-grid", [{
+  Gives the grid one dimension, ordered in panels. A kernel with rings becomes persistent, unless its trip counts differ from
+  block to block.
+}]>;
+def : Pass<"split-roles", "Gives the producing side of the rings to one thread of an added warpgroup.">;
+def : Pass<"overlap-products", [{
+  In a loop that multiplies, works on the result and multiplies again, runs the second product behind the next iteration's
+  work. That product must end the body, and its ring must have two slots.
+}]>;
+def : Pass<"defer-releases", [{
+  In a loop that only multiplies, releases each slot once the next product has started. The ring must have three slots.
+}]>;
+def : Pass<"place-waits", "Waits for asynchronous products and stores just before something else needs their buffers.">;
+def : Pass<"allocate-shared", "Gives each shared buffer and ring its offset. Buffers that are never live together share bytes.">;
+}
+
+let group = Synchronise in {
+def : Pass<"budget-registers", "Moves the producer's registers to the consumers, and fits two blocks on a multiprocessor where it can.">;
+def : Pass<"insert-barriers", "Puts a barrier wherever a thread might touch memory that another has not finished with.">;
+def : Pass<"split-branches", "Lifts barriers out of branches that only some threads take.">;
+def : Pass<"inject-fences", "Orders ordinary accesses to shared memory before those of TMA and wgmma.">;
+def : Pass<"stagger-warpgroups", "Has three or more warpgroups start their overlapped products in turn.">;
+}
+
+let group = Lower in {
+def : Pass<"lower-to-simt", "Rewrites `tile` as `simt`. `simplify` then runs again.">;
+def : Pass<"split-offsets", "Splits each offset into what leaves the loop, what changes in it, and an immediate.">;
+def : Pass<"invert-divisors", "Turns a division by a number that is known at launch into a multiplication.">;
+def : Pass<"narrow-indices", "Does index arithmetic in 32 bits wherever its range is proved to fit.">;
+def : Pass<"overlap-launches", [{
+  Lets a kernel start and set itself up while the one before it ends, unless it loads after it has stored.
+}]>;
+def : Pass<"keep-loops-rolled", "Keeps the vendors' compilers from unrolling a loop over tiles.">;
+}
