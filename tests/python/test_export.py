@@ -12,6 +12,7 @@ pytestmark = pytest.mark.nvrtc
 STAND_IN = BUILD / "tests" / "runtime" / "driver"
 MATMUL = [ROOT / "examples" / "matmul.py", "-DN=256", "-DK=64"]
 SPLIT = [ROOT / "kernels" / "matmul.py", "--kernel=matmul", "-DN=64", "-DK=1024", "-Dsplits=2"]
+PAIRED = [ROOT / "kernels" / "matmul.py", "--kernel=matmul", "-DN=512", "-DK=256", "-Dpaired=True"]
 
 CALLS = """
 #include "matmul.h"
@@ -123,6 +124,9 @@ def test_products_on_a_gpu(tmp_path, offset):
     assert torch.equal(c, a @ b)
     a, b, c = whole_numbers(3, 50, 1024), whole_numbers(3, 1024, 64), whole_numbers(3, 50, 64)
     launcher_on_gpu(tmp_path / "split", *SPLIT)(a, b, c, 3, 50)
+    assert torch.equal(c, a @ b)
+    a, b, c = whole_numbers(3, 5000, 256), whole_numbers(3, 256, 512), whole_numbers(3, 5000, 512)
+    launcher_on_gpu(tmp_path / "paired", *PAIRED)(a, b, c, 3, 5000)
     assert torch.equal(c, a @ b)
 
 

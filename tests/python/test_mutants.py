@@ -18,7 +18,6 @@ EXCUSED = {
     ("conv", "sm_90a"): Counter(sync_warp=3),
     ("conv_backward_weight", "sm_90a"): Counter(sync_warp=3),
     ("conv_depthwise_weight", "sm_90a"): Counter(sync_warp=1, fence_proxy_async=1, mbarrier_wait=1),
-    ("matmul_large_tiles", "sm_80"): Counter(cp_async_wait=1),
     ("conv_backward_weight", "sm_80"): Counter(cp_async_wait=1),
     ("attention", "sm_75"): Counter(barrier=1),
     ("attention_causal", "sm_75"): Counter(barrier=1),
