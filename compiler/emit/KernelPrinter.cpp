@@ -152,10 +152,10 @@ void KernelPrinter::printRegisters(simt::RegistersOp op) {
   const StringRef element = typeName(op.getType().getElementType());
   if (op.getCount() == 1 && llvm::all_of(op->getUsers(), llvm::IsaPred<simt::GetOp, simt::SetOp>)) {
     plainRegisters_.insert(op);
-    write(element + " " + array.text + ";");
+    write(element + " " + array.text + " TLC_UNSET;");
   } else {
     const std::uint64_t count = std::max<std::uint64_t>(op.getCount(), 1);
-    write("alignas(16) " + element + " " + array.text + "[" + Twine(count) + "];");
+    write("alignas(16) " + element + " " + array.text + "[" + Twine(count) + "] TLC_UNSET;");
   }
 }
 

@@ -15,6 +15,10 @@
 #define TLC_CLUSTER_KERNEL(entry, threads, resident_blocks, cluster)                                         \
   extern "C" __global__ __cluster_dims__(cluster, 1, 1) __launch_bounds__(threads, resident_blocks) void entry
 
+// Registers that are not written yet. Left undefined, ptxas 13.0 takes a predicated load into one for an
+// unconditional load, and reuses its result under other predicates. Zeros that nothing can read cost nothing.
+#define TLC_UNSET = {}
+
 namespace tlc {
 
 TLC_DEVICE int thread_id() { return threadIdx.x; }

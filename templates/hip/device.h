@@ -13,6 +13,9 @@
       amdgpu_flat_work_group_size(threads, threads),                                                         \
       amdgpu_waves_per_eu((threads * resident_blocks - 1) / (4 * tlc::kWaveSize) + 1))) void entry
 
+// Registers that are not written yet. A thread may pass one on for an element that it does not hold.
+#define TLC_UNSET = {}
+
 namespace tlc {
 
 TLC_DEVICE int thread_id() { return __builtin_amdgcn_workitem_id_x(); }

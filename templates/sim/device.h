@@ -15,6 +15,9 @@
   static void entry
 #define TLC_KERNEL(entry, threads, resident_blocks) TLC_CLUSTER_KERNEL(entry, threads, resident_blocks, 1)
 
+// Registers that are not written yet keep their junk, so that a result which depends on them is wrong.
+#define TLC_UNSET
+
 // The simulator appends a list of these to the source.
 #define TLC_DESCRIBE_KERNEL(entry)                                                                           \
   tlc::simulator::Entry<entry>::describe(tlc_threads_##entry, tlc_resident_##entry, tlc_cluster_##entry)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from harness import nans, normal
-from programs import check, messages, whole
+from harness import assert_close, nans, normal
+from programs import check, launch, messages, whole
 
 
 def half(*shape):
@@ -296,3 +296,24 @@ def test_an_operand_converted_in_registers_on_its_way(run):
     """
     w = whole(64, 48, dtype=np.uint8, low=0, high=255)
     check(run, body, W=w, Scale=half(64, 3), X=half(24, 96), C=nans((24, 64), np.float32))
+
+
+def test_one_element_is_read_under_two_conditions(run):
+    """A thread holds two rows, and may read `x` for the second alone. See TLC_UNSET in templates/cuda."""
+    body = """
+        a, b = T.alloc_shared(A.shape, T.float16), T.alloc_shared(B.shape, T.float16)
+        x = T.alloc_shared(X.shape, T.float32)
+        y, product = T.alloc_fragment(X.shape, T.float32), T.alloc_fragment(X.shape, T.float32)
+        T.copy(A, a)
+        T.copy(B, b)
+        T.gemm(a, b, product, clear_accum=True)
+        T.copy(X, x)
+        for i, j in T.Parallel(192, 32):
+            y[i, j] = x[0, j] if (i + T.int64(block)) % 5 < 1 else product[i, j]
+        T.copy(y, Y[block * 192, 0])
+    """
+    a, b, x = half(192, 32), half(32, 32), whole(192, 32)
+    y = nans((576, 32), np.float32)
+    launch(run, body, grid=3, threads=384, A=a, B=b, X=x, Y=y)
+    block, row, _ = np.ogrid[:3, :192, :1]
+    assert_close(y.reshape(3, 192, 32), np.where((row + block) % 5 < 1, x[0], a @ b), 0)

@@ -11,7 +11,7 @@ tile.program "flow" {
     %4 = arith.constant 4 : i32
     %two = arith.constant 2 : index
 
-    // CHECK:      i32 count;
+    // CHECK:      i32 count TLC_UNSET;
     // CHECK-NEXT: #pragma unroll
     // CHECK-NEXT: for (i32 i = 0; i < 4; ++i) {
     // CHECK-NEXT:   count = i;

@@ -29,9 +29,9 @@ tile.program "main" {
     %1 = arith.constant 1 : i32
     %true = arith.constant true
 
-    // CHECK-NEXT: alignas(16) f32 total[32];
-    // CHECK-NEXT: alignas(16) bf16 p[8];
-    // CHECK-NEXT: f16 single;
+    // CHECK-NEXT: alignas(16) f32 total[32] TLC_UNSET;
+    // CHECK-NEXT: alignas(16) bf16 p[8] TLC_UNSET;
+    // CHECK-NEXT: f16 single TLC_UNSET;
     %total = simt.registers "total"[32] : !simt.ptr<f32>
     %p = simt.registers "p"[8] : !simt.ptr<bf16>
     %single = simt.registers "single"[1] : !simt.ptr<f16>

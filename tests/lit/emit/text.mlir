@@ -7,17 +7,17 @@ tile.program "3d\n#error é" {
   %one = arith.constant 1 : index
   simt.kernel "3d\n#error é" blocks %one
       attributes {threads = 32, shared_bytes = 0, resident_blocks = 1, shared_buffers = []} {
-    // CHECK-NEXT: i32 x;
-    // CHECK-NEXT: i32 x_2;
-    // CHECK-NEXT: i32 x_2_2;
-    // CHECK-NEXT: i32 int_;
-    // CHECK-NEXT: i32 f16_;
-    // CHECK-NEXT: i32 NULL_;
-    // CHECK-NEXT: i32 tlc_;
-    // CHECK-NEXT: i32 global;
-    // CHECK-NEXT: i32 a_b;
-    // CHECK-NEXT: i32 v1;
-    // CHECK-NEXT: i32 v1_2;
+    // CHECK-NEXT: i32 x TLC_UNSET;
+    // CHECK-NEXT: i32 x_2 TLC_UNSET;
+    // CHECK-NEXT: i32 x_2_2 TLC_UNSET;
+    // CHECK-NEXT: i32 int_ TLC_UNSET;
+    // CHECK-NEXT: i32 f16_ TLC_UNSET;
+    // CHECK-NEXT: i32 NULL_ TLC_UNSET;
+    // CHECK-NEXT: i32 tlc_ TLC_UNSET;
+    // CHECK-NEXT: i32 global TLC_UNSET;
+    // CHECK-NEXT: i32 a_b TLC_UNSET;
+    // CHECK-NEXT: i32 v1 TLC_UNSET;
+    // CHECK-NEXT: i32 v1_2 TLC_UNSET;
     %0 = simt.registers "x"[1] : !simt.ptr<i32>
     %1 = simt.registers "x"[1] : !simt.ptr<i32>
     %2 = simt.registers "x_2"[1] : !simt.ptr<i32>
