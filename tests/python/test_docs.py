@@ -84,10 +84,10 @@ def test_commands_run(page, script, shell, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "session", [pytest.param(block, id=page) for page, block in blocks_of_all_pages("console")]
+    "transcript", [pytest.param(block, id=page) for page, block in blocks_of_all_pages("console")]
 )
-def test_commands_print_what_is_shown(session, shell):
-    command, shown = session.removeprefix("$ ").split("\n", 1)
+def test_commands_print_what_is_shown(transcript, shell):
+    command, shown = transcript.removeprefix("$ ").split("\n", 1)
     assert shown in shell(command)
 
 
