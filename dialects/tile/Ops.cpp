@@ -50,6 +50,12 @@ LogicalResult verifyDimension(Operation* op, uint64_t dimension, BufferType sour
 
 } // namespace
 
+int64_t threadsAround(Operation* op) {
+  while (!isa<RoleOp, KernelOp>(op))
+    op = op->getParentOp();
+  return op->getAttrOfType<IntegerAttr>("threads").getInt();
+}
+
 LogicalResult ProgramOp::verify() {
   llvm::StringSet<> names;
   for (Operation& op : *getBody())

@@ -35,6 +35,9 @@ inline constexpr llvm::StringLiteral kRolledAttribute = "tile.rolled";
 /// A local array stays in registers only if the loops over it are unrolled.
 inline constexpr int64_t kMaxUnrolledElements = 256;
 
+/// The threads that run the op together: those of its role, or else of its kernel.
+int64_t threadsAround(mlir::Operation* op);
+
 /// The language's name for an element type, such as "float16". Signless integers count as signed.
 std::string dtypeName(mlir::Type elementType);
 

@@ -178,9 +178,7 @@ Fact Facts::ofResult(Operation* op) {
         const auto divisor = static_cast<int64_t>(stride.getDivisor());
         return stride.getPositive() ? Fact{1, kMaxPositiveStride, divisor} : Fact{.divisor = divisor};
       })
-      .Case([&](tile::ThreadIdOp) {
-        return Fact{0, op->getParentOfType<tile::KernelOp>().getThreadsAttr().getInt() - 1};
-      })
+      .Case([&](tile::ThreadIdOp) { return Fact{0, tile::threadsAround(op) - 1}; })
       .Case([&](simt::ThreadIdOp) {
         return Fact{0, op->getParentOfType<simt::KernelOp>().getThreadsAttr().getInt() - 1};
       })

@@ -1,7 +1,6 @@
 #include "passes/analysis/FragmentUses.h"
 
 #include "passes/analysis/LinearForm.h"
-#include "passes/analysis/Vectors.h"
 
 #include <numeric>
 
@@ -105,24 +104,6 @@ std::optional<TileLoop> TileLoop::of(Operation* op, Facts& facts) {
                                              facts));
   }
   return loop;
-}
-
-tile::Layout TileLoop::coalescedLayout(int64_t threads, Facts& facts) const {
-  auto parallel = dyn_cast<tile::ParallelOp>(op);
-  int64_t run = 1;
-  for (const tile::Access& access : tile::accessesWithin(op)) {
-    const Place place(access.buffer);
-    if (!parallel)
-      run = std::max(run, place.rowVectorWidth(facts));
-    else if (!access.indices.empty() && !extents.empty() && access.effect != tile::Effect::Atomic &&
-             LinearForm(access.indices.back()).take(parallel.getBody()->getArguments().back()) == 1)
-      // A word of packed elements is enough: they take far more room once they are decoded.
-      run = std::max(run, std::gcd(std::gcd(widestRun(access, facts), extents.back()),
-                                   llvm::isPowerOf2_32(access.fieldBits) ? 32 / access.fieldBits : 0));
-  }
-  while (run > 1 && run * threads > ShapedType::getNumElements(extents)) // Busy threads matter more.
-    run /= 2;
-  return tile::Layout::coalesced(extents, threads, run);
 }
 
 } // namespace tlc

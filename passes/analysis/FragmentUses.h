@@ -32,9 +32,6 @@ struct TileLoop {
   llvm::SmallVector<FragmentUse> uses;
 
   static std::optional<TileLoop> of(mlir::Operation* op, Facts& facts);
-
-  /// The layout that suits the loop's accesses to memory.
-  tile::Layout coalescedLayout(int64_t threads, Facts& facts) const;
 };
 
 } // namespace tlc

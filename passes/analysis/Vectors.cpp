@@ -55,6 +55,25 @@ int64_t widestRun(const tile::Access& access, Facts& facts) {
   return place.isMemory() && 8 % access.fieldBits == 0 ? place.vectorWidth(facts) * 8 / access.fieldBits : 1;
 }
 
+tile::Layout coalescedLayout(Operation* op, ArrayRef<int64_t> extents, Facts& facts) {
+  const int64_t threads = tile::threadsAround(op);
+  auto parallel = dyn_cast<tile::ParallelOp>(op);
+  int64_t run = 1;
+  for (const tile::Access& access : tile::accessesWithin(op)) {
+    const Place place(access.buffer);
+    if (!parallel)
+      run = std::max(run, place.rowVectorWidth(facts));
+    else if (!access.indices.empty() && !extents.empty() && access.effect != tile::Effect::Atomic &&
+             LinearForm(access.indices.back()).take(parallel.getBody()->getArguments().back()) == 1)
+      // A word of packed elements is enough: they take far more room once they are decoded.
+      run = std::max(run, std::gcd(std::gcd(widestRun(access, facts), extents.back()),
+                                   llvm::isPowerOf2_32(access.fieldBits) ? 32 / access.fieldBits : 0));
+  }
+  while (run > 1 && run * threads > ShapedType::getNumElements(extents)) // Busy threads matter more.
+    run /= 2;
+  return tile::Layout::coalesced(extents, threads, run);
+}
+
 SmallVector<VectorAccess> findVectorAccesses(Operation* loop, int64_t run) {
   if (run == 1)
     return {};

@@ -11,7 +11,7 @@ namespace {
 /// The grid of groups that wastes least, and among those the one that the policy likes.
 std::optional<GemmTiling> tileWith(const MatrixInstruction& instruction, tile::GemmOp gemm,
                                    tile::WarpPolicy policy) {
-  const int64_t threads = gemm->getParentOfType<tile::KernelOp>().getThreadsAttr().getInt();
+  const int64_t threads = tile::threadsAround(gemm);
   const int64_t groups = threads % instruction.threads == 0 ? threads / instruction.threads : 0;
   std::optional<GemmTiling> best;
   std::pair<int64_t, int64_t> bestCost;

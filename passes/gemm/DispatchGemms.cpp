@@ -15,8 +15,7 @@ void explainLack(InFlightDiagnostic diagnostic, tile::GemmOp gemm, StringRef fam
   auto typeOf = [](Value operand) { return tile::dtypeName(Place(operand).elementType()); };
   diagnostic << target.name << " has no " << family << " instruction for a " << gemm.getM() << " x "
              << gemm.getN() << " product of " << typeOf(gemm.getA()) << " and " << typeOf(gemm.getB())
-             << " into " << typeOf(gemm.getC()) << " on "
-             << gemm->getParentOfType<tile::KernelOp>().getThreads() << " threads";
+             << " into " << typeOf(gemm.getC()) << " on " << tile::threadsAround(gemm) << " threads";
 }
 
 LogicalResult dispatch(tile::GemmOp gemm, tile::WarpPolicy policy, const PassContext& context) {

@@ -3,6 +3,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/FragmentUses.h"
 #include "passes/analysis/Registers.h"
+#include "passes/analysis/Vectors.h"
 
 #include <deque>
 
@@ -19,7 +20,7 @@ constexpr int64_t kSmallFragment = 32;
 
 class Inference {
 public:
-  explicit Inference(tile::KernelOp kernel) : threads_(kernel.getThreadsAttr().getInt()) {
+  explicit Inference(tile::KernelOp kernel) {
     kernel.walk([&](Operation* op) {
       if (std::optional<TileLoop> loop = TileLoop::of(op, facts_); loop && !loop->uses.empty())
         loops_.push_back(*loop);
@@ -35,7 +36,7 @@ public:
     propagate();
     SmallVector<std::pair<const TileLoop*, tile::Layout>> seeds;
     for (const TileLoop& loop : loops_)
-      seeds.emplace_back(&loop, loop.coalescedLayout(threads_, facts_));
+      seeds.emplace_back(&loop, coalescedLayout(loop.op, loop.extents, facts_));
     llvm::sort(seeds, [](const auto& a, const auto& b) {
       return std::pair(weight(b), a.first) < std::pair(weight(a), b.first);
     });
@@ -68,7 +69,7 @@ private:
         continue;
       const tile::BufferType type = use.fragment.getType();
       const tile::Layout layout = tile::Layout::fromThreads(*threads, type.getShape());
-      const int64_t fairShare = llvm::divideCeilSigned(type.getElementCount(), threads_);
+      const int64_t fairShare = llvm::divideCeilSigned(type.getElementCount(), tile::threadsAround(loop.op));
       if (layout.registerCount() > std::max({kSmallFragment, 2 * fairShare, loopLayout.registerCount()}))
         continue;
       use.fragment.setLayoutAttr(tile::LayoutAttr::get(type.getContext(), layout));
@@ -76,7 +77,6 @@ private:
     }
   }
 
-  int64_t threads_;
   Facts facts_;
   std::vector<TileLoop> loops_;
   DenseMap<Operation*, SmallVector<const TileLoop*>> users_;
@@ -110,7 +110,7 @@ LogicalResult inferLayouts(tile::KernelOp kernel, const PassContext& context) {
     const tile::BufferType type = alloc.getType();
     if (type.getSpace() == tile::Space::Fragment && !alloc.getLayout())
       alloc.setLayoutAttr(
-          tile::LayoutAttr::get(type.getContext(), fallbackLayout(type, kernel.getThreadsAttr().getInt())));
+          tile::LayoutAttr::get(type.getContext(), fallbackLayout(type, tile::threadsAround(alloc))));
     return type.getSpace() == tile::Space::Shared ? success() : checkRegisters(alloc, context.target);
   });
   return failure(result.wasInterrupted());

@@ -3,6 +3,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/FragmentUses.h"
 #include "passes/analysis/Uniformity.h"
+#include "passes/analysis/Vectors.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;
@@ -85,10 +86,10 @@ int64_t costOf(const TileLoop& loop, const tile::Layout& layout) {
   return cost;
 }
 
-void resolve(tile::ParallelOp parallel, int64_t threads) {
+void resolve(tile::ParallelOp parallel) {
   Facts facts;
   const TileLoop loop = *TileLoop::of(parallel, facts);
-  tile::Layout best = loop.coalescedLayout(threads, facts);
+  tile::Layout best = coalescedLayout(parallel, loop.extents, facts);
   int64_t bestCost = costOf(loop, best);
   SmallVector<tile::Layout> tried;
   for (const FragmentUse& use : loop.uses) {
@@ -171,7 +172,7 @@ LogicalResult resolveLayouts(tile::KernelOp kernel, const PassContext& /*context
     resolveScalarAccesses(fragment, accesses, threads);
   }
   for (const tile::ParallelOp loop : loops)
-    resolve(loop, kernel.getThreadsAttr().getInt());
+    resolve(loop);
   return success();
 }
 
