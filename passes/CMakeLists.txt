@@ -18,18 +18,26 @@ tlc_component(tlc_passes USES_MLIR
   analysis/TileLoad.cpp
   analysis/Uniformity.cpp
   analysis/Vectors.cpp
+  analysis/WaveExchange.cpp
   analysis/WaveReduction.cpp
+  analysis/WaveScan.cpp
   gemm/ChooseInstruction.cpp
   gemm/DispatchGemms.cpp
   gemm/GemmTiling.cpp
+  gemm/OrderOfK.cpp
   gemm/PlaceOperands.cpp
   gemm/Sparse.cpp
+  layout/Conversion.cpp
   layout/ExpandReductions.cpp
+  layout/ExpandScans.cpp
+  layout/FoldViews.cpp
   layout/InferLayouts.cpp
   layout/PrepareFragments.cpp
   layout/ResolveLayouts.cpp
+  layout/Spaces.cpp
   lower/BulkCopies.cpp
   lower/Copies.cpp
+  lower/Exchange.cpp
   lower/Fields.cpp
   lower/Gemm.cpp
   lower/LowerToSimt.cpp
@@ -38,6 +46,7 @@ tlc_component(tlc_passes USES_MLIR
   lower/Parallel.cpp
   lower/Reduce.cpp
   lower/Rings.cpp
+  lower/Scan.cpp
   lower/Threads.cpp
   lower/Vectors.cpp
   memory/AllocateShared.cpp
@@ -67,6 +76,7 @@ tlc_component(tlc_passes USES_MLIR
   schedule/PrefetchLoads.cpp
   schedule/SkewLoops.cpp
   schedule/StaggerWarpgroups.cpp
+  support/Bits.cpp
   support/Build.cpp
   support/Windows.cpp
   sync/InjectFences.cpp

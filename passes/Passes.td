@@ -25,14 +25,19 @@ def : Pass<"unroll-loads", "Unrolls a short loop that only loads the parts of a 
 def : Pass<"simplify", "Uses ranges and divisibility to decide comparisons, and to make divisions cheap or remove them.">;
 def : Pass<"fold-windows", "Makes a plain view of windows that only reshape a contiguous image.">;
 def : Pass<"expand-per-thread-copies", "Turns the copies and fills of one thread's own arrays into its own loops.">;
-def : Pass<"prepare-fragments", "Moves a fragment with views to shared memory, and a reduction's source to a fragment.">;
+def : Pass<"prepare-fragments", [{
+  Folds a fragment's views into its subscripts, or else moves it to shared memory. Moves a reduction's source to a fragment.
+}]>;
 def : Pass<"dispatch-gemms", [{
   Picks each product's instruction from the target's table, and puts the operands where it takes them. Without one, the
   product becomes multiply-adds.
 }]>;
 def : Pass<"unpack-buffers", "Makes bytes of memory that holds a narrower type. Its loads and stores then name a field.">;
-def : Pass<"infer-layouts", "Guesses each fragment's layout. Those of matrix instructions spread through the loops that use them.">;
-def : Pass<"expand-reductions", "Spells out reductions (registers, then shuffles, then shared memory) and scans.">;
+def : Pass<"infer-layouts", [{
+  Guesses each fragment's layout. Those of matrix instructions spread through the loops that use them. An A of wgmma that could
+  reach its registers only through shared memory stays there.
+}]>;
+def : Pass<"expand-reductions", "Spells out reductions and scans: registers, then shuffles, then shared memory.">;
 }
 
 let group = Schedule in {
@@ -56,7 +61,8 @@ def : Pass<"skew-loops", "Starts the remaining loads of a pipelined loop some it
 def : Pass<"prefetch-loads", "Loads what is still left one iteration ahead, through registers.">;
 def : Pass<"expand-copies", "Turns the other copies and fills into parallel loops.">;
 def : Pass<"resolve-layouts", [{
-  Gives each parallel loop a layout. A fragment that then lies in the wrong threads passes through shared memory.
+  Gives each parallel loop a layout. A fragment that then lies in the wrong threads is shuffled within each wave, or passes through
+  shared memory.
 }]>;
 def : Pass<"form-clusters", [{
   Runs two neighbouring blocks as a cluster, in which each fetches half of their common tiles for both. It needs blocks that

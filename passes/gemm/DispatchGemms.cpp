@@ -2,6 +2,7 @@
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Statements.h"
 #include "passes/gemm/Dispatch.h"
+#include "passes/layout/Spaces.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;
@@ -41,6 +42,16 @@ LogicalResult dispatch(tile::GemmOp gemm, tile::WarpPolicy policy, const PassCon
   return success();
 }
 
+/// An operand that must be transposed would otherwise be stored, loaded and stored again.
+void avoidSecondStores(tile::GemmOp gemm, const PassContext& context) {
+  const std::optional<gemm::Choice> choice = gemm::chooseInstruction(gemm, gemm.getPolicy(), context);
+  if (choice && choice->tiling.instruction->needsKMajor && !gemm.getTransposeB() &&
+      holdInRegisters(gemm.getB()))
+    emitRemark(gemm.getLoc())
+        << "`" << Place(gemm.getB()).name()
+        << "` stays in registers until it is stored in the order that the product needs";
+}
+
 int64_t countUnwaited(tile::KernelOp kernel, bool onlyAsynchronous) {
   int64_t count = 0;
   kernel.walk([&](tile::GemmOp gemm) {
@@ -69,6 +80,8 @@ LogicalResult dispatchGemms(tile::KernelOp kernel, const PassContext& context) {
     if (gemm)
       gemms.push_back(gemm);
   });
+  for (const tile::GemmOp gemm : gemms)
+    avoidSecondStores(gemm, context);
   const int64_t counted = countUnwaited(kernel, /*onlyAsynchronous=*/false);
   for (tile::GemmOp gemm : gemms) {
     const bool overrides = wantsRows && gemm.getPolicy() == tile::WarpPolicy::Square;

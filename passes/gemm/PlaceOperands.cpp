@@ -3,7 +3,10 @@
 #include "passes/analysis/Place.h"
 #include "passes/analysis/WaveReduction.h"
 #include "passes/gemm/Dispatch.h"
+#include "passes/gemm/OrderOfK.h"
 #include "passes/support/Build.h"
+
+#include <numeric>
 
 using namespace mlir;
 
@@ -41,9 +44,33 @@ bool claim(Value buffer, const tile::Layout& layout) {
   return place.layout() == layout;
 }
 
+/// Makes K the last dimension.
+void transpose(Builder& builder, const Operand& operand, Value destination,
+               const std::optional<OrderOfK>& order) {
+  const auto move = [&](Value outer, Value k, Value place) {
+    storeFrom(builder, operand.type, loadAs(builder, operand.type, operand.buffer, {k, outer}), destination,
+              {outer, place});
+  };
+  if (!Place(operand.buffer).isMemory()) {
+    parallelLoop(builder, Place(destination).shape(), [&](ValueRange at) {
+      move(at[0], at[1], order ? order->placeOf(Index(builder, at[1])) : at[1]);
+    });
+    return;
+  }
+  // Neighbouring threads read along a row, and each writes a vector to a row of its own. Neither meets a bank
+  // conflict.
+  const int64_t run =
+      std::gcd(operand.innerSize(), kVectorBytes * 8 / Place(destination).buffer.getType().getElementBits());
+  parallelLoop(builder, {operand.innerSize() / run, operand.outerSize(), run}, [&](ValueRange at) {
+    const Index place = Index(builder, at[0]) * run + at[2];
+    move(at[1], order ? order->columnAt(place) : place, place);
+  });
+}
+
 /// Copies the operand into a new buffer of the needed type and order, with zeros up to a whole instruction's
-/// K.
-void relay(Builder& builder, Operand& operand, tile::Space space, bool isKMajor) {
+/// K. With an `order`, it is transposed, and each step along K is permuted.
+void relay(Builder& builder, Operand& operand, tile::Space space, bool isKMajor,
+           const std::optional<OrderOfK>& order = std::nullopt) {
   const Place place(operand.buffer);
   const Operand copy{nullptr, isKMajor};
   const SmallVector<int64_t> shape = copy.shape(operand.outerSize(), operand.paddedSize());
@@ -54,17 +81,15 @@ void relay(Builder& builder, Operand& operand, tile::Space space, bool isKMajor)
   if (isKMajor == operand.isKMajor)
     tile::CopyOp::create(builder, operand.buffer, filled);
   else
-    parallelLoop(builder, Place(filled).shape(), [&](ValueRange at) {
-      storeFrom(builder, operand.type, loadAs(builder, operand.type, operand.buffer, {at[1], at[0]}), filled,
-                at);
-    });
+    transpose(builder, operand, filled, order);
 
   emitRemark(builder.getLoc()) << "`" << place.name() << "` is first "
                                << (isKMajor != operand.isKMajor ? "transposed" : "copied") << " into a "
                                << (space == tile::Space::Shared ? "shared buffer" : "fragment") << " of "
                                << shape[0] << " x " << shape[1] << " " << tile::dtypeName(operand.type)
                                << (operand.type != place.elementType() ? ", widened," : "")
-                               << " for the product";
+                               << " for the product"
+                               << (order ? ", with K in the order in which an accumulator holds A" : "");
   operand.buffer = buffer;
   operand.isKMajor = isKMajor;
 }
@@ -176,11 +201,21 @@ void useInstruction(tile::GemmOp gemm, const Choice& choice) {
                            a.isKMajor &&
                            tiling.layoutOfA(a.paddedSize()).registerCount() <= kMaxConvertedElements;
   const bool needsShared = instruction.takesNibbles || (instruction.asynchronous && instruction.isSparse);
-  if ((Place(a.buffer).space() == tile::Space::Fragment || isConverted) && !needsShared)
-    moveToRegisters(builder, a, tiling.layoutOfA(a.paddedSize()));
-  else
+  const bool takesRegisters =
+      (Place(a.buffer).space() == tile::Space::Fragment || isConverted) && !needsShared;
+  // Where the threads store B one element at a time anyway, any order of K costs the same.
+  const bool reorders = takesRegisters && instruction.needsKMajor && a.isKMajor && !b.isKMajor &&
+                        tiling.columnGroups == 1 && gemm.getK() % k == 0 && !isConverted;
+  const std::optional<OrderOfK> order = reorders ? std::optional(OrderOfK(instruction)) : std::nullopt;
+  if (takesRegisters) {
+    const tile::Layout layout = tiling.layoutOfA(a.paddedSize());
+    moveToRegisters(builder, a, order ? order->applyTo(layout) : layout);
+  } else {
     moveToShared(builder, a, instruction);
-  if (Place(b.buffer).space() == tile::Space::Fragment && !instruction.asynchronous && !needsShared)
+  }
+  if (order)
+    relay(builder, b, tile::Space::Shared, /*isKMajor=*/true, order);
+  else if (Place(b.buffer).space() == tile::Space::Fragment && !instruction.asynchronous && !needsShared)
     moveToRegisters(builder, b, tiling.layoutOfB(b.paddedSize()).transposed());
   else
     moveToShared(builder, b, instruction);

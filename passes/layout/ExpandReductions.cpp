@@ -2,7 +2,9 @@
 // memory for the threads that shuffles cannot join.
 #include "passes/Passes.h"
 #include "passes/analysis/Place.h"
+#include "passes/analysis/Statements.h"
 #include "passes/analysis/WaveReduction.h"
+#include "passes/layout/ExpandScans.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;
@@ -10,7 +12,40 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-void expand(tile::ReduceOp reduce, const Target& target) {
+/// Scratch of up to this size is too little to be worth sharing with other buffers.
+constexpr int64_t kSmallScratchBytes = 1024;
+
+/// Where buffers share bytes, a barrier must part their lives. Outside the loop, scratch keeps its own.
+void keepThroughLoop(tile::AllocOp scratch) {
+  const tile::BufferType type = scratch.getType();
+  if (auto loop = scratch->getParentOfType<LoopLikeOpInterface>();
+      loop && type.getElementCount() * type.getElementBits() / 8 <= kSmallScratchBytes)
+    scratch->moveBefore(loop);
+}
+
+/// Moves the loop that reads the partial results behind later statements that write shared memory, so that
+/// one barrier serves them all.
+void shareBarrier(tile::ParallelOp finish) {
+  Operation* lastWriter = nullptr;
+  for (Operation* op = finish->getNextNode(); op && !conflict(op, finish); op = op->getNextNode()) {
+    const SmallVector<tile::Access> accesses = tile::accessesWithin(op);
+    if (!isa<tile::ParallelOp, tile::CopyOp, tile::FillOp, tile::WaveReduceOp, tile::AllocOp>(op) &&
+        (op->getNumRegions() > 0 || !isMemoryEffectFree(op)))
+      break;
+    const auto touches = [&](tile::Space space, bool writes) {
+      return llvm::any_of(accesses, [&](const tile::Access& access) {
+        return Place(access.buffer).space() == space && access.writes() == writes;
+      });
+    };
+    if (touches(tile::Space::Shared, true) && touches(tile::Space::Fragment, false))
+      lastWriter = op;
+  }
+  if (lastWriter)
+    finish->moveAfter(lastWriter);
+}
+
+/// Gives the last loop, if that reads shared memory.
+tile::ParallelOp expand(tile::ReduceOp reduce, const Target& target) {
   Builder builder = builderAt(reduce);
   const Place source(reduce.getSource());
   const Place destination(reduce.getDestination());
@@ -33,9 +68,10 @@ void expand(tile::ReduceOp reduce, const Target& target) {
         allocate(builder, tile::Space::Shared, shape, type, destination.name() + "_parts");
     tile::CopyOp::create(builder, partial, tile::AllocOp(gathered));
     partial = gathered;
+    keepThroughLoop(gathered);
   }
 
-  parallelLoop(builder, destination.shape(), [&](ValueRange at) {
+  const tile::ParallelOp finish = parallelLoop(builder, destination.shape(), [&](ValueRange at) {
     auto part = [&](Value group) {
       Values indices(at);
       indices.insert(indices.begin() + dimension, group);
@@ -58,40 +94,19 @@ void expand(tile::ReduceOp reduce, const Target& target) {
     storeFrom(builder, type, result, destination.buffer, at);
   });
   reduce.erase();
-}
-
-/// Each round adds the sum that lies twice as far back as in the round before.
-void expand(tile::ScanOp scan) {
-  Builder builder = builderAt(scan);
-  const Place destination(scan.getDestination());
-  const Type type = destination.elementType();
-  const int64_t length = destination.shape()[scan.getDimension()];
-  Value sums =
-      allocate(builder, tile::Space::Shared, destination.shape(), type, destination.name() + "_sums");
-  Value next =
-      allocate(builder, tile::Space::Shared, destination.shape(), type, destination.name() + "_next");
-  tile::CopyOp::create(builder, scan.getSource(), sums);
-  for (int64_t distance = 1; distance < length; distance *= 2, std::swap(sums, next))
-    parallelLoop(builder, destination.shape(), [&](ValueRange at) {
-      const Index position(builder, at[scan.getDimension()]);
-      Values back(at);
-      back[scan.getDimension()] = scan.getReverse() ? position + distance : position - distance;
-      const Value exists = scan.getReverse() ? position < length - distance : position >= distance;
-      const Value own = loadAs(builder, type, sums, at);
-      const Value earlier =
-          orZero(builder, exists, own.getType(), [&] { return loadAs(builder, type, sums, back); });
-      storeFrom(builder, type, combine(builder, tile::Reduction::Sum, type, earlier, own), next, at);
-    });
-  tile::CopyOp::create(builder, sums, destination.buffer);
-  emitRemark(scan.getLoc()) << "scans in shared memory, in " << llvm::Log2_64_Ceil(length) << " rounds";
-  scan.erase();
+  return wave.groups > 1 && destination.space() == tile::Space::Fragment ? finish : nullptr;
 }
 
 } // namespace
 
 LogicalResult expandReductions(tile::KernelOp kernel, const PassContext& context) {
-  kernel.walk([&](tile::ReduceOp reduce) { expand(reduce, context.target); });
-  kernel.walk([](tile::ScanOp scan) { expand(scan); });
+  SmallVector<tile::ParallelOp> finishes;
+  kernel.walk([&](tile::ReduceOp reduce) {
+    if (const tile::ParallelOp finish = expand(reduce, context.target))
+      finishes.push_back(finish);
+  });
+  llvm::for_each(llvm::reverse(finishes), shareBarrier);
+  kernel.walk([&](tile::ScanOp scan) { expandScan(scan, context.target); });
   return success();
 }
 

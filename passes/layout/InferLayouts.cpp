@@ -4,6 +4,7 @@
 #include "passes/analysis/FragmentUses.h"
 #include "passes/analysis/Registers.h"
 #include "passes/analysis/Vectors.h"
+#include "passes/layout/Spaces.h"
 
 #include <deque>
 
@@ -106,12 +107,16 @@ LogicalResult checkRegisters(tile::AllocOp alloc, const Target& target) {
 
 LogicalResult inferLayouts(tile::KernelOp kernel, const PassContext& context) {
   Inference(kernel).run();
-  const WalkResult result = kernel.walk([&](tile::AllocOp alloc) -> WalkResult {
-    const tile::BufferType type = alloc.getType();
-    if (type.getSpace() == tile::Space::Fragment && !alloc.getLayout())
+  kernel.walk([](tile::AllocOp alloc) {
+    if (const tile::BufferType type = alloc.getType();
+        type.getSpace() == tile::Space::Fragment && !alloc.getLayout())
       alloc.setLayoutAttr(
           tile::LayoutAttr::get(type.getContext(), fallbackLayout(type, tile::threadsAround(alloc))));
-    return type.getSpace() == tile::Space::Shared ? success() : checkRegisters(alloc, context.target);
+  });
+  leaveOperandsInShared(kernel, context.target);
+  const WalkResult result = kernel.walk([&](tile::AllocOp alloc) -> WalkResult {
+    return alloc.getType().getSpace() == tile::Space::Shared ? success()
+                                                             : checkRegisters(alloc, context.target);
   });
   return failure(result.wasInterrupted());
 }

@@ -1,7 +1,10 @@
-// Settles what lives in registers: a fragment with views moves to shared memory, and a reduction's source
-// moves into a fragment.
+// Settles what lives in registers. A fragment's views fold into its subscripts, or else it moves to shared
+// memory; and a reduction's source moves into a fragment.
 #include "passes/Passes.h"
 #include "passes/analysis/Place.h"
+#include "passes/layout/FoldViews.h"
+#include "passes/layout/Spaces.h"
+#include "passes/prepare/Simplify.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;
@@ -9,24 +12,28 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-void moveToShared(Value buffer) {
-  const auto type = cast<tile::BufferType>(buffer.getType());
-  buffer.setType(
-      tile::BufferType::get(type.getContext(), type.getShape(), type.getElementType(), tile::Space::Shared));
-  for (Operation* user : buffer.getUsers())
-    if (isa<tile::SliceOp, tile::ViewOp>(user))
-      moveToShared(user->getResult(0));
+void removeViews(tile::AllocOp fragment, const Target& target) {
+  const std::string obstacle = obstacleToFolding(fragment, target);
+  if (obstacle.empty()) {
+    emitRemark(fragment.getLoc()) << "`" << fragment.getName() << "` stays in registers, with its views";
+    return foldViews(fragment);
+  }
+  emitRemark(fragment.getLoc()) << "`" << fragment.getName() << "` lives in shared memory: " << obstacle;
+  moveTo(fragment, tile::Space::Shared);
 }
 
 } // namespace
 
-LogicalResult prepareFragments(tile::KernelOp kernel, const PassContext& /*context*/) {
-  kernel.walk([](tile::AllocOp alloc) {
-    if (alloc.getType().getSpace() != tile::Space::Fragment || !isViewed(alloc))
-      return;
-    emitRemark(alloc.getLoc()) << "`" << alloc.getName() << "` lives in shared memory, since it has a view";
-    moveToShared(alloc);
+LogicalResult prepareFragments(tile::KernelOp kernel, const PassContext& context) {
+  SmallVector<tile::AllocOp> viewed;
+  kernel.walk([&](tile::AllocOp alloc) {
+    if (alloc.getType().getSpace() == tile::Space::Fragment && isViewed(alloc))
+      viewed.push_back(alloc);
   });
+  for (const tile::AllocOp fragment : viewed)
+    removeViews(fragment, context.target);
+  if (!viewed.empty())
+    simplifyArithmetic(kernel);
   kernel.walk([](tile::ReduceOp reduce) {
     const Place source(reduce.getSource());
     if (source.space() == tile::Space::Fragment && source.offsets.empty())

@@ -1,62 +1,15 @@
-// Gives each parallel loop a layout. A fragment whose elements then lie in other threads than those that use
-// them passes through shared memory around the statement, so layouts never change a result.
+// Gives each parallel loop the layout that costs least. A fragment whose elements then lie in other threads
+// than those that use them is converted around the statement, so layouts never change a result.
 #include "passes/Passes.h"
 #include "passes/analysis/FragmentUses.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/analysis/Vectors.h"
-#include "passes/support/Build.h"
+#include "passes/layout/Conversion.h"
 
 using namespace mlir;
 
 namespace tlc {
 namespace {
-
-/// In loop iterations of one thread.
-constexpr int64_t kBarrierCost = 16;
-constexpr int64_t kStagedElementCost = 4;
-
-void transfer(Builder& builder, Value source, Value destination, const tile::Layout& layout) {
-  const Place from(source);
-  parallelLoop(builder, from.shape(),
-               [&](ValueRange at) {
-                 storeFrom(builder, from.elementType(), loadAs(builder, from.elementType(), source, at),
-                           destination, at);
-               })
-      .setLayoutAttr(tile::LayoutAttr::get(builder.getContext(),
-                                           tile::Layout::fromThreads(layout.threads, from.shape())));
-}
-
-bool overwrites(Operation* statement, const Place& fragment) {
-  auto loop = dyn_cast<tile::ParallelOp>(statement);
-  if (!loop || loop.getExtents() != fragment.shape())
-    return false;
-  const SmallVector<tile::Access> accesses = accessesByRoot(loop).lookup(fragment.root);
-  return accesses.size() == 1 && accesses[0].effect == tile::Effect::Write &&
-         accesses[0].op->getParentOp() == loop &&
-         llvm::equal(accesses[0].indices, loop.getBody()->getArguments());
-}
-
-/// The statements from `first` to `last` use a copy of the fragment in shared memory.
-void stage(tile::AllocOp fragment, Operation* first, Operation* last) {
-  const Place place(fragment);
-  Builder builder = builderAt(first);
-  const Value copy =
-      allocate(builder, tile::Space::Shared, place.shape(), place.elementType(), place.name() + "_shared");
-  if (!overwrites(first, place))
-    transfer(builder, fragment, copy, place.layout());
-  bool isWritten = false;
-  for (Operation& op : llvm::make_range(first->getIterator(), std::next(last->getIterator()))) {
-    for (const tile::Access& access : tile::accessesWithin(&op))
-      isWritten |= access.writes() && access.buffer == place.buffer;
-    redirect(&op, fragment, copy);
-  }
-  builder.setInsertionPointAfter(last);
-  if (isWritten)
-    transfer(builder, copy, fragment, place.layout());
-  emitRemark(first->getLoc()) << "`" << place.name()
-                              << "` passes through shared memory: the threads that use its "
-                              << "elements here are not those that hold them";
-}
 
 llvm::SetVector<Operation*> misfitsOf(const TileLoop& loop, const tile::Layout& layout) {
   llvm::SetVector<Operation*> misfits;
@@ -79,25 +32,25 @@ bool toleratesReplicas(const TileLoop& loop) {
   });
 }
 
-int64_t costOf(const TileLoop& loop, const tile::Layout& layout) {
+int64_t costOf(const TileLoop& loop, const tile::Layout& layout, const Target& target) {
   int64_t cost = layout.registerCount();
   for (Operation* fragment : misfitsOf(loop, layout))
-    cost += kBarrierCost + kStagedElementCost * Place(fragment->getResult(0)).layout().registerCount();
+    cost += Conversion(loop, layout, cast<tile::AllocOp>(fragment), target).cost;
   return cost;
 }
 
-void resolve(tile::ParallelOp parallel) {
+void resolve(tile::ParallelOp parallel, const Target& target) {
   Facts facts;
   const TileLoop loop = *TileLoop::of(parallel, facts);
   tile::Layout best = coalescedLayout(parallel, loop.extents, facts);
-  int64_t bestCost = costOf(loop, best);
+  int64_t bestCost = costOf(loop, best, target);
   SmallVector<tile::Layout> tried;
   for (const FragmentUse& use : loop.uses) {
     const std::optional<tile::Layout> layout = use.loopLayout(loop.extents);
     if (!layout || llvm::is_contained(tried, *layout))
       continue;
     tried.push_back(*layout);
-    const int64_t cost = costOf(loop, *layout);
+    const int64_t cost = costOf(loop, *layout, target);
     // A fragment that is staged becomes memory, which the loop may then both read and write.
     const bool stagesWrites = llvm::any_of(loop.uses, [&](const FragmentUse& other) {
       return other.effect != tile::Effect::Read && !other.fits(*layout);
@@ -106,12 +59,15 @@ void resolve(tile::ParallelOp parallel) {
       std::tie(best, bestCost) = std::tie(*layout, cost);
   }
   parallel.setLayoutAttr(tile::LayoutAttr::get(parallel.getContext(), best));
-  llvm::SetVector<Operation*> staged = misfitsOf(loop, best);
-  if (best.hasReplicas() && !toleratesReplicas(loop)) // Only a loop of rank 0 has no other choice.
-    for (const FragmentUse& use : loop.uses)
-      staged.insert(use.fragment);
-  for (Operation* fragment : staged)
-    stage(cast<tile::AllocOp>(fragment), parallel, parallel);
+  llvm::SetVector<Operation*> fragments;
+  for (const FragmentUse& use : loop.uses)
+    fragments.insert(use.fragment);
+  const bool needsMemory = best.hasReplicas() && !toleratesReplicas(loop); // Rank 0 has no other layout.
+  for (Operation* fragment : fragments)
+    if (needsMemory)
+      stage(cast<tile::AllocOp>(fragment), parallel, parallel, target);
+    else
+      Conversion(loop, best, cast<tile::AllocOp>(fragment), target).apply(target);
 }
 
 bool isScalarStatement(const tile::Access& access) {
@@ -120,8 +76,8 @@ bool isScalarStatement(const tile::Access& access) {
 }
 
 /// Outside parallel loops, only a fragment that is whole in every thread can be used in place.
-void resolveScalarAccesses(tile::AllocOp fragment, ArrayRef<tile::Access> accesses,
-                           const Uniformity& threads) {
+void resolveScalarAccesses(tile::AllocOp fragment, ArrayRef<tile::Access> accesses, const Uniformity& threads,
+                           const Target& target) {
   const bool isWhole =
       llvm::all_of(Place(fragment).layout().threads, std::mem_fn(&tile::Digit::isReplicated));
   DenseSet<Operation*> holdsTileAccess = {fragment->getParentOp()};
@@ -154,12 +110,12 @@ void resolveScalarAccesses(tile::AllocOp fragment, ArrayRef<tile::Access> access
   }
   for (const Run& run : runs)
     if (!run.fits)
-      stage(fragment, run.first, run.last);
+      stage(fragment, run.first, run.last, target);
 }
 
 } // namespace
 
-LogicalResult resolveLayouts(tile::KernelOp kernel, const PassContext& /*context*/) {
+LogicalResult resolveLayouts(tile::KernelOp kernel, const PassContext& context) {
   const Uniformity threads = Uniformity::onThread(kernel);
   SmallVector<tile::ParallelOp> loops;
   kernel.walk([&](tile::ParallelOp loop) { loops.push_back(loop); });
@@ -169,10 +125,10 @@ LogicalResult resolveLayouts(tile::KernelOp kernel, const PassContext& /*context
     tile::AllocOp fragment = Place(root).alloc();
     if (Operation* control = threads.divergenceAround(fragment))
       fragment->moveBefore(control);
-    resolveScalarAccesses(fragment, accesses, threads);
+    resolveScalarAccesses(fragment, accesses, threads, context.target);
   }
   for (const tile::ParallelOp loop : loops)
-    resolve(loop);
+    resolve(loop, context.target);
   return success();
 }
 

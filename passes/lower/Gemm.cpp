@@ -13,6 +13,20 @@ namespace {
 /// One 16-bit word of metadata covers this much of K.
 constexpr int64_t kMetadataSpan = 16;
 
+/// Whether it is a 32-bit A that no product has read since it was written, and so may be a mere copy of an
+/// accumulator. ptxas gives such a copy no registers of its own, and then serialises every product of the
+/// kernel.
+bool mayRenameAccumulator(OpOperand& operand) {
+  auto gemm = cast<tile::GemmOp>(operand.getOwner());
+  const Place a(gemm.getA());
+  if (&operand != &gemm.getAMutable() || a.isMemory() || !a.elementType().isF32())
+    return false;
+  for (Operation* op = gemm->getPrevNode(); op; op = op->getPrevNode())
+    if (accessesByRoot(op).contains(a.root))
+      return !isa<tile::GemmOp>(op);
+  return false;
+}
+
 class GemmLowering {
 public:
   GemmLowering(Lowering& lowering, Builder& builder, tile::GemmOp gemm)
@@ -38,7 +52,7 @@ public:
   void lowerAsynchronous() {
     // ptxas may give another product the registers of an operand that only earlier iterations wrote.
     for (OpOperand& operand : gemm_->getOpOperands())
-      if (lowering_.invariantOperands.contains(&operand)) {
+      if (lowering_.invariantOperands.contains(&operand) || mayRenameAccumulator(operand)) {
         const Place place(operand.get());
         simt::RefreshRegistersOp::create(builder_, place.layout().registerCount(),
                                          lowering_.registers[place.root]);

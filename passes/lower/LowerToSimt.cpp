@@ -5,6 +5,7 @@
 #include "passes/analysis/Invariance.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/lower/Lowering.h"
+#include "passes/lower/Shuffles.h"
 
 using namespace mlir;
 
@@ -76,10 +77,14 @@ void distributeAll(Lowering& lowering) {
       loop.getAsyncWidth() ? lower::distributeAsync(lowering, loop) : lower::distribute(lowering, loop);
     else if (auto reduce = dyn_cast<tile::WaveReduceOp>(op))
       lower::distribute(lowering, reduce);
+    else if (auto scan = dyn_cast<tile::ScanOp>(op))
+      lower::distribute(lowering, scan);
     else if (auto copy = dyn_cast<tile::CopyOp>(op); copy && copy.getKind() == tile::CopyKind::Matrix)
       lower::distribute(lowering, copy);
     else if (copy && copy.getKind() == tile::CopyKind::Bulk && Place(copy.getDestination()).tensor())
       lower::addStoreByThreads(lowering, copy);
+    else if (copy && Place(copy.getDestination()).space() == tile::Space::Fragment)
+      lower::exchange(lowering, copy);
     lowering.facts = {}; // They may be about ops that are gone.
   });
   lowering.kernel.walk([&](scf::ForOp loop) {

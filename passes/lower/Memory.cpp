@@ -97,9 +97,13 @@ std::pair<Value, Index> Lowering::registerOf(Builder& builder, const Place& plac
     return {array, rowMajor(builder, place.whole.getType().getShape(), indices)};
   Values coordinates = threadCoordinates(builder, place.layout().threads, indices.size());
   for (auto [coordinate, index] : llvm::zip_equal(coordinates, indices)) {
+    // The register's digits are the same with the thread's part as without. Where that part does not cancel,
+    // as in `j / 2`, the divisions that pick those digits remove it.
     LinearForm withoutThread(index);
+    const size_t terms = withoutThread.terms.size();
     withoutThread.add(coordinate, -1);
-    coordinate = withoutThread.build(builder);
+    const bool cancels = withoutThread.terms.size() + LinearForm(coordinate).terms.size() == terms;
+    coordinate = cancels ? withoutThread.build(builder) : index;
   }
   return {array, positionIn(builder, place.layout(), coordinates)};
 }

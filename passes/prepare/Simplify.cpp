@@ -96,14 +96,18 @@ void cleanUp(tile::ProgramOp program) {
   eliminateCommonSubExpressions(rewriter, dominance, program);
 }
 
-LogicalResult simplify(tile::ProgramOp program, const PassContext& /*context*/) {
+void simplifyArithmetic(Operation* scope) {
   Simplifier simplifier;
-  program.walk([&](Operation* op) {
+  scope->walk([&](Operation* op) {
     if (op->getNumResults() == 1 && op->getNumOperands() > 0 && op->getNumRegions() == 0 &&
         !op->use_empty() && op->getResult(0).getType().isIntOrIndex() && isMemoryEffectFree(op))
       if (const Value simpler = simplifier.simplify(op))
         op->getResult(0).replaceAllUsesWith(simpler);
   });
+}
+
+LogicalResult simplify(tile::ProgramOp program, const PassContext& /*context*/) {
+  simplifyArithmetic(program);
   cleanUp(program);
   return success();
 }

@@ -153,6 +153,8 @@ T = SimpleNamespace(
     **{f"reduce_{name}": partial(reduce, *how) for name, how in REDUCTIONS.items()},
     **dict.fromkeys(("serial", "unroll", "vectorized"), range),
     bfloat16=np.dtype(ml_dtypes.bfloat16),
+    float8_e4m3fn=np.dtype(ml_dtypes.float8_e4m3fn),
+    tfloat32=np.dtype(np.float32),
     Kernel=lambda *grid, threads=128: indices(*grid),
     Parallel=indices,
     Pipelined=lambda *bounds, num_stages=0: range(*bounds),

@@ -217,6 +217,20 @@ def test_chunked_scan(launch):
         assert_close(y[0, :, h], want, F16_CHAINED)
 
 
+def delta_in_chunks(q, k, v, g, beta, stored):
+    """The gated delta rule, 64 tokens at a time. `stored` stands wherever the kernels round."""
+    state, outs = np.zeros((k.shape[1], v.shape[1])), []
+    for q_, k_, v_, g_, rate in zip(*(np.split(x, len(x) // 64) for x in (q, k, v, g, beta)), strict=True):
+        decay = np.exp(np.cumsum(g_))[:, None]
+        between = np.tril(decay / decay.T)
+        inverse = np.linalg.inv(np.eye(64) + np.tril(k_ @ k_.T * rate[:, None] * between, -1))
+        u, w = stored(stored(inverse * rate) @ v_), stored(stored(inverse * rate * decay.T) @ k_)
+        fresh = u - w @ stored(state)
+        outs.append(stored(q_ @ stored(state) * decay + stored(q_ @ k_.T * between) @ stored(fresh)))
+        state = state * decay[-1] + k_.T @ stored(fresh * decay[-1] / decay)
+    return np.concatenate(outs)
+
+
 @pytest.mark.parametrize("doubling", [None, "tfloat32"])
 def test_gated_delta(launch, doubling):
     length, dim = 192, 128
@@ -225,12 +239,15 @@ def test_gated_delta(launch, doubling):
     prepared = launch("gated_delta.delta_prepare", k, v, g, beta, doubling=doubling)
     out = launch("gated_delta.delta_scan", q, k, *prepared)
 
+    tokens = [x[0, 0] for x in wide(q, k, v, g, beta)]
     state, want = np.zeros((dim, dim)), []
-    for query, key, value, decay, rate in zip(*(x[0, 0] for x in wide(q, k, v, g, beta)), strict=True):
+    for query, key, value, decay, rate in zip(*tokens, strict=True):
         state *= np.exp(decay)
         state += np.outer(key, rate * (value - key @ state))
         want.append(query @ state)
-    assert_close(out[0, 0], want, 2 * BF16_CHAINED)  # Six roundings lie between V and the output.
+    assert_close(delta_in_chunks(*tokens, stored=lambda x: x), want, 1e-9)
+    rounded = delta_in_chunks(*tokens, stored=lambda x: x.astype(bfloat16).astype(np.float64))
+    assert_close(out[0, 0], rounded, BF16_CHAINED)
 
 
 @pytest.mark.parametrize(("vocabulary", "stages"), [(20008, 0), (10257, 0), (28008, 3)])

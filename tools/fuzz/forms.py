@@ -27,6 +27,8 @@ class Form(StrEnum):
     PACKED_CONVERSION = "a copy that converts to or from a packed type"
     PACKED_IN_PLACE = "packed elements updated in place"
     PACKED_VIEW = "a view of a packed buffer"
+    RETYPED_VIEW = "a view of a fragment with another type"
+    DIGITS = "a subscript that takes some digits of an index"
     MIXED_PRODUCT = "a product of a packed type and another width"
     SPARSE_PRODUCT = "a sparse product"
     WINDOWS = "T.windows"

@@ -10,7 +10,7 @@ from .draft import PACKED, Draft
 from .dtypes import bits_of, is_packed
 from .forms import Form, Theme
 from .storage import allocate, condition, input_tile, part_of, uniform
-from .tiles import ANYWHERE, ON_CHIP, Level, Shape, Tile, unravel
+from .tiles import ANYWHERE, ON_CHIP, RING_BUFFER, Level, Shape, Tile, unravel, whole
 from .windows import im2col, source_tile, wants_windows
 
 VARIABLES = ("i", "j", "k")
@@ -62,8 +62,11 @@ def _ways(draft: Draft, tile: Tile) -> dict[Callable[[Draft, Tile], None], float
     ways |= {fill: 0.3, copy: 3, elementwise: 4, by_threads: 0.5}
     if len(tile.shape) == 2:
         ways[transpose] = 0.5
+    ways[regroup] = 1
     if tile.space == "global" or is_packed(tile.dtype):
         return ways
+    if tile.is_whole and not tile.name.startswith(RING_BUFFER):
+        ways[copy_bits] = 0.5
     if len(tile.shape) < 3:
         ways[reduce] = 8 if len(tile.shape) == 1 else 0.2
     if tile.level > Level.SMALL and tile.dtype not in ("uint8", "bfloat16"):
@@ -119,6 +122,40 @@ def fill(draft: Draft, tile: Tile) -> None:
 
 def transpose(draft: Draft, tile: Tile) -> None:
     draft.emit(f"T.transpose({operand(draft, tile.shape[::-1], tile.level)}, {tile})")
+
+
+def regroup(draft: Draft, tile: Tile) -> None:
+    """Reads a fragment by some of the digits of an index: in groups, in periods, or in strides."""
+    axis, radix = draft.pick([-1, -1, 0]), draft.pick([2, 2, 3, 4, 8, 32])
+    shape, indices = list(tile.shape), list(VARIABLES[: len(tile.shape)])
+    own, extent = indices[axis], shape[axis]
+    indices[axis], shape[axis] = draft.pick(
+        [
+            (f"{own} // {radix}", -(-extent // radix)),
+            (f"{own} % {radix}", radix),
+            (f"2 * {own} + {draft.between(0, 1)}", 2 * extent),
+            (f"{own} // {2 * radix} * {radix} + {own} % {radix}", -(-extent // (2 * radix)) * radix),
+        ]
+    )
+    source = operand(draft, tuple(shape), tile.level, ["fragment"])
+    with over_elements(draft, tile.shape):
+        draft.emit(f"{tile.at(VARIABLES[: len(shape)])} = {source.at(indices)}")
+    draft.forms.add(Form.DIGITS)
+
+
+def copy_bits(draft: Draft, tile: Tile) -> None:
+    """Copies between views that have another shape and integers of another width."""
+    source = whole(draft.name("f_"), "fragment", tile.dtype, tile.level, tile.shape)
+    draft.allocations.append(draft.allocation(source.name, source.space, source.shape, source.dtype))
+    assign(draft, source)
+    draft.mark_read(source)
+    row = tile.shape[-1] * bits_of(tile.dtype)
+    bits = draft.pick([bits for bits in (8, 16, 32, 64) if row % bits == 0])
+    count = math.prod(tile.shape[:-1]) * row // bits
+    last = draft.pick([last for last in (1, 2, 8, row // bits, count) if count % last == 0])
+    views = (f"T.view({buffer}, {(count // last, last)}, T.int{bits})" for buffer in (source, tile))
+    draft.emit(f"T.copy({', '.join(views)})")
+    draft.forms.add(Form.RETYPED_VIEW)
 
 
 def _below(level: Level) -> Level:

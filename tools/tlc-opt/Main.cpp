@@ -17,7 +17,8 @@ using Action = std::function<LogicalResult(ModuleOp, const tlc::PassContext&)>;
 struct Flags {
   llvm::cl::opt<std::string> target{"target", llvm::cl::desc("The GPU to compile for"),
                                     llvm::cl::init("sm_90a")};
-  llvm::cl::opt<std::string> prefer{"prefer", llvm::cl::desc("The family of matrix instructions to use")};
+  llvm::cl::opt<std::string> prefer{"prefer",
+                                    llvm::cl::desc("The only family of matrix instructions to use")};
 };
 
 class NamedPass : public PassWrapper<NamedPass, OperationPass<ModuleOp>> {
