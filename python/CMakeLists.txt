@@ -14,7 +14,15 @@ set_target_properties(tlc_python PROPERTIES
 
 file(MAKE_DIRECTORY ${package})
 file(GLOB sources CONFIGURE_DEPENDS tlc/*.py tlc/*.pyi tlc/py.typed)
-set(folders ${PROJECT_SOURCE_DIR}/kernels ${CMAKE_CURRENT_SOURCE_DIR}/tlc/torch)
+file(GLOB subpackages CONFIGURE_DEPENDS tlc/*/__init__.py)
+list(TRANSFORM subpackages REPLACE "/__init__.py$" "")
+set(folders ${PROJECT_SOURCE_DIR}/kernels ${subpackages})
+file(GLOB earlier ${package}/*)
+foreach(link ${earlier})
+  if(NOT EXISTS ${link}) # Its source has moved.
+    file(REMOVE ${link})
+  endif()
+endforeach()
 foreach(source ${sources} ${folders})
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

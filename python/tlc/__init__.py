@@ -7,16 +7,16 @@ from types import ModuleType
 
 from tlc import _native
 from tlc._native import gpu_count, has_hiprtc, has_nvrtc, targets
+from tlc._runtime.functions import JitFunction, compile, jit
+from tlc._runtime.kernel import Kernel
+from tlc._runtime.launching import launch_options, record_launches
+from tlc._runtime.packing import pack, unpack
+from tlc._runtime.program import Program, load
+from tlc._runtime.tensors import multiprocessor_count
+from tlc._runtime.warning import CompileWarning
+from tlc._tuning.autotune import autotune
 from tlc.arithmetic import cdiv, next_power_of_2
-from tlc.functions import JitFunction, compile, jit
-from tlc.kernel import Kernel
-from tlc.launching import launch_options, record_launches
-from tlc.packing import pack, unpack
-from tlc.program import Program, load
 from tlc.reports import Diagnostic, Error
-from tlc.tensors import multiprocessor_count
-from tlc.tuning import autotune
-from tlc.warning import CompileWarning
 
 __all__ = [
     "CompileWarning",

@@ -10,10 +10,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from tlc._frontend.definitions import MACRO
+from tlc._frontend.symbols import LANGUAGE, DType, Symbol
+from tlc._runtime.functions import PrimFunc
 from tlc.arithmetic import cdiv
-from tlc.definitions import MACRO
-from tlc.functions import PrimFunc
-from tlc.symbols import LANGUAGE, DType, Symbol
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ALIASES = {

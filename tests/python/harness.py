@@ -14,7 +14,7 @@ import pytest
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import tlc
-from tlc.frameworks import is_small_float
+from tlc._runtime.frameworks import is_small_float
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["TLC_BUILD_DIR"])

@@ -9,7 +9,8 @@ import pytest
 import tlc
 from harness import Runner, assert_close, normal
 from programs import whole
-from tlc import attention_ops, matmul_tiles
+from tlc.ops import _attention
+from tlc.ops import _matmul_tiles as matmul_tiles
 
 HALVES = {np.float16: 2e-3, ml_dtypes.bfloat16: 1.6e-2}
 
@@ -203,7 +204,7 @@ def test_attention_with_wide_heads(run, dim):
 @pytest.mark.nvrtc
 @pytest.mark.parametrize("dim", [128, 192, 200, 256])
 def test_attention_assembles_when_decoding_fills_the_gpu(dim, monkeypatch):
-    monkeypatch.setattr(attention_ops, "multiprocessors", lambda tensor: 1)
+    monkeypatch.setattr(_attention, "multiprocessors", lambda tensor: 1)
     run = Runner("sm_90a", on_gpu=False)
     run.call(tlc.ops.attention, normal(1, 8, 1, dim), *normal(2, 1, 1, 16, dim))
     assert (run.program.resources.spilled_bytes, run.program.resources.warnings) == (0, ())

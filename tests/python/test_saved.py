@@ -100,7 +100,7 @@ def test_general_variants_of_the_shipped_kernels_agree(call, monkeypatch, tmp_pa
         general = reloaded(program, tmp_path / "program.tlc", binaries=False)
         strided = [np.repeat(v, 2, -1)[..., ::2] if isinstance(v, np.ndarray) else v for v in values]
         with tlc.record_launches() as ran, tlc.launch_options(sanitize=True):
-            got = launch(general, strided, tlc.program.inputs_of(strided), out)
+            got = launch(general, strided, tlc._runtime.program.inputs_of(strided), out)
         assert ran[0].manifest["assumptions"]["overlapping"]
         wanted = launch(program, values, inputs, out)
         for one, other in zip(*(x if isinstance(x, tuple) else [x] for x in (got, wanted)), strict=True):

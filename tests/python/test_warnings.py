@@ -11,8 +11,8 @@ import pytest
 import tlc
 import tlc.language as T
 from harness import ROOT
-from tlc.kernel import Options, compile_program
-from tlc.sources import source_of_text
+from tlc._frontend.sources import source_of_text
+from tlc._runtime.kernel import Options, compile_program
 
 SOURCE = """import tlc
 import tlc.language as T

@@ -16,7 +16,7 @@ constexpr const char* kPrelude =
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-from tlc.functions import PrimFunc
+from tlc._runtime.functions import PrimFunc
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

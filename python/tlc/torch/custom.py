@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from tlc import language
+from tlc._runtime.frameworks import HOST, stored_as
+from tlc._runtime.functions import compile
+from tlc._runtime.kernel import Kernel
+from tlc._tuning.trials import Geometry
 from tlc.arithmetic import cdiv
-from tlc.frameworks import HOST, stored_as
-from tlc.functions import compile
-from tlc.kernel import Kernel
 from tlc.reports import Error, Parameter, Signature
-from tlc.trials import Geometry
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,

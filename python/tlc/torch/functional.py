@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.library import custom_op
 
 from tlc import ops
-from tlc.conv_geometry import Checker, Padding, PerDimension, filter_checker
+from tlc.ops._conv_geometry import Checker, Padding, PerDimension, filter_checker
 
 
 def _like_first(x: Tensor, *others: object) -> Tensor:

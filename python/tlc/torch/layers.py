@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.library import custom_op
 
 from tlc import ops
+from tlc.ops._quantized import check_bitnet_weights
 from tlc.quantization import Quantized, quantize, ternarize
-from tlc.quantized_ops import check_bitnet_weights
 from tlc.reports import Error
 
 

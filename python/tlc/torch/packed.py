@@ -9,8 +9,8 @@ from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_map_only
 
 from tlc import language
-from tlc.packing import pack
-from tlc.quantized_ops import CODES
+from tlc._runtime.packing import pack
+from tlc.ops._quantized import CODES
 from tlc.reports import Error
 
 FORMAT_VERSION = 1

@@ -1,8 +1,8 @@
 """What the functions of `tlc.ops` ask about their operands and their target."""
 
 from tlc._native import Device, targets
+from tlc._runtime.tensors import view_of
 from tlc.reports import Error, Target
-from tlc.tensors import view_of
 
 HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32")

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tlc import _native
-from tlc.defines import Defines
-from tlc.frameworks import HOST, Place, on_host
-from tlc.program import Program, Reporting, inputs_of
+from tlc._frontend.defines import Defines
+from tlc._frontend.sources import Source
+from tlc._runtime.frameworks import HOST, Place, on_host
+from tlc._runtime.program import Program, Reporting, inputs_of
+from tlc._runtime.shortcuts import Call, Shortcuts
+from tlc._runtime.tensors import Input, place_of
+from tlc._runtime.warning import Warner
 from tlc.reports import Error
-from tlc.shortcuts import Call, Shortcuts
-from tlc.sources import Source
-from tlc.tensors import Input, place_of
-from tlc.warning import Warner
 
 # Dynamic sizes let one program meet any number of shapes, so the quick index of them is bounded.
 REMEMBERED_SHAPES = 4096

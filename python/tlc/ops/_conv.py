@@ -9,13 +9,13 @@ from dataclasses import asdict
 from typing import Any
 
 from tlc import language
-from tlc.conv_geometry import Checker, Geometry, Padding, PerDimension, Sizes, filter_checker
-from tlc.conv_tiles import Defines, Machine, bundle_of, image_tiles, stencil_tiles, weight_tiles
+from tlc._runtime.tensors import multiprocessors
 from tlc.kernels import convolution, stencil
-from tlc.operands import FLOATS, HALVES, common_dtype, has_wgmma, target_info
-from tlc.overrides import PRODUCT, check_overrides
+from tlc.ops._conv_geometry import Checker, Geometry, Padding, PerDimension, Sizes, filter_checker
+from tlc.ops._conv_tiles import Defines, Machine, bundle_of, image_tiles, stencil_tiles, weight_tiles
+from tlc.ops._operands import FLOATS, HALVES, common_dtype, has_wgmma, target_info
+from tlc.ops._overrides import PRODUCT, check_overrides
 from tlc.reports import Error
-from tlc.tensors import multiprocessors
 
 DTYPES = (*FLOATS, "int8")
 TILES = (*PRODUCT, "bundle", "splits", "unit", "lanes", "cell", "cells")

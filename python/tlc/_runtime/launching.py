@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tlc.reports import Error
 
 if TYPE_CHECKING:
-    from tlc.program import Program
+    from tlc._runtime.program import Program
 
 
 @dataclass(frozen=True)

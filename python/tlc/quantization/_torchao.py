@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tlc._runtime.packing import from_host, pack, to_host
 from tlc.arithmetic import cdiv
-from tlc.packing import from_host, pack, to_host
 from tlc.reports import Error
 
 Fields = dict[str, Any]

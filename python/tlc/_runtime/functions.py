@@ -10,17 +10,17 @@ from types import FrameType, FunctionType
 from typing import Any, overload
 
 from tlc import _native
-from tlc.capture import Capture, definition_of
-from tlc.defines import Defines, defines_of
-from tlc.definitions import Definition
-from tlc.kernel import Kernel, Options
-from tlc.program import Program
+from tlc._frontend.capture import Capture, definition_of
+from tlc._frontend.defines import Defines, defines_of
+from tlc._frontend.definitions import Definition
+from tlc._frontend.sources import Source, source_of_path, source_of_text
+from tlc._frontend.symbols import LANGUAGE, PACKAGE
+from tlc._runtime.kernel import Kernel, Options
+from tlc._runtime.program import Program
+from tlc._runtime.shortcuts import Call, Shortcuts
+from tlc._runtime.tensors import Input, input_of, is_tensor, view_of
+from tlc._runtime.warning import Warner
 from tlc.reports import Error
-from tlc.shortcuts import Call, Shortcuts
-from tlc.sources import Source, source_of_path, source_of_text
-from tlc.symbols import LANGUAGE, PACKAGE
-from tlc.tensors import Input, input_of, is_tensor, view_of
-from tlc.warning import Warner
 
 Function = Callable[..., Any]
 

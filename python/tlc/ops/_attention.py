@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
+from tlc._runtime.tensors import multiprocessors
 from tlc.arithmetic import cdiv
 from tlc.kernels import attention as attention_kernel
-from tlc.operands import HALVES, best_family, common_dtype
-from tlc.overrides import check_overrides
+from tlc.ops._operands import HALVES, best_family, common_dtype
+from tlc.ops._overrides import check_overrides
 from tlc.reports import Error
-from tlc.tensors import multiprocessors
 
 FEW_QUERIES = 128
 # What starting and ending a block, and merging parts, cost; as the number of keys that take as long.

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from tlc import _native
-from tlc.frameworks import TORCH, framework_of
-from tlc.launching import PLAIN, current_options
-from tlc.program import Program
-from tlc.tensors import view_of
+from tlc._runtime.frameworks import TORCH, framework_of
+from tlc._runtime.launching import PLAIN, current_options
+from tlc._runtime.program import Program
+from tlc._runtime.tensors import view_of
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from tlc import language
+from tlc._frontend.defines import dtype_named_by
+from tlc._runtime.tensors import multiprocessors
 from tlc.arithmetic import cdiv, next_power_of_2
-from tlc.attention_ops import attention
-from tlc.conv_ops import conv, conv_backward_data, conv_backward_weight
-from tlc.defines import dtype_named_by
 from tlc.kernels import matmul as matmul_kernel
 from tlc.kernels import rows as row_kernels
 from tlc.kernels import sparse as sparse_kernels
-from tlc.matmul_tiles import Product, best_parameters
-from tlc.operands import FLOATS, HALVES, best_family, common_dtype, has_wgmma, is_roomy
-from tlc.overrides import PRODUCT, check_overrides
+from tlc.ops._attention import attention
+from tlc.ops._conv import conv, conv_backward_data, conv_backward_weight
+from tlc.ops._matmul_tiles import Product, best_parameters
+from tlc.ops._operands import FLOATS, HALVES, best_family, common_dtype, has_wgmma, is_roomy
+from tlc.ops._overrides import PRODUCT, check_overrides
+from tlc.ops._quantized import bitnet_linear, int_matmul, quantized_matmul
 from tlc.quantization import quantize
-from tlc.quantized_ops import bitnet_linear, int_matmul, quantized_matmul
 from tlc.reports import Error
-from tlc.tensors import multiprocessors
 
 __all__ = [
     "attention",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tlc.arithmetic import cdiv, next_power_of_2
-from tlc.conv_geometry import Geometry, Sizes
+from tlc.ops._conv_geometry import Geometry, Sizes
 
 Defines = dict[str, Any]
 

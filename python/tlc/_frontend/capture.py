@@ -20,11 +20,11 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
+from tlc._frontend.defines import dtype_named_by, literal
+from tlc._frontend.definitions import MACRO, Definition
+from tlc._frontend.sources import Source
+from tlc._frontend.symbols import LANGUAGE, PACKAGE, Symbol
 from tlc._native import Watches
-from tlc.defines import dtype_named_by, literal
-from tlc.definitions import MACRO, Definition
-from tlc.sources import Source
-from tlc.symbols import LANGUAGE, PACKAGE, Symbol
 
 Chains = Collection[tuple[str, ...]]
 MISSING = object()

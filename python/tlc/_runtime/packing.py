@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tlc import _native
-from tlc.frameworks import CUPY, ML_DTYPES, NUMPY, TORCH, framework_of
+from tlc._runtime.frameworks import CUPY, ML_DTYPES, NUMPY, TORCH, framework_of
+from tlc._runtime.tensors import view_of
 from tlc.reports import Error
-from tlc.tensors import view_of
 
 
 def pack(values: Any, dtype: str, order: str = "low") -> Any:

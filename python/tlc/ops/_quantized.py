@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from tlc import language
+from tlc._runtime.packing import integer
+from tlc._runtime.tensors import empty, multiprocessors
 from tlc.arithmetic import cdiv, next_power_of_2
 from tlc.kernels import integer as integer_kernels
 from tlc.kernels import quantized as quantized_kernel
-from tlc.operands import FLOATS, HALVES, common_dtype, has_wgmma, target_info
-from tlc.overrides import PRODUCT, check_overrides
-from tlc.packing import integer
+from tlc.ops._operands import FLOATS, HALVES, common_dtype, has_wgmma, target_info
+from tlc.ops._overrides import PRODUCT, check_overrides
 from tlc.quantization import Quantized
 from tlc.reports import Error
-from tlc.tensors import empty, multiprocessors
 
 CODES = ("int2", "int4", *(f"uint{bits}" for bits in range(1, 8)))
 TILES = (*PRODUCT, "depth", "splits", "by_words")

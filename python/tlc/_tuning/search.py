@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tlc import _native
-from tlc.frameworks import Place, on_host
-from tlc.program import Program
+from tlc._runtime.frameworks import Place, on_host
+from tlc._runtime.program import Program
+from tlc._runtime.tensors import Input, view_of
+from tlc._runtime.warning import Warner
+from tlc._tuning.trials import Job, Mirror, agree, compile_job, in_order, try_out, written_by
 from tlc.reports import Error
-from tlc.tensors import Input, view_of
-from tlc.trials import Job, Mirror, agree, compile_job, in_order, try_out, written_by
-from tlc.warning import Warner
 
 Config = Mapping[str, object]
 Inputs = Mapping[str, Input] | Sequence[Input]

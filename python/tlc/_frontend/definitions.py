@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from types import FunctionType
 
+from tlc._frontend.symbols import Symbol
 from tlc.reports import Error
-from tlc.symbols import Symbol
 
 MACRO = "__tlc_macro__"  # The attribute by which `T.macro` marks a function.
 LAMBDA = "_lambda"

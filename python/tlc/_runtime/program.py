@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from tlc import _native
-from tlc.frameworks import on_host
-from tlc.launching import current_options
+from tlc._runtime.frameworks import on_host
+from tlc._runtime.launching import current_options
+from tlc._runtime.tensors import Home, Input, input_of, place_of, view_of
 from tlc.reports import Diagnostic, Error, Launch, Resources, Signature
-from tlc.tensors import Home, Input, input_of, place_of, view_of
 
 
 class Reporting(ABC):

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tlc import _native
+from tlc._runtime.packing import bit_order, from_host, integer, to_host
 from tlc.arithmetic import next_power_of_2
-from tlc.packing import bit_order, from_host, integer, to_host
+from tlc.quantization._torchao import fields_of
 from tlc.reports import Error
-from tlc.torchao_tensors import fields_of
 
 
 @dataclass(frozen=True, eq=False)

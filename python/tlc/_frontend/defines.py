@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tlc._frontend.symbols import Symbol
 from tlc.reports import Error
-from tlc.symbols import Symbol
 
 Defines = frozenset[tuple[str, str]]
 

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tlc import _native
-from tlc.defines import defines_of
-from tlc.frameworks import Place
-from tlc.functions import Function, JitFunction, jit
-from tlc.program import inputs_of
+from tlc._frontend.defines import defines_of
+from tlc._runtime.frameworks import Place
+from tlc._runtime.functions import Function, JitFunction, jit
+from tlc._runtime.program import inputs_of
+from tlc._runtime.shortcuts import Shortcuts
+from tlc._runtime.tensors import Home, Input, input_of, is_tensor, place_of
+from tlc._tuning.search import Config, Inputs, Progress, Search, Trial, print_progress
+from tlc._tuning.trials import Geometry, Job
 from tlc.reports import Error
-from tlc.search import Config, Inputs, Progress, Search, Trial, print_progress
-from tlc.shortcuts import Shortcuts
-from tlc.tensors import Home, Input, input_of, is_tensor, place_of
-from tlc.trials import Geometry, Job
 
 RECORD_FORMAT = "tlc.tuning 1"
 

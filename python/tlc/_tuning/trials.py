@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tlc import _native
-from tlc.defines import Defines
-from tlc.frameworks import HOST, Place, on_host
-from tlc.kernel import Options, compile_program
-from tlc.program import Program
+from tlc._frontend.defines import Defines
+from tlc._frontend.sources import Source
+from tlc._runtime.frameworks import HOST, Place, on_host
+from tlc._runtime.kernel import Options, compile_program
+from tlc._runtime.program import Program
+from tlc._runtime.tensors import Input
 from tlc.reports import Error
-from tlc.sources import Source
-from tlc.tensors import Input
 
 ALIGNMENT = 256
 Number = bool | int | float

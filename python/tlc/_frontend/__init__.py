@@ -1,0 +1,1 @@
+"""Turns Python functions and values into the text that the compiler reads."""
