@@ -2,37 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
+from tlc._runtime.options import PLAIN, LaunchOptions, current_options, using
+from tlc._runtime.program import Program
 from tlc.reports import Error
 
-if TYPE_CHECKING:
-    from tlc._runtime.program import Program
-
-
-@dataclass(frozen=True)
-class LaunchOptions:
-    sanitize: bool = False
-    seed: int = 0
-    poison_outputs: bool = False
-    records: tuple[list["Program"], ...] = ()
-    compare: bool = False
-
-
-PLAIN = LaunchOptions()
-_options = ContextVar("tlc.launch_options", default=PLAIN)
-current_options = _options.get
-
-
-@contextmanager
-def _using(options: LaunchOptions) -> Iterator[None]:
-    token = _options.set(options)
-    try:
-        yield
-    finally:
-        _options.reset(token)
+__all__ = ["PLAIN", "LaunchOptions", "current_options", "launch_options", "record_launches"]
 
 
 @contextmanager
@@ -59,17 +35,18 @@ def launch_options(
         outer.sanitize if sanitize is None else bool(sanitize),
         outer.seed if seed is None else int(seed),
         outer.poison_outputs if poison_outputs is None else bool(poison_outputs),
-        outer.records,
+        outer.observers,
         outer.compare if compare is None else bool(compare),
     )
-    with _using(inner):
+    with using(inner):
         yield
 
 
 @contextmanager
-def record_launches() -> Iterator[list["Program"]]:
+def record_launches() -> Iterator[list[Program]]:
     """Gives a list that gains, for each call of a kernel, the program in the variant that ran."""
     programs: list[Program] = []
     outer = current_options()
-    with _using(replace(outer, records=(*outer.records, programs))):
+    observers = *outer.observers, lambda variant: programs.append(Program(variant))
+    with using(replace(outer, observers=observers)):
         yield programs

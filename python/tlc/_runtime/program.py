@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from tlc import _native
 from tlc._runtime.frameworks import on_host
-from tlc._runtime.launching import current_options
+from tlc._runtime.options import current_options
 from tlc._runtime.tensors import Home, Input, input_of, place_of, view_of
 from tlc.reports import Diagnostic, Error, Launch, Resources, Signature
 
@@ -118,8 +118,8 @@ class Program(Reporting):
             _simulated(self.native, options.seed, options.sanitize).launch(inputs, outputs, 0)
         else:
             self.native.launch(inputs, outputs, home.stream())
-        for record in options.records:
-            record.append(Program(self.native.variant_for(inputs, outputs)))
+        for observe in options.observers:
+            observe(self.native.variant_for(inputs, outputs))
         return self._results([*values, *given, *home.finish(made)])
 
     def measure(self, *values: object) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tlc import _native
 from tlc._runtime.frameworks import TORCH, framework_of
-from tlc._runtime.launching import PLAIN, current_options
+from tlc._runtime.options import PLAIN, current_options
 from tlc._runtime.program import Program
 from tlc._runtime.tensors import view_of
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tlc._native import Device, Tensor, targets
+from tlc._native import Device, Tensor
 from tlc._runtime.frameworks import HOST, ML_DTYPES, NUMPY, Framework, Place, framework_of
-from tlc._runtime.launching import current_options
+from tlc._runtime.options import current_options
+from tlc._runtime.targets import targets
 from tlc.reports import Error
 
 Input = Tensor | bool | int | float

@@ -1,6 +1,7 @@
 """What the functions of `tlc.ops` ask about their operands and their target."""
 
-from tlc._native import Device, targets
+from tlc._native import Device
+from tlc._runtime.targets import targets
 from tlc._runtime.tensors import view_of
 from tlc.reports import Error, Target
 
