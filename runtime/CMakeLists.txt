@@ -45,6 +45,7 @@ tlc_component(tlc_runtime
   packing/WeightFile.cpp
   program/Assembly.cpp
   program/Expression.cpp
+  program/Operators.cpp
   program/Program.cpp
   program/Signature.cpp
   program/VariantKey.cpp

@@ -1,6 +1,7 @@
 // Describes the tensors, picks the first variant whose guards hold, and queues its launches.
 #include "runtime/export/Launcher.h"
 
+#include "runtime/program/Operators.h"
 #include "runtime/program/Signature.h"
 #include "runtime/support/DataTypes.h"
 
@@ -18,32 +19,6 @@ namespace {
 using fmt::format;
 using fmt::join;
 
-const char* patternOf(Expression::Kind kind) {
-  using enum Expression::Kind;
-  switch (kind) {
-  case Add: return "add(&invalid, {}, {})";
-  case Subtract: return "sub(&invalid, {}, {})";
-  case Multiply: return "mul(&invalid, {}, {})";
-  case FloorDivide: return "floor_divide(&invalid, {}, {})";
-  case CeilDivide: return "ceil_divide(&invalid, {}, {})";
-  case Modulo: return "modulo({}, {})";
-  case Min: return "min64({}, {})";
-  case Max: return "max64({}, {})";
-  case ShiftLeft: return "shift_left({}, {})";
-  case ShiftRight: return "shift_right({}, {})";
-  case And: return "({} & {})";
-  case Or: return "({} | {})";
-  case Xor: return "({} ^ {})";
-  case Less: return "({} < {})";
-  case RealAdd: return "bits(real({}) + real({}))";
-  case RealMultiply: return "bits(real({}) * real({}))";
-  case RealDivide: return "bits(real({}) / real({}))";
-  case RealLess: return "(real({}) < real({}))";
-  case RealEqual: return "(real({}) == real({}))";
-  default: return "({} == {})";
-  }
-}
-
 std::string print(const Expression& expression) {
   using enum Expression::Kind;
   const auto operands = llvm::map_to_vector(expression.operands, print);
@@ -53,11 +28,8 @@ std::string print(const Expression& expression) {
   case Scalar: return format("(int64_t)p{}", expression.value);
   case RealScalar: return format("bits(p{})", expression.value);
   case Address: return format("(int64_t)(uintptr_t)t{}.data", expression.value);
-  case ToReal: return format("bits((double){})", operands[0]);
-  case RoundToSingle: return format("bits((float)real({}))", operands[0]);
   case Stride: return format("strides{}[{}]", expression.value, expression.dimension);
-  case Select: return format("({} ? {} : {})", operands[0], operands[1], operands[2]);
-  default: return format(fmt::runtime(patternOf(expression.kind)), operands[0], operands[1]);
+  default: return withOperands(operatorOf(expression.kind).c, operands);
   }
 }
 
