@@ -18,10 +18,7 @@ Operation* soleUser(Operation& op) {
   if (op.getNumResults() != 1 || op.getNumRegions() != 0 || !op.hasOneUse() || !userName(op.getLoc()).empty())
     return nullptr;
   Operation* user = *op.user_begin();
-  // A loop's variables are assigned one by one, so their new values must all be known before.
-  const bool assignsSeveral =
-      isa<scf::YieldOp>(user) && user->getNumOperands() > 1 && isa<scf::ForOp>(user->getParentOp());
-  return user->getBlock() == op.getBlock() && !assignsSeveral ? user : nullptr;
+  return user->getBlock() == op.getBlock() ? user : nullptr;
 }
 
 } // namespace

@@ -74,7 +74,7 @@ LogicalResult KernelPrinter::print(simt::KernelOp kernel, StringRef entry) {
   for (auto [parameter, input] : llvm::zip_equal(body.getArguments(), kernel.getInputs()))
     source_ += StringRef(comma).str() + "\n    " + declareParameter(parameter, input);
   source_ += ") {\n";
-  if (failed(printBody(body, {})))
+  if (failed(printBody(body)))
     return failure();
   write("}");
   return success();

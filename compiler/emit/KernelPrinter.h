@@ -42,9 +42,8 @@ private:
   mlir::LogicalResult printFor(mlir::scf::ForOp loop);
   mlir::LogicalResult printIf(mlir::scf::IfOp branch);
   mlir::LogicalResult printWhile(mlir::scf::WhileOp loop);
-  mlir::LogicalResult printBody(mlir::Block& block, mlir::ValueRange variables);
-  void declareVariables(mlir::ValueRange variables, mlir::ValueRange aliases, mlir::ValueRange initialValues);
-  void assign(mlir::ValueRange variables, mlir::ValueRange values);
+  /// `variables` take the values that the block yields.
+  mlir::LogicalResult printBody(mlir::Block& block, mlir::ValueRange variables = {});
 
   /// In the C++ type that matches the value's own.
   Code use(mlir::Value value) const { return castTo(codes_.at(value), value.getType()); }

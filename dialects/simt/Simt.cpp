@@ -3,6 +3,7 @@
 
 #include "dialects/tile/Scalars.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -38,7 +39,17 @@ void SimtDialect::initialize() {
 LogicalResult KernelOp::verify() {
   if (getBody()->getNumArguments() != getInputs().size())
     return emitOpError("needs an argument for each input");
-  return success();
+  // What changes from one iteration to the next lives in `simt.registers`, and counters are signed.
+  const WalkResult result = walk([](Operation* op) -> WalkResult {
+    auto counted = dyn_cast<scf::ForOp>(op);
+    if (counted && counted.getUnsignedCmp())
+      return op->emitOpError("cannot compare unsigned in a kernel");
+    if (counted ? op->getNumResults() > 0
+                : isa<scf::WhileOp>(op) && op->getNumResults() + op->getNumOperands() > 0)
+      return op->emitOpError("cannot carry values in a kernel");
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
 }
 
 LogicalResult TensorMapOp::verify() {

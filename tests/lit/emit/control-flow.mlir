@@ -1,4 +1,4 @@
-// Loops and branches, with the values that they carry.
+// Loops and branches, with the values that branches give.
 // RUN: tlc-opt --print-source %s | FileCheck %s
 
 tile.program "flow" {
@@ -31,27 +31,20 @@ tile.program "flow" {
       simt.set %count[%0 : i32] = %i : !simt.ptr<i32>, i32
     }
 
-    // Carried values change all at once.
-    // CHECK-NEXT: i32 v2 = 0;
-    // CHECK-NEXT: i32 v3 = 1;
     // CHECK-NEXT: for (i64 i = 2; i < n; i += 2) {
-    // CHECK-NEXT:   const i32 v4 = v2 + v3;
-    // CHECK-NEXT:   const i32 v5 = v2;
-    // CHECK-NEXT:   v2 = v4;
-    // CHECK-NEXT:   v3 = v5;
+    // CHECK-NEXT:   count = 1;
     // CHECK-NEXT: }
-    %pair:2 = scf.for %i = %two to %n step %two iter_args(%a = %0, %b = %1) -> (i32, i32) {
-      %sum = arith.addi %a, %b overflow<nsw> : i32
-      scf.yield %sum, %a : i32, i32
+    scf.for %i = %two to %n step %two {
+      simt.set %count[%0 : i32] = %1 : !simt.ptr<i32>, i32
     }
 
     // CHECK-NEXT: i32 chosen;
-    // CHECK-NEXT: if (v2 < v3) {
+    // CHECK-NEXT: if (n < 2) {
     // CHECK-NEXT:   chosen = tlc::load_shared<i32>([[@LINE+6]], 4);
     // CHECK-NEXT: } else {
     // CHECK-NEXT:   chosen = 0;
     // CHECK-NEXT: }
-    %less = arith.cmpi slt, %pair#0, %pair#1 : i32
+    %less = arith.cmpi slt, %n, %two : index
     %chosen = scf.if %less -> i32 {
       %loaded = simt.load_shared<i32> %4 : i32 -> i32
       scf.yield %loaded : i32
@@ -71,23 +64,20 @@ tile.program "flow" {
       scf.yield
     }
 
-    // CHECK-NEXT: i32 v4 = chosen;
-    // CHECK-NEXT: i32 v5;
     // CHECK-NEXT: while (true) {
-    // CHECK-NEXT:   v5 = v4;
-    // CHECK-NEXT:   if (!(v4 > 0))
+    // CHECK-NEXT:   count = chosen;
+    // CHECK-NEXT:   if (!(count > 0))
     // CHECK-NEXT:     break;
-    // CHECK-NEXT:   v4 = v5 - 4;
+    // CHECK-NEXT:   count = 4;
     // CHECK-NEXT: }
-    // CHECK-NEXT: count = v5;
-    %last = scf.while (%x = %chosen) : (i32) -> i32 {
-      %positive = arith.cmpi sgt, %x, %0 : i32
-      scf.condition(%positive) %x : i32
+    scf.while : () -> () {
+      simt.set %count[%0 : i32] = %chosen : !simt.ptr<i32>, i32
+      %now = simt.get %count[%0 : i32] : !simt.ptr<i32> -> i32
+      %positive = arith.cmpi sgt, %now, %0 : i32
+      scf.condition(%positive)
     } do {
-    ^bb0(%y: i32):
-      %next = arith.subi %y, %4 overflow<nsw> : i32
-      scf.yield %next : i32
+      simt.set %count[%0 : i32] = %4 : !simt.ptr<i32>, i32
+      scf.yield
     }
-    simt.set %count[%0 : i32] = %last : !simt.ptr<i32>, i32
   }
 }
