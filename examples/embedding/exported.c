@@ -8,7 +8,7 @@
 int cuInit(unsigned flags);
 int cuDevicePrimaryCtxRetain(void** context, int device);
 int cuCtxPushCurrent_v2(void* context);
-int cuMemAllocAsync(void** address, size_t bytes, void* stream);
+int cuMemAlloc_v2(void** address, size_t bytes);
 int cuMemcpyHtoD_v2(void* to, const void* from, size_t bytes);
 int cuMemcpyDtoH_v2(void* to, const void* from, size_t bytes);
 
@@ -21,7 +21,7 @@ static void check(int status) {
 
 static void* on_gpu(const void* values, size_t bytes) {
   void* address = NULL;
-  check(cuMemAllocAsync(&address, bytes, NULL));
+  check(cuMemAlloc_v2(&address, bytes));
   check(cuMemcpyHtoD_v2(address, values, bytes));
   return address;
 }

@@ -34,18 +34,13 @@ int cuTensorMapEncodeIm2col(void* map, int type, uint32_t rank, void* address, c
 #define count_multiprocessors(count, device) cuDeviceGetAttribute(count, 16, device)
 #define allow_shared_bytes(function, bytes) cuFuncSetAttribute(function, 8, bytes)
 #define count_resident_blocks cuOccupancyMaxActiveBlocksPerMultiprocessor
+#define allocate_in_pool cuMemAllocAsync
+#define free_in_pool cuMemFreeAsync
+#define allocate_plainly cuMemAlloc_v2
+#define free_plainly cuMemFree_v2
+#define synchronize cuStreamSynchronize
 #define launch_kernel cuLaunchKernel
 #define most_blocks(threads) INT32_MAX
-
-/* A virtual GPU may have no memory pools (CUDA_ERROR_NOT_SUPPORTED). A call with scratch then waits for its end. */
-static inline __attribute__((unused)) int allocate(void** address, size_t bytes, void* stream) {
-  const int status = cuMemAllocAsync(address, bytes, stream);
-  return status == 801 ? cuMemAlloc_v2(address, bytes) : status;
-}
-static inline __attribute__((unused)) void release(void* address, void* stream) {
-  if (cuMemFreeAsync(address, stream) != 0 && cuStreamSynchronize(stream) == 0)
-    cuMemFree_v2(address);
-}
 
 typedef struct {
   _Alignas(128) uint64_t opaque[16];
@@ -61,6 +56,9 @@ int hipDeviceGetAttribute(int* value, int attribute, int device);
 int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void* function, int threads, size_t shared);
 int hipMallocAsync(void** address, size_t bytes, void* stream);
 int hipFreeAsync(void* address, void* stream);
+int hipMalloc(void** address, size_t bytes);
+int hipFree(void* address);
+int hipStreamSynchronize(void* stream);
 int hipModuleLaunchKernel(void* function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                           unsigned shared, void* stream, void** arguments, void** extra);
 
@@ -71,8 +69,11 @@ int hipModuleLaunchKernel(void* function, unsigned, unsigned, unsigned, unsigned
 #define count_multiprocessors(count, device) hipDeviceGetAttribute(count, 63, device)
 #define allow_shared_bytes(function, bytes) 0
 #define count_resident_blocks hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
-#define allocate hipMallocAsync
-#define release hipFreeAsync
+#define allocate_in_pool hipMallocAsync
+#define free_in_pool hipFreeAsync
+#define allocate_plainly hipMalloc
+#define free_plainly hipFree
+#define synchronize hipStreamSynchronize
 #define launch_kernel hipModuleLaunchKernel
 #define most_blocks(threads) min64(INT32_MAX, UINT32_MAX / (threads))
 )c";
@@ -81,6 +82,16 @@ constexpr const char* kCommon = R"c(
 #define HELPER static inline __attribute__((unused))
 #define TRY(call) (status = status ? status : (call))
 #define REQUIRE(condition) TRY((condition) ? 0 : 1)
+
+/* A GPU may have no memory pools; both drivers then give 801. A call with scratch then waits for its end. */
+HELPER int allocate(void** address, size_t bytes, void* stream) {
+  const int status = allocate_in_pool(address, bytes, stream);
+  return status == 801 ? allocate_plainly(address, bytes) : status;
+}
+HELPER void release(void* address, void* stream) {
+  if (free_in_pool(address, stream) != 0 && synchronize(stream) == 0)
+    free_plainly(address);
+}
 
 /* A result beyond 64 bits sets `overflow`. Division rounds as in Python, and by 0 gives 0. */
 HELPER int64_t add(int* overflow, int64_t a, int64_t b) { return *overflow |= __builtin_add_overflow(a, b, &a), a; }

@@ -96,10 +96,16 @@ def test_a_gpu_without_pools_runs_a_program_with_scratch():
 
 
 @needs_stand_ins
-@pytest.mark.nvrtc
-def test_so_does_an_exported_launcher(tmp_path):
+@pytest.mark.parametrize(
+    ("target", "driver"),
+    [
+        pytest.param("sm_90a", "cuda", marks=pytest.mark.nvrtc),
+        pytest.param("gfx942", "amdhip64", marks=pytest.mark.hiprtc),
+    ],
+)
+def test_so_does_an_exported_launcher(tmp_path, target, driver):
     words = ROOT / "kernels" / "matmul.py", "--kernel=matmul", "-DN=64", "-DK=1024", "-Dsplits=2"
-    command(machine(), "export", *words, "-o", tmp_path)
+    command(machine(), "export", *words, f"--target={target}", "-Dblock_N=64", "-Dblock_K=32", "-o", tmp_path)
     (tmp_path / "calls.cpp").write_text("""
 #include "matmul.h"
 #include "tests/runtime/StandInDriver.h"
@@ -108,6 +114,7 @@ int main() {
   int gpu = 0;
   auto& log = tlc::test::driverLog();
   log.contexts.push_back(&gpu);
+  log.device = 1; // Of AMD's two, the one that runs a target.
   matmul_module module;
   auto tensor = [](long number) { return (void*)(number << 40); };
   if (matmul_load(&module) || matmul_launch(&module, tensor(1), tensor(2), tensor(3), 1, 8, nullptr))
@@ -117,7 +124,7 @@ int main() {
     output_of("cc", "-c", "matmul.c", cwd=tmp_path)
     includes = "-I", ROOT, "-I", ROOT / "include"
     output_of(
-        "c++", "-std=c++20", *includes, "calls.cpp", "matmul.o", "-L", STAND_INS, "-lcuda", cwd=tmp_path
+        "c++", "-std=c++20", *includes, "calls.cpp", "matmul.o", "-L", STAND_INS, f"-l{driver}", cwd=tmp_path
     )
     assert output_of(tmp_path / "a.out", env=machine(STAND_IN_POOLS=0)) == "2 1 0"
 

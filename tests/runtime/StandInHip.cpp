@@ -63,6 +63,9 @@ Status hipDrvGetErrorString(int status, const char** text) {
 Status hipGetDeviceCount(int* count) { return *count = kGpus, Ok; }
 Status hipGetDevice(int* device) { return *device = record.device, Ok; }
 Status hipSetDevice(int device) { return record.device = device, require(device < kGpus, InvalidDevice); }
+Status hipDeviceGetAttribute(int* value, int attribute, int) {
+  return *value = 304, require(attribute == 63);
+}
 
 // At the offsets of name, multiProcessorCount and gcnArchName.
 Status hipGetDevicePropertiesR0600(char* properties, int device) {
@@ -83,6 +86,9 @@ Status hipStreamSynchronize(void*) { return ++record.synchronizations, Ok; }
 
 int hipMalloc(unsigned long long* address, std::size_t bytes) { return memory::allocate(address, bytes); }
 int hipFree(unsigned long long address) { return memory::release(address); }
+// This GPU has no memory pools: hipErrorNotSupported.
+int hipMallocAsync(unsigned long long*, std::size_t, void*) { return 801; }
+int hipFreeAsync(unsigned long long, void*) { return 801; }
 Status hipMemcpyHtoD(unsigned long long to, const void*, std::size_t bytes) {
   return require(record.allocations.contains(to) && bytes <= record.allocations[to]);
 }
@@ -111,6 +117,7 @@ Status hipModuleLoadData(Module** module, const Elf64_Ehdr* image) {
   *module = &modules.emplace_back(Module{record.device, record.images.back()});
   return Ok;
 }
+Status hipModuleUnload(Module*) { return Ok; }
 // A kernel is found by the symbol of its descriptor.
 Status hipModuleGetFunction(Function** function, Module* module, const char* entry) {
   *function = &functions.emplace_back(Function{module->device, entry});
