@@ -197,6 +197,25 @@ def quantized_matmul(
             for first in pieces:
                 add_scaled_weights(first)
 
-    tiles = block_M, block_N, block_K, splits, stages, threads
-    product(Y, K, T.float32, add_tile, lambda total, token, channel: total, *tiles)
+    def weight_at(channel, k):
+        """Of column k of `Tokens`, straight from the words."""
+        word, bit = locate(k, code_type, dtype)
+        field = T.int32(T.uint32(Codes[channel, word]) >> T.uint32(bit)) & ((1 << code_type.bits) - 1)
+        g = 0 if groups == 1 else k // group
+        zero = T.int32(Zeros[g, channel]) + offset_of(code_type) if zero_point else 1 << (code_type.bits - 1)
+        weight = T.float32((field ^ offset_of(code_type)) - zero) * T.float32(Scales[g, channel])
+        return weight + Offsets[g, channel] if has_offsets else weight
+
+    def finish(total, token, channel):
+        if not by_words:
+            return total
+        # Taking the codes' bias off an infinite sum gives NaN, so such a sum is taken again without one.
+        result = T.alloc_var(T.float32, init=total)
+        if not abs(total) < T.infinity(T.float32):
+            result = 0
+            for k in range(Tokens.shape[1]):
+                result += Tokens[token, k] * weight_at(channel, k)
+        return result
+
+    product(Y, K, T.float32, add_tile, finish, block_M, block_N, block_K, splits, stages, threads)
     return Y

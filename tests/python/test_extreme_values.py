@@ -6,6 +6,7 @@ import pytest
 
 from harness import assert_close, normal
 from test_ops import ACTIVATIONS, HALVES, softmax, wide
+from test_quantized_ops import ROUNDING, random_weights, with_weights
 from tlc import ops
 
 BF16 = ml_dtypes.bfloat16
@@ -108,3 +109,21 @@ def test_sparse_compress_keeps_every_nonzero(run, dtype):
     a = np.array([[-0.0, 0, np.nan, tiny, 0, -np.inf, 0, np.inf]], dtype)
     values, _ = run.call(ops.sparse_compress, a)
     assert_close(values.view(dtype), [[np.nan, tiny, -np.inf, np.inf]], 0)
+
+
+@pytest.mark.parametrize(
+    ("code", "dtype", "group", "zero_point", "interleaved", "splits"),
+    [
+        ("uint4", np.float16, 128, False, False, 1),
+        ("int4", BF16, 64, True, True, 2),
+        ("int2", BF16, 320, False, False, 1),
+    ],
+)
+def test_few_tokens_times_quantized_weights(run, code, dtype, group, zero_point, interleaved, splits):
+    weights, w = random_weights(code, 40, 320, group, zero_point)
+    x = normal(5, 320, dtype=dtype)
+    x[0, 77], x[1, 319], x[2, 3], x[3, 130] = np.inf, -np.inf, np.nan, ml_dtypes.finfo(dtype).max / 16
+    product = with_weights(ops.quantized_matmul, weights.interleave() if interleaved else weights)
+    wanted = (wide(x)[:, None] * w).sum(-1)
+    assert {np.inf, -np.inf} <= set(wanted[0])
+    assert_rows_close(run.call(product, x, splits=splits), wanted, ROUNDING[dtype])

@@ -16,7 +16,7 @@ from tlc.ops._attention import attention
 from tlc.ops._conv import conv, conv_backward_data, conv_backward_weight
 from tlc.ops._matmul_tiles import Product, best_parameters
 from tlc.ops._operands import FLOATS, HALVES, best_family, common_dtype, has_wgmma, is_roomy
-from tlc.ops._overrides import PRODUCT, check_overrides
+from tlc.ops._overrides import PRODUCT, Operation, check_overrides, flag, real
 from tlc.ops._quantized import bitnet_linear, int_matmul, quantized_matmul
 from tlc.quantization import quantize
 from tlc.reports import Error
@@ -63,7 +63,10 @@ def matmul(
 
     A `bias` is added to each row, and then the `activation` is applied: relu, silu, gelu or gelu_tanh.
     """
-    check_overrides("matmul", parameters, *PRODUCT, "splits", "paired", "out_type")
+    check_overrides(matmul, parameters, *PRODUCT, "splits", "paired", "out_type")
+    transpose_a = flag("matmul", "transpose_a", transpose_a)
+    transpose_b = flag("matmul", "transpose_b", transpose_b)
+    promote = flag("matmul", "promote", promote)
     dtype = common_dtype("matmul", DENSE, a=a, b=b)
     shapes = f"a is {tuple(a.shape)} and b is {tuple(b.shape)}"
     if min(a.ndim, b.ndim) < 2:
@@ -152,7 +155,8 @@ def sparse_matmul(
     **parameters: object,
 ) -> Any:
     """The product of the matrix that `sparse_compress` was given, and b."""
-    check_overrides("sparse_matmul", parameters, *PRODUCT, "out_type")
+    check_overrides(sparse_matmul, parameters, *PRODUCT, "out_type")
+    transpose_b = flag("sparse_matmul", "transpose_b", transpose_b)
     dtype = common_dtype("sparse_matmul", SPARSE, values=values, b=b)
     shapes = f"values is {tuple(values.shape)} and b is {tuple(b.shape)}"
     if not values.ndim == b.ndim == 2:
@@ -178,33 +182,36 @@ def sparse_matmul(
 
 def softmax(x: Any, target: str | None = None, **parameters: object) -> Any:
     """Over the last dimension."""
-    return _over_rows(row_kernels.softmax, "softmax", x, (), target, {}, parameters)
+    return _over_rows(row_kernels.softmax, softmax, x, (), target, {}, parameters)
 
 
 def rms_norm(x: Any, weight: Any, eps: float = 1e-6, target: str | None = None, **parameters: object) -> Any:
     """x / sqrt(mean(x^2) + eps) * weight, over the last dimension."""
+    eps = real("rms_norm", "eps", eps)
     types = {"weight_type": common_dtype("rms_norm", FLOATS, weight=weight)}
-    return _over_rows(row_kernels.rms_norm, "rms_norm", x, (weight, eps), target, types, parameters)
+    return _over_rows(row_kernels.rms_norm, rms_norm, x, (weight, eps), target, types, parameters)
 
 
 def layer_norm(
     x: Any, weight: Any, bias: Any, eps: float = 1e-5, target: str | None = None, **parameters: object
 ) -> Any:
     """(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, over the last dimension."""
+    eps = real("layer_norm", "eps", eps)
     types = {"weight_type": common_dtype("layer_norm", FLOATS, weight=weight, bias=bias)}
-    return _over_rows(row_kernels.layer_norm, "layer_norm", x, (weight, bias, eps), target, types, parameters)
+    return _over_rows(row_kernels.layer_norm, layer_norm, x, (weight, bias, eps), target, types, parameters)
 
 
 def _over_rows(
     kernel: Any,
-    name: str,
+    operation: Operation,
     x: Any,
     others: tuple[Any, ...],
     target: str | None,
     types: dict[str, str],
     parameters: dict[str, object],
 ) -> Any:
-    check_overrides(name, parameters, "rows", "chunk", "threads")
+    check_overrides(operation, parameters, "rows", "chunk", "threads")
+    name = operation.__name__
     dtype = common_dtype(name, FLOATS, x=x)
     if x.ndim == 0 or x.shape[-1] == 0:
         raise Error(f"{name} needs rows of at least one element, but x is {tuple(x.shape)}")

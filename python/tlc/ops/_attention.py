@@ -1,13 +1,12 @@
 """`tlc.ops.attention`, and its choice of tiles."""
 
-import math
 from typing import Any
 
 from tlc._runtime.tensors import multiprocessors
 from tlc.arithmetic import cdiv
 from tlc.kernels import attention as attention_kernel
 from tlc.ops._operands import HALVES, best_family, common_dtype
-from tlc.ops._overrides import check_overrides
+from tlc.ops._overrides import check_overrides, flag, real
 from tlc.reports import Error
 
 FEW_QUERIES = 128
@@ -28,9 +27,9 @@ def attention(
 
     k and v may have fewer heads: neighbouring heads of q then share one. `scale` defaults to 1 / sqrt(dim).
     """
-    check_overrides("attention", parameters, "block_Q", "block_K", "splits", "stages", "threads")
-    if scale is not None and not math.isfinite(scale):
-        raise Error(f"attention's scale must be finite, not {scale!r}")
+    check_overrides(attention, parameters, "block_Q", "block_K", "splits", "stages", "threads")
+    causal = flag("attention", "causal", causal)
+    scale = None if scale is None else real("attention", "scale", scale)
     dtype = common_dtype("attention", HALVES, q=q, k=k, v=v)
     if not q.ndim == k.ndim == v.ndim == 4 or 0 in (k.shape[1], q.shape[3]) or q.shape[1] % k.shape[1]:
         raise Error(
@@ -51,8 +50,8 @@ def attention(
     )
     defines = {
         "dtype": dtype,
-        "causal": bool(causal),
-        "scale": dim**-0.5 if scale is None else float(scale),
+        "causal": causal,
+        "scale": dim**-0.5 if scale is None else scale,
         "block_Q": block_q,
         "block_K": block_k,
         "threads": threads,

@@ -14,7 +14,7 @@ from tlc.kernels import convolution, stencil
 from tlc.ops._conv_geometry import Checker, Geometry, Padding, PerDimension, Sizes, filter_checker
 from tlc.ops._conv_tiles import Defines, Machine, bundle_of, image_tiles, stencil_tiles, weight_tiles
 from tlc.ops._operands import FLOATS, HALVES, common_dtype, has_wgmma, target_info
-from tlc.ops._overrides import PRODUCT, check_overrides
+from tlc.ops._overrides import PRODUCT, Operation, check_overrides, flag
 from tlc.reports import Error
 
 DTYPES = (*FLOATS, "int8")
@@ -33,7 +33,7 @@ def conv(
     **parameters: object,
 ) -> Any:
     """In 1 to 3 dimensions. `padding` is a number, or for each of them a number or a (left, right) pair."""
-    call = _Call("conv", out_dtype, target, parameters, x=x, w=w)
+    call = _Call(conv, out_dtype, target, parameters, x=x, w=w)
     check = filter_checker("conv", w, groups)
     space, c = check.image("x", x)
     if w.shape[-1] != c:
@@ -65,7 +65,7 @@ def conv_backward_data(
     **parameters: object,
 ) -> Any:
     """The gradient of `conv`'s x, whose spatial sizes are `input_shape`."""
-    call = _Call("conv_backward_data", out_dtype, target, parameters, dy=dy, w=w)
+    call = _Call(conv_backward_data, out_dtype, target, parameters, dy=dy, w=w)
     check = filter_checker("conv_backward_data", w, groups)
     places, k = check.image("dy", dy)
     if w.shape[0] != check.groups * k:
@@ -105,7 +105,8 @@ def conv_backward_weight(
     Several blocks share each sum. Unless it is `deterministic`, they may add their parts by atomics, in any
     order, which takes less scratch.
     """
-    call = _Call("conv_backward_weight", out_dtype, target, parameters, dy=dy, x=x)
+    call = _Call(conv_backward_weight, out_dtype, target, parameters, dy=dy, x=x)
+    deterministic = flag("conv_backward_weight", "deterministic", deterministic)
     rank = len(filter_shape) if isinstance(filter_shape, Sequence) else x.ndim - 2
     if not 1 <= rank <= 3:
         raise Error(
@@ -127,7 +128,7 @@ def conv_backward_weight(
     else:
         bundle = bundle_of(geometry, call.machine) if is_merged else 1
         tiles = weight_tiles(batch * math.prod(places), geometry, bundle, call.machine)
-        tiles["deterministic"] = bool(deterministic)
+        tiles["deterministic"] = deterministic
         images = (call.bundled(image, geometry, tiles) for image in (dy, x))
         dw = call.run(convolution.backward_weight, next(images), next(images), geometry, tiles)
     return dw.reshape(geometry.G * k, *geometry.kernel, c)
@@ -137,11 +138,16 @@ class _Call:
     """What the three passes do alike with their types, target and overriding parameters."""
 
     def __init__(
-        self, operation: str, out_dtype: object, target: str | None, parameters: Defines, **tensors: object
+        self,
+        operation: Operation,
+        out_dtype: object,
+        target: str | None,
+        parameters: Defines,
+        **tensors: object,
     ) -> None:
         check_overrides(operation, parameters, *TILES, "out_type")
-        self.operation = operation
-        dtype = common_dtype(operation, DTYPES, **tensors)
+        self.operation = operation.__name__
+        dtype = common_dtype(self.operation, DTYPES, **tensors)
         like = next(iter(tensors.values()))
         info = target_info(like, target)
         self.machine = Machine(

@@ -35,7 +35,7 @@ def int_matmul(
 
     K is as much as both rows hold, which is right if their spare bits are 0. Otherwise give it as `k`.
     """
-    check_overrides("int_matmul", parameters, *TILES, "widen")
+    check_overrides(int_matmul, parameters, *TILES, "widen")
     a_dtype, w_dtype = str(a_dtype), str(w_dtype)
     for name, tensor, dtype in ("a", a, a_dtype), ("w", w, w_dtype):
         if dtype not in (*CODES, "int8", "uint8"):
@@ -59,7 +59,7 @@ def int_matmul(
 
 def quantized_matmul(x: Any, quantized: Quantized, target: str | None = None, **parameters: object) -> Any:
     """x [..., K] times the transpose of the weights [N, K]. Each weight is rounded to x's type."""
-    check_overrides("quantized_matmul", parameters, *TILES)
+    check_overrides(quantized_matmul, parameters, *TILES)
     tokens, defines = _tokens("quantized_matmul", x, HALVES, quantized)
     n, k = quantized.shape
     bits = language.dtype(quantized.dtype).bits
@@ -108,7 +108,7 @@ def bitnet_linear(
 
     8 bits are those of BitNet b1.58, and 4 those of a4.8.
     """
-    check_overrides("bitnet_linear", parameters, *TILES, "widen")
+    check_overrides(bitnet_linear, parameters, *TILES, "widen")
     tokens, defines = _tokens("bitnet_linear", x, FLOATS, quantized)
     n, k = quantized.shape
     if activation_bits not in (4, 8):
