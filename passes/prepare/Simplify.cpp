@@ -5,6 +5,7 @@
 #include "passes/analysis/LinearForm.h"
 
 #include "mlir/IR/Dominance.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -81,6 +82,26 @@ private:
   Facts facts_;
 };
 
+/// Within a branch's arms its condition is a constant. `known` holds the conditions of the branches around
+/// `op`.
+void propagateConditions(Operation* op, DenseMap<Value, bool>& known) {
+  for (OpOperand& operand : op->getOpOperands())
+    if (const auto found = known.find(operand.get()); found != known.end()) {
+      Builder builder = builderAt(op);
+      operand.set(arith::ConstantOp::create(builder, builder.getBoolAttr(found->second)));
+    }
+  auto branch = dyn_cast<scf::IfOp>(op);
+  const Value condition =
+      branch && !matchPattern(branch.getCondition(), m_Constant()) ? branch.getCondition() : Value();
+  for (Region& region : op->getRegions()) {
+    if (condition)
+      known[condition] = &region == &branch.getThenRegion();
+    for (Operation& inner : region.getOps())
+      propagateConditions(&inner, known);
+  }
+  known.erase(condition);
+}
+
 } // namespace
 
 void cleanUp(tile::ProgramOp program) {
@@ -88,6 +109,13 @@ void cleanUp(tile::ProgramOp program) {
   // Upstream's patterns for arithmetic assume that a division by 0 or an overlong shift cannot happen.
   RewritePatternSet patterns(context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);
+  // For each branch, upstream's propagation visits every use of the condition. That is quadratic in a run of
+  // statements for one thread, whose branches all test the same value.
+  std::erase_if(patterns.getNativePatterns(), [](const auto& pattern) {
+    return pattern->getDebugName().ends_with("ConditionPropagation");
+  });
+  DenseMap<Value, bool> conditions;
+  propagateConditions(program, conditions);
   (void)applyPatternsGreedily(program, std::move(patterns),
                               GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
                                   GreedySimplifyRegionLevel::Disabled));
