@@ -1,14 +1,21 @@
 """One row of the report."""
 
 from dataclasses import dataclass
+from typing import ClassVar, Protocol
 
-from host import ColdWork, LaunchWork
-from measure import CompileWork, GpuWork, Suite
+from measure import Defines, Measurement
+
+
+class Work(Protocol):
+    needs_gpu: ClassVar[bool]
+
+    def measure(self, defines: Defines) -> Measurement: ...
 
 
 @dataclass(frozen=True)
 class Case:
-    work: GpuWork | Suite | CompileWork | LaunchWork | ColdWork
+    work: Work
     description: str
     peer: str
     bar: float
+    package: str | None = None  # One that only this case needs.

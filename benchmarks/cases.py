@@ -11,9 +11,11 @@ import packed
 import products
 import tlc
 from case import Case
+from compile_time import BudgetWork, GrowthWork
 from host import ColdWork, LaunchWork
 from measure import CompileWork, GpuWork, Suite, halves
 from products import EXAMPLE
+from tilelang_peer import KERNELS, TileLangSuite
 
 EPSILON = 1e-6
 
@@ -21,6 +23,16 @@ EPSILON = 1e-6
 def compile_front(bar: float) -> Case:
     work = CompileWork(EXAMPLE, "matmul", {"M": 4096, "N": 4096, "K": 4096})
     return Case(work, "examples/matmul.py to CUDA text, in process", "NVRTC on that text", bar)
+
+
+def compile_backward(budget_ms: int) -> Case:
+    sizes = {"batch": 4, "heads": 16, "length": 4096, "dim": 128}
+    work = BudgetWork(corpus.FOLDER / "attention_backward.py", sizes, 1000 * budget_ms)
+    return Case(work, "attention backward to CUDA text, in process", f"{budget_ms} ms", bar=1.0)
+
+
+def beside_tilelang(description: str, worst: bool, bar: float) -> Case:
+    return Case(TileLangSuite(worst), description, "TileLang", bar, package="tilelang")
 
 
 def softmax(rows: int, width: int, bar: float) -> Case:
@@ -75,7 +87,6 @@ ATTENTION_SHAPES = {
     "attention_16k_causal": ((1, 16, 16384, 128), True),
 }
 ATTENTIONS = {name: attention.whole(*shape) for name, shape in ATTENTION_SHAPES.items()}
-PACKED_LENGTHS = (8192, 300, 5000, 1200, 77, 4096, 2500, 700, 6000, 1555, 3148)
 
 CASES = {
     "gemm_plain_4096": products.plain_gemm(4096, bar=0.90),
@@ -98,6 +109,10 @@ CASES = {
     "conv_narrow": conv((56, 128, 32), (14, 512, 32), bar=1.00),
     "conv_depthwise": conv((28, 256, 256), bar=0.80),
     "compile_front": compile_front(bar=5.0),
+    "compile_backward": compile_backward(budget_ms=50),
+    "compile_growth": Case(
+        GrowthWork(), "the worst of four long kernels, to CUDA text", "ten kernels a tenth as long", bar=0.67
+    ),
     "compile_cold": Case(ColdWork(EXAMPLE), "the plain GEMM's first call, with no cache", "Triton", bar=0.75),
     "launch": Case(LaunchWork(), "host time of one Python call with three tensors", "Triton", bar=2.0),
     "softmax": softmax(16384, 8192, bar=2.3),
@@ -117,12 +132,18 @@ CASES = {
     "corpus_mla": corpus_attention.mla(batch=132, heads=128, page=64, longest=4096, bar=1.75),
     "corpus_moe": corpus.moe(tokens=8192, experts=64, top=8, hidden=1024, model=4096, bar=0.97),
     "corpus_paged": corpus_attention.paged(batch=64, heads=32, key_heads=8, page=16, longest=8192, bar=0.99),
-    "corpus_varlen": corpus_attention.varlen(PACKED_LENGTHS, heads=32, key_heads=8, window=1024, bar=1.52),
+    "corpus_varlen": corpus_attention.varlen(
+        corpus_attention.PACKED_LENGTHS, heads=32, key_heads=8, window=1024, bar=1.52
+    ),
     "corpus_delta": corpus.delta((4, 16, 4096, 128), bar=1.00),
     "corpus_dropout": corpus.dropout(16384 * 4096, bar=0.95),
     "corpus_backward": corpus_attention.backward((4, 16, 4096, 128), bar=0.95),
     "corpus_fp8": corpus.fp8(4096, 7168, 7168, bar=0.90),
     "corpus_entropy": corpus.entropy(4096, 128256, bar=1.15),
+    "tilelang_suite": beside_tilelang(
+        f"{len(KERNELS)} kernels of tests/corpus, the same source; the geometric mean", worst=False, bar=1.25
+    ),
+    "tilelang_worst": beside_tilelang("the worst of them", worst=True, bar=0.95),
     "triton_gemm_suite": Case(
         Suite({name: products.beside_triton(work) for name, work in GEMMS.items()}),
         "as gemm_suite",

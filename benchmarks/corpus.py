@@ -20,8 +20,12 @@ def names_in(file: str) -> dict[str, Any]:
 
 
 def kernel(file: str, name: str = "", **fixed: object) -> Call:
-    """It has its file's name unless another is given. The file is read at the first call."""
-    return lambda *arguments, **defines: names_in(file)[name or file](*arguments, **(fixed | defines))
+    """It has its file's name unless another is given. `load` reads the file, at the first call."""
+
+    def call(*arguments: object, load: Call = names_in, **defines: object) -> Any:
+        return load(file)[name or file](*arguments, **(fixed | defines))
+
+    return call
 
 
 def triton_peer(name: str, **options: object) -> Call:

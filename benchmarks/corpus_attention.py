@@ -13,6 +13,7 @@ from measure import GpuWork
 
 TOLERANCE = 3e-2  # The weights are rounded to bfloat16 before the second product.
 DIM = 128
+PACKED_LENGTHS = (8192, 300, 5000, 1200, 77, 4096, 2500, 700, 6000, 1555, 3148)
 
 
 def table_and_lengths(batch: int, width: int, shortest: int, longest: int) -> list[Any]:

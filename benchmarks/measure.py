@@ -104,7 +104,10 @@ class GpuWork:
 
         peers = self.peer if isinstance(self.peer, tuple) else (self.peer,)
         if self.checks_peer:
-            self.check(peers[0](*sets[0]), sets[0])
+            try:
+                self.check(peers[0](*sets[0]), sets[0])
+            except WrongResultError as error:
+                raise WrongResultError(f"from the peer, {error}") from None
         graph = Graph(ours, sets, self.captured)
         for result in as_tuple(graph.result):
             result.view(torch.uint8).fill_(0xFF)
@@ -130,8 +133,9 @@ class Suite:
     parts: Mapping[str, GpuWork]
     worst: bool = False
 
-    def measure(self, defines: Defines) -> Measurement:
-        parts, failures = {}, {}
+    def measure(self, defines: Defines, earlier: Mapping[str, Exception] | None = None) -> Measurement:
+        """`earlier` are the failures of parts that were left out."""
+        parts, failures = {}, dict(earlier or {})
         for name, work in self.parts.items():
             try:
                 parts[name] = work.measure(defines)

@@ -61,6 +61,8 @@ def parse_arguments() -> argparse.Namespace:
 def obstacle(case: Case) -> str | None:
     if case.work.needs_gpu and not (tlc.gpu_count() and importlib.util.find_spec("torch")):
         return "needs an NVIDIA GPU and PyTorch"
+    if case.package and not importlib.util.find_spec(case.package):
+        return f"needs the package {case.package}"
     return None if tlc.has_nvrtc() else "needs NVRTC"
 
 

@@ -44,6 +44,11 @@ def test_benchmark_writes_json(tmp_path):
 
 
 @pytest.mark.nvrtc
+def test_benchmark_of_compile_time():
+    assert re.match(r"compile_backward +[\d.]+ of 50 ms", benchmark("compile_backward"))
+
+
+@pytest.mark.nvrtc
 def test_benchmark_hands_defines_to_the_kernel():
     assert "blcok" in benchmark("compile_front", "-D", "blcok=1", status=1)
 
@@ -72,6 +77,7 @@ def test_examples_build_against_an_installed_tree(tmp_path, monkeypatch):
     (prefix / "lib" / "libtlc.so").unlink()
     assert output_of(built / "load_and_launch", tmp_path / "axpy.tlc") == "11 22 33\n"
     (prefix / "lib" / "libtlc_runtime.so").unlink()
+    monkeypatch.setenv("STAND_IN_POOLS", "0")
     # The stand-in for the driver checks its calls, and runs nothing.
     assert output_of(built / "exported") == ("11 22 33\n" if tlc.gpu_count() else "1 2 3\n")
 

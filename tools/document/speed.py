@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 
 Result = dict[str, Any]
-HOST_CASES = ("launch", "compile_cold", "compile_front")
+HOST_CASES = ("launch", "compile_cold", "compile_front", "compile_backward", "compile_growth")
 ROW, LABELS, PER_DOUBLING, LOWEST, HIGHEST = 19, 340, 110, -1, 3  # Pixels, and powers of two.
 FASTER, SLOWER = "#2a7ab9", "#d9822b"
 
@@ -44,7 +44,7 @@ def tables(results: list[Result]) -> dict[str, str]:
     return {
         "kernels": table([result for result in results if result["case"] not in HOST_CASES]),
         "shapes": "\n".join(shapes) + "\n",
-        "host": table([by_case[name] for name in HOST_CASES]),
+        "host": table([by_case[name] for name in HOST_CASES if name in by_case]),
     }
 
 
