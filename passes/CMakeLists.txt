@@ -31,6 +31,7 @@ tlc_component(tlc_passes USES_MLIR
   layout/ExpandReductions.cpp
   layout/ExpandScans.cpp
   layout/FoldViews.cpp
+  layout/HoistLoads.cpp
   layout/InferLayouts.cpp
   layout/PrepareFragments.cpp
   layout/ResolveLayouts.cpp

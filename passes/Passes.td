@@ -62,7 +62,7 @@ def : Pass<"prefetch-loads", "Loads what is still left one iteration ahead, thro
 def : Pass<"expand-copies", "Turns the other copies and fills into parallel loops.">;
 def : Pass<"resolve-layouts", [{
   Gives each parallel loop a layout. A fragment that then lies in the wrong threads is shuffled within each wave, or passes through
-  shared memory.
+  shared memory. Loads from shared memory that would wait behind a loop's stores or branches move ahead of it.
 }]>;
 def : Pass<"form-clusters", [{
   Runs two neighbouring blocks as a cluster, in which each fetches half of their common tiles for both. It needs blocks that

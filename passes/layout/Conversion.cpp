@@ -31,7 +31,7 @@ Value sharedCopyOf(Builder& builder, const Place& fragment) {
                   fragment.name() + "_shared");
 }
 
-/// Copies between a fragment and shared memory. False, with nothing built, unless stmatrix can do it.
+/// Copies a fragment to shared memory. False, with nothing built, unless stmatrix can do it.
 bool storeByMatrix(Builder& builder, Value fragment, Value shared) {
   Facts facts;
   auto copy = tile::CopyOp::create(builder, fragment, shared);
@@ -54,10 +54,9 @@ void transfer(Builder& builder, Value source, Value destination, const tile::Lay
                                            tile::Layout::fromThreads(layout.threads, from.shape())));
 }
 
-void explainStaging(Operation* statement, const Place& fragment, bool byMatrix) {
+void explainStaging(Operation* statement, const Place& fragment, bool byMatrix, StringRef cause) {
   emitRemark(statement->getLoc()) << "`" << fragment.name() << "` passes through shared memory"
-                                  << (byMatrix ? ", by stmatrix" : "")
-                                  << ": the threads that use its elements here are not those that hold them";
+                                  << (byMatrix ? ", by stmatrix: " : ": ") << cause;
 }
 
 /// The layout that serves each of these uses from registers that the compiler can name.
@@ -88,6 +87,8 @@ Conversion::Conversion(const TileLoop& loop, const tile::Layout& layout, tile::A
   cost = kBarrierCost +
          kStagedWordCost *
              llvm::divideCeilSigned(place.layout().registerCount() * type.getElementBits(), kWordBits);
+  cause_ = "the threads that use its elements here are not those that hold them; subscripts such as i, "
+           "i // 2 and 2 * i + 1 could be served from registers";
   if (!wanted_ || type.getElementType().isIndex())
     return;
 
@@ -100,8 +101,11 @@ Conversion::Conversion(const TileLoop& loop, const tile::Layout& layout, tile::A
     const int64_t elements = tile::countOf(exchange->groups) * tile::countOf(exchange->inWord);
     return std::max(from.registerCount(), to.registerCount()) <= kMaxGroupWords * elements;
   };
-  if ((!comesIn_ || plan(place.layout(), *wanted_)) && (!goesOut_ || plan(*wanted_, place.layout())) &&
-      kShuffleCost * shuffles_ <= cost * (comesIn_ && goesOut_ ? 2 : 1)) {
+  if ((comesIn_ && !plan(place.layout(), *wanted_)) || (goesOut_ && !plan(*wanted_, place.layout()))) {
+    cause_ = "its elements are used here in another layout, which shuffles within a warp do not reach";
+  } else if (kShuffleCost * shuffles_ > cost * (comesIn_ && goesOut_ ? 2 : 1)) {
+    cause_ = "its other layout here would take " + std::to_string(shuffles_) + " shuffles a thread";
+  } else {
     way = Way::Shuffles;
     cost = std::min(cost, kShuffleCost * shuffles_ + 1);
   }
@@ -111,7 +115,7 @@ void Conversion::apply(const Target& target) const {
   if (way == Way::Shuffles)
     shuffle();
   else if (way == Way::Shared && !(target.hasMatrixStore && storeMatrices()))
-    stage(fragment, statement, statement, target);
+    stage(fragment, statement, statement, target, cause_);
 }
 
 void Conversion::shuffle() const {
@@ -145,11 +149,11 @@ bool Conversion::storeMatrices() const {
   }
   redirect(statement, place.buffer, made);
   transfer(builder, shared, place.buffer, place.layout());
-  explainStaging(statement, place, /*byMatrix=*/true);
+  explainStaging(statement, place, /*byMatrix=*/true, cause_);
   return true;
 }
 
-void stage(tile::AllocOp fragment, Operation* first, Operation* last, const Target& target) {
+void stage(tile::AllocOp fragment, Operation* first, Operation* last, const Target& target, StringRef cause) {
   const Place place(fragment);
   Builder builder = builderAt(first);
   const Value copy = sharedCopyOf(builder, place);
@@ -166,7 +170,7 @@ void stage(tile::AllocOp fragment, Operation* first, Operation* last, const Targ
   builder.setInsertionPointAfter(last);
   if (isWritten)
     transfer(builder, copy, fragment, place.layout());
-  explainStaging(first, place, byMatrix);
+  explainStaging(first, place, byMatrix, cause);
 }
 
 } // namespace tlc

@@ -32,9 +32,11 @@ private:
   bool comesIn_ = false;
   bool goesOut_ = false;
   int64_t shuffles_ = 0;
+  std::string cause_; ///< Of the way through shared memory, in a user's words.
 };
 
 /// The statements from `first` to `last` use a copy of the fragment in shared memory.
-void stage(tile::AllocOp fragment, mlir::Operation* first, mlir::Operation* last, const Target& target);
+void stage(tile::AllocOp fragment, mlir::Operation* first, mlir::Operation* last, const Target& target,
+           llvm::StringRef cause);
 
 } // namespace tlc

@@ -105,6 +105,44 @@ Values reshape(Builder& builder, ValueRange indices, ArrayRef<int64_t> from, Arr
   return reshaped;
 }
 
+/// The elements of type `part` that make up one of type `whole`, the lowest bits first.
+Values partsOf(Builder& builder, Value value, Type whole, Type part) {
+  if (!tile::isPacked(part) || whole == part)
+    return splitBits(builder, value, tile::scalarTypeOf(part));
+  const Type byte = builder.getIntegerType(8, /*isSigned=*/false);
+  Values parts;
+  for (const Value bits : splitBits(builder, value, builder.getI8Type()))
+    for (int64_t first = 0; first < std::min(8U, whole.getIntOrFloatBitWidth());
+         first += part.getIntOrFloatBitWidth()) {
+      const Value shifted =
+          builder.createOrFold<arith::ShRUIOp>(bits, arith::ConstantIntOp::create(builder, first, 8));
+      parts.push_back(tile::convertScalar(builder, builder.getLoc(), shifted, byte, part));
+    }
+  return parts;
+}
+
+/// The inverse.
+Value wholeOf(Builder& builder, ValueRange parts, Type whole, Type part) {
+  if (!tile::isPacked(part) || whole == part)
+    return joinBits(builder, parts, tile::scalarTypeOf(whole));
+  const int64_t bits = part.getIntOrFloatBitWidth();
+  Values bytes;
+  for (auto [position, value] : llvm::enumerate(parts)) {
+    const int64_t first = static_cast<int64_t>(position) * bits % 8;
+    const Value field =
+        arith::AndIOp::create(builder, value, arith::ConstantIntOp::create(builder, (1 << bits) - 1, 8));
+    if (first == 0)
+      bytes.push_back(field);
+    else
+      bytes.back() = arith::OrIOp::create(
+          builder, bytes.back(),
+          arith::ShLIOp::create(builder, field, arith::ConstantIntOp::create(builder, first, 8)));
+  }
+  return tile::isPacked(whole) ? tile::convertScalar(builder, builder.getLoc(), bytes.front(),
+                                                     builder.getIntegerType(8, /*isSigned=*/false), whole)
+                               : joinBits(builder, bytes, tile::scalarTypeOf(whole));
+}
+
 void foldElement(const tile::Access& access, tile::AllocOp fragment) {
   Builder builder = builderAt(access.op);
   const tile::BufferType viewed = typeOf(access.buffer);
@@ -118,7 +156,7 @@ void foldElement(const tile::Access& access, tile::AllocOp fragment) {
     return reshape(builder, indices, shape, own.getShape());
   };
   if (auto store = dyn_cast<tile::StoreOp>(access.op)) {
-    const Values values = splitBits(builder, store.getValue(), own.getScalarType());
+    const Values values = partsOf(builder, store.getValue(), viewed.getElementType(), own.getElementType());
     for (const int64_t part : llvm::seq(parts))
       tile::StoreOp::create(builder, values[part], fragment, placeOf(part));
   } else if (auto atomic = dyn_cast<tile::AtomicOp>(access.op)) {
@@ -129,7 +167,8 @@ void foldElement(const tile::Access& access, tile::AllocOp fragment) {
     const Values values = llvm::map_to_vector(llvm::seq(parts), [&](int64_t part) -> Value {
       return tile::LoadOp::create(builder, fragment, placeOf(part));
     });
-    access.op->getResult(0).replaceAllUsesWith(joinBits(builder, values, viewed.getScalarType()));
+    access.op->getResult(0).replaceAllUsesWith(
+        wholeOf(builder, values, viewed.getElementType(), own.getElementType()));
   }
   access.op->erase();
 }
@@ -159,9 +198,15 @@ std::string obstacleToFolding(tile::AllocOp fragment, const Target& target) {
   };
   if (anyView([&](Type element) { return element != type.getElementType(); })) {
     if (anyView([](Type element) {
-          return tile::isPacked(element) || element.isInteger(1) || element.isIndex();
+          return element.isInteger(1)      ? !tile::isPacked(element)
+                 : tile::isPacked(element) ? !element.isInteger(2) && !element.isInteger(4)
+                                           : element.isIndex();
         }))
-      return "a view changes the type from or to bool or a packed one; use shifts and masks instead";
+      return "a view changes its type from or to bool, float4 or an odd width; use shifts and masks instead";
+    if (llvm::any_of(accessesTo(fragment), [](const tile::Access& access) {
+          return isa<tile::GemmOp>(access.op) && tile::isPacked(Place(access.buffer).elementType());
+        }))
+      return "a product reads its bytes as packed elements";
     if (llvm::any_of(accessesTo(fragment),
                      [](const tile::Access& access) { return access.effect == tile::Effect::Atomic; }))
       return "it has both atomics and a view of another type";

@@ -5,6 +5,7 @@
 #include "passes/analysis/Uniformity.h"
 #include "passes/analysis/Vectors.h"
 #include "passes/layout/Conversion.h"
+#include "passes/layout/HoistLoads.h"
 
 using namespace mlir;
 
@@ -65,7 +66,8 @@ void resolve(tile::ParallelOp parallel, const Target& target) {
   const bool needsMemory = best.hasReplicas() && !toleratesReplicas(loop); // Rank 0 has no other layout.
   for (Operation* fragment : fragments)
     if (needsMemory)
-      stage(cast<tile::AllocOp>(fragment), parallel, parallel, target);
+      stage(cast<tile::AllocOp>(fragment), parallel, parallel, target,
+            "one thread runs this loop, and all hold its elements");
     else
       Conversion(loop, best, cast<tile::AllocOp>(fragment), target).apply(target);
 }
@@ -110,7 +112,8 @@ void resolveScalarAccesses(tile::AllocOp fragment, ArrayRef<tile::Access> access
   }
   for (const Run& run : runs)
     if (!run.fits)
-      stage(fragment, run.first, run.last, target);
+      stage(fragment, run.first, run.last, target,
+            "single elements of it are used outside a T.Parallel loop");
 }
 
 } // namespace
@@ -129,6 +132,7 @@ LogicalResult resolveLayouts(tile::KernelOp kernel, const PassContext& context) 
   }
   for (const tile::ParallelOp loop : loops)
     resolve(loop, context.target);
+  hoistSharedLoads(kernel, context.target);
   return success();
 }
 

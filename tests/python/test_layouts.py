@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from ml_dtypes import float8_e4m3fn
 
-from harness import nans
-from programs import check, messages, whole
+from harness import assert_close, nans
+from programs import check, launch, messages, whole
 
 on_hopper = pytest.mark.parametrize("target", ["sm_90a"])
 on_three_kinds = pytest.mark.parametrize("target", ["sm_90a", "sm_80", "gfx942"])
@@ -16,7 +16,7 @@ def assert_stays_in_registers(run):
     assert "lives in shared" not in messages(run)
 
 
-def chain(run, dtype, middle="weight", threads=128, columns=64, transposed=False):
+def chain(run, dtype, threads=128, columns=64, transposed=False):
     """The result of one product is the A of another."""
     body = f"""
         a = T.alloc_shared((64, 32), T.float16)
@@ -30,7 +30,7 @@ def chain(run, dtype, middle="weight", threads=128, columns=64, transposed=False
         for i, j in T.Parallel(64, 64):
             score[i, j] = (score[i, j] + j) % 7
         T.copy(score, weight)
-        T.gemm({middle}, b, total, transpose_B={transposed}, clear_accum=True)
+        T.gemm(weight, b, total, transpose_B={transposed}, clear_accum=True)
         T.copy(total, C)
     """
     stored = {"tfloat32": np.float32, "float8_e4m3fn": float8_e4m3fn, "float16": np.float16}[dtype]
@@ -205,6 +205,28 @@ def test_a_view_stays_in_registers(run, name, threads):
         assert_stays_in_registers(run)
 
 
+@on_hopper
+@pytest.mark.parametrize(("dtype", "bits"), [("uint4", 4), ("int4", 4), ("int2", 2), ("uint1", 1)])
+def test_packed_elements_are_read_and_written_through_a_view(run, dtype, bits):
+    columns = 16 * 32 // bits
+    body = f"""
+        words = T.alloc_fragment((8, 16), T.uint32)
+        codes = T.view(words, (8, {columns}), T.{dtype})
+        T.copy(X, words)
+        for i, j in T.Parallel(8, {columns}):
+            Y[i, j] = codes[i, j]
+            codes[i, j] = ~codes[i, j]
+        T.copy(words, X)
+    """
+    x, y = whole(8, 16, dtype=np.uint32, low=0, high=2**32 - 1), nans((8, columns), np.int32)
+    before = x.copy()
+    launch(run, body, X=x, Y=y)
+    fields = (before[..., None].astype(np.int64) >> np.arange(0, 32, bits)).reshape(y.shape) % 2**bits
+    assert_close(y, fields if dtype[0] == "u" else fields - (fields >> (bits - 1) << bits), 0)
+    assert_close(x, ~before, 0)
+    assert "lives in shared" not in messages(run)
+
+
 @on_three_kinds
 def test_a_product_accumulates_in_a_view(run):
     body = """
@@ -253,3 +275,25 @@ def test_a_scan_needs_memory_only_between_waves(run, shape, dim, needs_memory, r
     """
     check(run, body, X=whole(*shape))
     assert ("then through shared memory" in messages(run)) == needs_memory
+
+
+@on_three_kinds
+@pytest.mark.parametrize("stages", [0, 2])
+def test_loads_move_ahead_of_stores_and_branches(run, stages):
+    body = f"""
+        x = T.alloc_fragment((64, 32), T.float32)
+        y = T.alloc_shared((64, 32), T.float32)
+        g = T.alloc_shared((64,), T.float32)
+        partly = T.alloc_shared((32,), T.float32)
+        T.copy(X, x)
+        T.copy(G[0, 0:8], partly[0:8])
+        for step in T.Pipelined(3, num_stages={stages}):
+            T.copy(G[step, :], g)
+            for i, j in T.Parallel(64, 32):
+                y[i, j] = x[i, j] + g[i] - g[63] + (g[j] if j < i else 0) + (partly[j] if j < 8 else 0)
+            T.copy(y, x)
+        T.copy(x, X)
+    """
+    check(run, body, X=whole(64, 32), G=whole(3, 64))
+    assert "g_ahead" in run.program.source
+    assert "partly_ahead" not in run.program.source
