@@ -1,6 +1,7 @@
 tlc_component(tlc_passes USES_MLIR
   Pipeline.cpp
   analysis/BulkCopy.cpp
+  analysis/Conflicts.cpp
   analysis/Facts.cpp
   analysis/FragmentUses.cpp
   analysis/Hazards.cpp
@@ -11,6 +12,7 @@ tlc_component(tlc_passes USES_MLIR
   analysis/Place.cpp
   analysis/ProgramSlice.cpp
   analysis/Registers.cpp
+  analysis/Rings.cpp
   analysis/Runs.cpp
   analysis/Statements.cpp
   analysis/Stores.cpp
@@ -48,6 +50,7 @@ tlc_component(tlc_passes USES_MLIR
   lower/Reduce.cpp
   lower/Rings.cpp
   lower/Scan.cpp
+  lower/Roles.cpp
   lower/Threads.cpp
   lower/Vectors.cpp
   memory/AllocateShared.cpp
@@ -61,11 +64,13 @@ tlc_component(tlc_passes USES_MLIR
   optimize/OverlapLaunches.cpp
   optimize/SplitOffsets.cpp
   prepare/ApplyAssumptions.cpp
+  prepare/BoundVariables.cpp
   prepare/CheckAccesses.cpp
   prepare/CheckVariables.cpp
   prepare/FoldWindows.cpp
   prepare/Simplify.cpp
   prepare/UnpackBuffers.cpp
+  roles/AssignLoads.cpp
   roles/BindSlots.cpp
   roles/FormRings.cpp
   roles/LinearizeGrid.cpp

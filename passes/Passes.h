@@ -19,6 +19,7 @@ using KernelPass = mlir::LogicalResult(tile::KernelOp, const PassContext&);
 ProgramPass applyAssumptions;
 KernelPass checkAccesses;
 KernelPass checkVariables;
+KernelPass boundVariables;
 KernelPass unrollLoads;
 ProgramPass simplify;
 ProgramPass foldWindows;

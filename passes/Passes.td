@@ -21,6 +21,7 @@ def : Pass<"apply-assumptions", [{
 }]>;
 def : Pass<"check-accesses", "Refuses a provable overrun of a buffer, or clash between parallel iterations.">;
 def : Pass<"check-variables", "Warns where a result depends on which iterations of a parallel loop a thread happened to run.">;
+def : Pass<"bound-variables", "Finds the range and a divisor of all that each integer variable is ever given.">;
 def : Pass<"unroll-loads", "Unrolls a short loop that only loads the parts of a pipelined tile, such as its pages.">;
 def : Pass<"simplify", "Uses ranges and divisibility to decide comparisons, and to make divisions cheap or remove them.">;
 def : Pass<"fold-windows", "Makes a plain view of windows that only reshape a contiguous image.">;

@@ -17,6 +17,7 @@ const Pass kDistribute[] = {
     {"apply-assumptions", applyAssumptions},
     {"check-accesses", checkAccesses}, // Before folding hides what the user wrote.
     {"check-variables", checkVariables},
+    {"bound-variables", boundVariables},
     {"unroll-loads", unrollLoads}, // Simplifying then makes their places constants.
     {"simplify", simplify},
     {"fold-windows", foldWindows},

@@ -205,13 +205,16 @@ def Simt_CpAsyncOp : Simt_Call<"cp_async", "Starts a copy of 4, 8 or 16 bytes; w
 def Simt_CpAsyncCommitOp : Simt_Call<"cp_async_commit", "cp.async.commit_group", (ins), (ins)>;
 def Simt_CpAsyncWaitOp : Simt_Call<"cp_async_wait", "cp.async.wait_group", (ins I64Attr:$pending), (ins)>;
 
+def Simt_CpAsyncArriveOp : Simt_Call<"cp_async_arrive",
+    "cp.async.mbarrier.arrive.noinc: arrives once this thread's copies have landed", (ins), (ins Simt_Integer:$offset)>;
 def Simt_PrefetchTensorMapOp : Simt_Call<"prefetch_tensor_map", "prefetch.tensormap", (ins),
     (ins Simt_TensorMap:$map), (outs), 0>;
 def Simt_TmaLoadOp : Simt_Call<"tma_load", "Starts the load of a box; coordinates run from the innermost", (ins),
     (ins Simt_Integer:$offset, Simt_TensorMap:$map, Simt_Integer:$barrier, Variadic<Simt_Integer>:$coordinates)>;
-def Simt_TmaMulticastOp : Simt_Call<"tma_multicast", "The same into the first `blocks` of the cluster, each with its own mbarrier",
-    (ins I64Attr:$blocks),
-    (ins Simt_Integer:$offset, Simt_TensorMap:$map, Simt_Integer:$barrier, Variadic<Simt_Integer>:$coordinates)>;
+def Simt_TmaMulticastOp : Simt_Call<"tma_multicast",
+    "The same into the cluster's blocks whose ranks are the bits of `blocks`, each with its own mbarrier", (ins),
+    (ins Simt_Integer:$blocks, Simt_Integer:$offset, Simt_TensorMap:$map, Simt_Integer:$barrier,
+         Variadic<Simt_Integer>:$coordinates)>;
 def Simt_TmaLoadPixelsOp : Simt_Call<"tma_load_pixels", "A load in im2col mode; the tap's offsets follow the coordinates",
     (ins), (ins Simt_Integer:$offset, Simt_TensorMap:$map, Simt_Integer:$barrier, Variadic<Simt_Integer>:$coordinates)>;
 def Simt_TmaStoreOp : Simt_Call<"tma_store", "Starts the store of a box", (ins),

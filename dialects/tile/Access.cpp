@@ -83,12 +83,12 @@ void WaveReduceOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   accesses.push_back({*this, getDestination(), Effect::Write});
 }
 
-// After a release, TMA may overwrite the slot. Reporting it as that write makes earlier reads finish, and be
+// After a release, the slot may be overwritten. Reporting it as that write makes earlier reads finish, and be
 // fenced, first.
 void ReleaseOp::getAccesses(SmallVectorImpl<Access>& accesses) {
+  const Proxy proxy = isFilledByTma(getRing()) ? Proxy::Async : Proxy::Generic;
   for (const Value buffer : getBuffers())
-    accesses.push_back(
-        {*this, buffer, Effect::Write, Proxy::Async, Phase::Start, {}, /*gathersThreads=*/true});
+    accesses.push_back({*this, buffer, Effect::Write, proxy, Phase::Start, {}, /*gathersThreads=*/true});
 }
 
 void WaitOp::getAccesses(SmallVectorImpl<Access>& accesses) {

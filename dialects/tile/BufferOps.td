@@ -6,14 +6,16 @@ def Tile_AllocOp : Tile_Op<"alloc"> {
     Passes add the attributes. A fragment gets a `layout`. A shared buffer gets an `offset` in bytes, `slots` if
     a pipeline keeps several versions of it, and `atom_bytes` unless it is plain row-major: its rows are then cut
     into pieces of that size, and swizzled as TMA and wgmma expect. With `warp_rows`, each wave alone writes so many
-    rows of it and sends them out by TMA.
+    rows of it and sends them out by TMA. A local buffer of integers may say what it `holds`: the least value, the
+    greatest, and a divisor of all.
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<Tile_LayoutAttr>:$layout, OptionalAttr<I64Attr>:$atom_bytes,
-                       OptionalAttr<I64Attr>:$slots, OptionalAttr<I64Attr>:$offset, OptionalAttr<I64Attr>:$warp_rows);
+                       OptionalAttr<I64Attr>:$slots, OptionalAttr<I64Attr>:$offset, OptionalAttr<I64Attr>:$warp_rows,
+                       OptionalAttr<DenseI64ArrayAttr>:$holds);
   let results = (outs Res<Tile_Buffer, "", [MemAlloc]>:$result);
   let assemblyFormat = "$name attr-dict `:` qualified(type($result))";
   let builders = [OpBuilder<(ins "BufferType":$type, "llvm::StringRef":$name), [{
-    build($_builder, $_state, type, name, nullptr, nullptr, nullptr, nullptr, nullptr);
+    build($_builder, $_state, type, name, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
   }]>];
   let hasVerifier = 1;
 }
@@ -128,12 +130,14 @@ def Tile_CopyOp : Tile_AccessOp<"copy"> {
   let summary = "Copies between buffers of one static shape, converting the element type";
   let description = [{
     Passes turn a copy into a parallel loop, unless they give it a `kind` that special hardware carries out:
-    `bulk` (TMA), `async` (cp.async) or `matrix` (stmatrix). Both blocks of a pair need the tile of a `multicast`
-    load, and each fetches half of it for both. With `bounds`, one for each dimension, only the elements whose
+    `bulk` (TMA), `async` (cp.async) or `matrix` (stmatrix). A `multicast` load has a stride and a count: so many
+    blocks of the cluster, that far apart in rank, need its tile, and each fetches a part of it for all.
+    With `bounds`, one for each dimension, only the elements whose
     indices lie below them are stored. With `combine`, each is a relaxed atomic of that kind, and no store.
   }];
   let arguments = (ins Tile_Buffer:$source, Tile_Buffer:$destination, Variadic<Index>:$bounds,
-                       OptionalAttr<Tile_AtomicKind>:$combine, OptionalAttr<Tile_CopyKind>:$kind, UnitAttr:$multicast);
+                       OptionalAttr<Tile_AtomicKind>:$combine, OptionalAttr<Tile_CopyKind>:$kind,
+                       OptionalAttr<DenseI64ArrayAttr>:$multicast);
   let assemblyFormat = [{
     ($kind^)? $source `to` $destination (`below` `[` $bounds^ `]`)? (`combine` $combine^)? attr-dict
     `:` qualified(type($source)) `,` qualified(type($destination))
@@ -141,7 +145,7 @@ def Tile_CopyOp : Tile_AccessOp<"copy"> {
   let builders = [OpBuilder<(ins "mlir::Value":$source, "mlir::Value":$destination,
                                  CArg<"mlir::ValueRange", "{}">:$bounds,
                                  CArg<"AtomicKindAttr", "{}">:$combine), [{
-    build($_builder, $_state, source, destination, bounds, combine, CopyKindAttr(), false);
+    build($_builder, $_state, source, destination, bounds, combine, CopyKindAttr(), nullptr);
   }]>];
   let hasVerifier = 1;
 }

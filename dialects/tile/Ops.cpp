@@ -50,8 +50,18 @@ LogicalResult verifyDimension(Operation* op, uint64_t dimension, BufferType sour
 
 } // namespace
 
+bool isFilledByTma(Value ring) {
+  return llvm::any_of(ring.getUsers(), [](Operation* user) {
+    auto produce = dyn_cast<ProduceOp>(user);
+    return produce && llvm::any_of(produce.getOps<CopyOp>(), [](CopyOp copy) {
+             return copy.getKind() == CopyKind::Bulk &&
+                    copy.getSource().getType().getSpace() == Space::Global;
+           });
+  });
+}
+
 int64_t threadsAround(Operation* op) {
-  while (!isa<RoleOp, KernelOp>(op))
+  while (!op->getInherentAttr("threads").value_or(nullptr)) // A lowered kernel has them too.
     op = op->getParentOp();
   return op->getAttrOfType<IntegerAttr>("threads").getInt();
 }
@@ -85,6 +95,18 @@ void KernelOp::build(OpBuilder& builder, OperationState& state, ValueRange grid,
 LogicalResult KernelOp::verify() {
   if (getThreads() < 1 || getThreads() > 1024)
     return emitOpError("needs 1 to 1024 threads");
+  if (getCluster() && getCluster()->size() != getGrid().size())
+    return emitOpError("needs a size of its cluster for each dimension of its grid");
+  // The passes order statements by their accesses, so an op that forgot to report them would be moved
+  // wrongly.
+  const WalkResult accounted = getBody()->walk([](Operation* op) -> WalkResult {
+    if (llvm::none_of(op->getOperandTypes(), llvm::IsaPred<BufferType>) || isa<AccessInterface>(op) ||
+        isMemoryEffectFree(op))
+      return WalkResult::advance();
+    return op->emitOpError("takes a buffer, but is not pure and reports no accesses");
+  });
+  if (accounted.wasInterrupted())
+    return failure();
   return verifyIndexArguments(*this, getGrid().size());
 }
 
@@ -225,12 +247,7 @@ LogicalResult SlotOp::verify() {
   return success();
 }
 
-LogicalResult ProduceOp::verify() {
-  for (auto copy : getBody()->getOps<CopyOp>())
-    if (copy.getKind() != CopyKind::Bulk)
-      return emitOpError("can only hold bulk copies");
-  return verifyIndexArguments(*this, 1);
-}
+LogicalResult ProduceOp::verify() { return verifyIndexArguments(*this, 1); }
 
 LogicalResult RoleOp::verify() {
   if (Operation* next = (*this)->getNextNode(); next && !isa<RoleOp>(next))

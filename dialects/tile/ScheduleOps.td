@@ -11,10 +11,9 @@ def Tile_SlotOp : Tile_Op<"slot", [Pure, AllTypesMatch<["source", "result"]>]> {
 def Tile_RingOp : Tile_Op<"ring"> {
   let summary = "Hands the slots of some shared buffers from a producer to a consumer, and back";
   let description = [{
-    Each side keeps its own running count of turns, which gives it the slot and the phase. The producer acquires
-    a slot and fills it; the consumer waits for it, reads it and releases it. `offset` is where the ring's
-    mbarriers lie in shared memory. A slot of a `multicast` ring is free once both blocks of a pair have released it.
-
+    One role fills it, and any roles wait for it. Each keeps its own running count of turns, which gives it the slot and
+    the phase. A slot is free once every role that waits has released it, in all the blocks of the cluster if the ring
+    is `multicast`. `offset` is where the ring's mbarriers lie in shared memory.
     The front end names a ring's buffers directly, and `bind-slots` makes each use refer to the current slot.
   }];
   let arguments = (ins I64Attr:$slots, OptionalAttr<I64Attr>:$offset, UnitAttr:$multicast);
@@ -23,7 +22,8 @@ def Tile_RingOp : Tile_Op<"ring"> {
 }
 
 def Tile_ProduceOp : Tile_Op<"ring.produce", [NoTerminator, SingleBlock]> {
-  let summary = "Acquires the next slot, which is the body's argument, and starts the body's bulk copies into it";
+  let summary = "Acquires the next slot, which is the body's argument, and fills it";
+  let description = "The slot is full once the body has run, and its bulk and asynchronous loads have landed.";
   let arguments = (ins Tile_Ring:$ring);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = "$ring attr-dict-with-keyword $bodyRegion";
@@ -40,7 +40,19 @@ def Tile_ConsumeOp : Tile_Op<"ring.wait"> {
 def Tile_ReleaseOp : Tile_AccessOp<"ring.release"> {
   let summary = "Lets the producer refill the oldest slot of these buffers that the consumer still holds";
   let arguments = (ins Tile_Ring:$ring, Variadic<Tile_Buffer>:$buffers);
-  let assemblyFormat = "$ring `of` $buffers attr-dict `:` qualified(type($buffers))";
+  let assemblyFormat = "$ring (`of` $buffers^ `:` qualified(type($buffers)))? attr-dict";
+}
+
+def Tile_LendOp : Tile_Op<"ring.lend"> {
+  let summary = "Fills the one slot of a ring that has no buffers: the role that waits may now read what this one wrote";
+  let arguments = (ins Tile_Ring:$ring);
+  let assemblyFormat = "$ring attr-dict";
+}
+
+def Tile_ReclaimOp : Tile_Op<"ring.reclaim"> {
+  let summary = "Waits until what was lent has been released";
+  let arguments = (ins Tile_Ring:$ring);
+  let assemblyFormat = "$ring attr-dict";
 }
 
 def Tile_RoleOp : Tile_Op<"role", [NoTerminator, SingleBlock, NoRegionArguments, HasParent<"KernelOp">]> {

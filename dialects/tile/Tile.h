@@ -32,8 +32,14 @@ inline constexpr llvm::StringLiteral kUnrollAttribute = "tile.unroll";
 /// On `scf.for`: the loop is not to be unrolled at all.
 inline constexpr llvm::StringLiteral kRolledAttribute = "tile.rolled";
 
+/// On a statement of a kernel that has no roles yet: only the producer will run it.
+inline constexpr llvm::StringLiteral kProducerAttribute = "tile.producer";
+
 /// A local array stays in registers only if the loops over it are unrolled.
 inline constexpr int64_t kMaxUnrolledElements = 256;
+
+/// Whether TMA ever fills a slot of the ring.
+bool isFilledByTma(mlir::Value ring);
 
 /// The threads that run the op together: those of its role, or else of its kernel.
 int64_t threadsAround(mlir::Operation* op);

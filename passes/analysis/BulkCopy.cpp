@@ -46,7 +46,7 @@ bool isWholeAtoms(const Place& part, Facts& facts) {
 BulkCopy::BulkCopy(tile::CopyOp copy)
     : global(operandIn(copy, tile::Space::Global)), shared(operandIn(copy, tile::Space::Shared)),
       memory(global.windows() ? Place(global.windows().getImage()) : global),
-      isMulticast(copy.getMulticast()) {}
+      parts(copy.getMulticast() ? copy.getMulticast()->back() : 1) {}
 
 SmallVector<int64_t> BulkCopy::largestBox() const {
   const SharedLayout layout(shared.alloc());
@@ -58,22 +58,24 @@ SmallVector<int64_t> BulkCopy::largestBox() const {
   return box;
 }
 
-bool BulkCopy::isOddlyCut() const {
-  return shared.buffer.getType().getElementCount() / ShapedType::getNumElements(largestBox()) % 2 != 0;
+int64_t BulkCopy::cutsFor(int64_t count) const {
+  return count / std::gcd(count, shared.buffer.getType().getElementCount() /
+                                     ShapedType::getNumElements(largestBox()));
 }
 
 SmallVector<int64_t> BulkCopy::box() const {
   SmallVector<int64_t> box = largestBox();
-  if (isMulticast && isOddlyCut())
-    box[box.size() - 2] /= 2;
+  if (parts > 1 && cutsFor(parts) > 1)
+    box[box.size() - 2] /= cutsFor(parts);
   box.front() = std::gcd(box.front(), shared.warpRows());
   return box;
 }
 
-bool BulkCopy::canBeHalved() const {
+bool BulkCopy::canBeCutInto(int64_t count) const {
   const SmallVector<int64_t> box = largestBox();
   return !global.windows() &&
-         (!isOddlyCut() || (box.size() >= 2 && box[box.size() - 2] % (2 * SharedLayout::kSwizzleRows) == 0));
+         (cutsFor(count) == 1 ||
+          (box.size() >= 2 && box[box.size() - 2] % (cutsFor(count) * SharedLayout::kSwizzleRows) == 0));
 }
 
 std::string BulkCopy::obstacle(Facts& facts) const {

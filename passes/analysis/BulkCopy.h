@@ -8,8 +8,8 @@ namespace tlc {
 struct BulkCopy {
   Place global;
   Place shared;
-  Place memory; ///< The image of windows, and otherwise `global`.
-  bool isMulticast;
+  Place memory;  ///< The image of windows, and otherwise `global`.
+  int64_t parts; ///< Of a multicast, one for each block; otherwise 1.
 
   explicit BulkCopy(tile::CopyOp copy);
 
@@ -19,12 +19,13 @@ struct BulkCopy {
   /// The part of the copy's shape that one instruction moves; it divides that shape.
   llvm::SmallVector<int64_t> box() const;
   int64_t bytes() const { return shared.buffer.getType().getElementCount() * shared.elementBytes(); }
-  /// Whether it can be cut into an even number of boxes, as a multicast is.
-  bool canBeHalved() const;
+  /// Whether that many blocks can each fetch the same number of its boxes.
+  bool canBeCutInto(int64_t count) const;
 
 private:
   llvm::SmallVector<int64_t> largestBox() const;
-  bool isOddlyCut() const;
+  /// Into how many each of the largest boxes must be cut, for a multiple of `count` in all.
+  int64_t cutsFor(int64_t count) const;
   std::string obstacleToWindows(Facts& facts) const;
 };
 

@@ -18,10 +18,7 @@ constexpr Wide kMostTrips = Wide{1} << 48;
 
 int widthOf(Type type) { return type.isIndex() ? 64 : static_cast<int>(type.getIntOrFloatBitWidth()); }
 
-Fact anyOf(Type type) {
-  const int width = widthOf(type);
-  return width == 1 ? Fact{0, 1} : Fact{llvm::minIntN(width), llvm::maxIntN(width)};
-}
+Fact anyOf(Type type) { return Fact::anyOf(type); }
 
 /// A result that may wrap keeps only the powers of two in its divisor.
 Fact wrapped(Type type, Wide min, Wide max, Wide divisor) {
@@ -64,10 +61,6 @@ Fact remainder(Type type, Fact a, Fact b) {
   if (b.constant() && a.isMultipleOf(b.min))
     return Fact::exactly(0);
   return {0, a.min >= 0 ? std::min(a.max, b.max - 1) : b.max - 1, std::gcd(a.divisor, b.divisor)};
-}
-
-Fact either(Fact a, Fact b) {
-  return {std::min(a.min, b.min), std::max(a.max, b.max), std::gcd(a.divisor, b.divisor)};
 }
 
 Fact bitwise(Operation* op, Fact a, Fact b) {
@@ -130,6 +123,15 @@ Fact below(Fact count) { return {0, std::max<int64_t>(count.max, 1) - 1}; }
 
 Fact Fact::exactly(int64_t value) { return {value, value, value == INT64_MIN ? 1 : std::abs(value)}; }
 
+Fact Fact::anyOf(Type type) {
+  const int width = widthOf(type);
+  return width == 1 ? Fact{0, 1} : Fact{llvm::minIntN(width), llvm::maxIntN(width)};
+}
+
+Fact Fact::orElse(Fact other) const {
+  return {std::min(min, other.min), std::max(max, other.max), std::gcd(divisor, other.divisor)};
+}
+
 Fact Facts::of(Value value) {
   if (!value.getType().isIntOrIndex())
     return {};
@@ -182,6 +184,11 @@ Fact Facts::ofResult(Operation* op) {
       .Case([&](simt::ThreadIdOp) {
         return Fact{0, op->getParentOfType<simt::KernelOp>().getThreadsAttr().getInt() - 1};
       })
+      .Case([&](tile::LoadOp load) {
+        auto variable = load.getBuffer().getDefiningOp<tile::AllocOp>();
+        const std::optional<ArrayRef<int64_t>> held = variable ? variable.getHolds() : std::nullopt;
+        return held ? Fact{(*held)[0], (*held)[1], (*held)[2]} : anyOf(type);
+      })
       .Case([](tile::BlockCountOp) { return Fact{1, INT32_MAX}; })
       .Case([&](simt::BlockCountOp) { return Fact{1, std::clamp<int64_t>(blocks(), 1, INT32_MAX)}; })
       .Case([&](simt::BlockIdOp) { return Fact{0, std::clamp<int64_t>(blocks(), 1, INT32_MAX) - 1}; })
@@ -191,7 +198,7 @@ Fact Facts::ofResult(Operation* op) {
         return remainder(type, of(rest.getDividend()), of(rest.getDivisor()));
       })
       .Case([&](arith::SelectOp select) {
-        return either(of(select.getTrueValue()), of(select.getFalseValue()));
+        return of(select.getTrueValue()).orElse(of(select.getFalseValue()));
       })
       .Case<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>([&](auto cast) {
         const Fact source = of(cast.getIn());

@@ -16,6 +16,9 @@ struct Fact {
   int64_t divisor = 1; ///< 0 for the value 0, which everything divides.
 
   static Fact exactly(int64_t value);
+  static Fact anyOf(mlir::Type type);
+  /// What holds of a value that is either this or the other.
+  Fact orElse(Fact other) const;
 
   std::optional<int64_t> constant() const { return min == max ? std::optional(min) : std::nullopt; }
   bool isWithin(int64_t low, int64_t high) const { return min >= low && max <= high; }

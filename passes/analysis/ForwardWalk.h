@@ -26,7 +26,7 @@ public:
   }
 
 protected:
-  /// Any statement but a loop, branch or role. A parallel loop is one statement.
+  /// Any statement but a loop, branch, role or `ring.produce`. A parallel loop is one statement.
   virtual void visit(mlir::Operation* op, State& state) = 0;
   virtual void enter(mlir::Operation* /*control*/, State& /*state*/) {}
   virtual void leave(mlir::Block& /*block*/, State& /*state*/) {}
@@ -37,8 +37,10 @@ private:
   void walk(mlir::Block& block, State& state) {
     for (mlir::Operation& op : block) {
       if (auto role = mlir::dyn_cast<tile::RoleOp>(op)) {
-        if (!role.getOneThread()) // Rings alone order what a producer does.
-          walk(*role.getBody(), state);
+        State own = state; // Rings alone order one role against another.
+        walk(*role.getBody(), own);
+      } else if (auto produce = mlir::dyn_cast<tile::ProduceOp>(op)) {
+        walk(*produce.getBody(), state);
       } else if (auto branch = mlir::dyn_cast<mlir::scf::IfOp>(op)) {
         enter(&op, state);
         State otherwise = state;

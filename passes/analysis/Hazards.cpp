@@ -30,21 +30,6 @@ bool areSame(ValueRange first, ValueRange second, int depth = 8) {
   });
 }
 
-/// Of an atomic whose result nothing uses.
-std::optional<tile::AtomicKind> blindKindOf(Operation* op) {
-  if (auto copy = dyn_cast<tile::CopyOp>(op))
-    return copy.getCombine();
-  auto atomic = dyn_cast<tile::AtomicOp>(op);
-  return atomic && atomic.use_empty() ? std::optional(atomic.getKind()) : std::nullopt;
-}
-
-bool commute(const tile::Access& first, const tile::Access& second) {
-  auto later = dyn_cast<tile::AtomicOp>(second.op);
-  return first.effect == tile::Effect::Atomic && second.effect == tile::Effect::Atomic &&
-         blindKindOf(first.op) && blindKindOf(first.op) == blindKindOf(second.op) &&
-         (!later || later.getOrder() == tile::MemoryOrder::Relaxed);
-}
-
 } // namespace
 
 ContendedAccesses::ContendedAccesses(tile::KernelOp kernel) {
@@ -86,7 +71,8 @@ bool Hazards::crossesThreads(const tile::Access& earlier, const tile::Access& la
   if (const Place place(later.buffer); place.warpRows() > 0 && place.root == tile::rootOf(earlier.buffer))
     return false;
   const bool sharesBytes = earlier.fieldBits > 0 || later.fieldBits > 0;
-  if ((!sharesBytes && (areApart(earlier, later) || owners_.agree(earlier, later))) ||
+  if ((!sharesBytes && ((earlier.buffer == later.buffer && !conflicts_.mayMeet(earlier, later)) ||
+                        owners_.agree(earlier, later))) ||
       runInOneThread(earlier.op, statement))
     return false;
   // In a loop that each thread runs at its own pace, one subscript means the thread's own element.
@@ -95,19 +81,6 @@ bool Hazards::crossesThreads(const tile::Access& earlier, const tile::Access& la
          !areSame(earlier.indices, later.indices) ||
          !(earlier.op == later.op || threads_.anyVaries(later.indices)) ||
          owners_.provablyChange(later, loop);
-}
-
-bool Hazards::areApart(const tile::Access& first, const tile::Access& second) {
-  return first.buffer == second.buffer &&
-         llvm::any_of(llvm::zip(first.indices, second.indices), [&](auto indices) {
-           LinearForm a(std::get<0>(indices));
-           LinearForm b(std::get<1>(indices));
-           const Fact x = a.fact(facts_);
-           const Fact y = b.fact(facts_);
-           const int64_t distance = std::exchange(a.constant, 0) - std::exchange(b.constant, 0);
-           const int64_t step = std::gcd(a.fact(facts_).divisor, b.fact(facts_).divisor);
-           return x.max < y.min || y.max < x.min || (step > 1 && distance % step != 0);
-         });
 }
 
 bool Hazards::singlesOutThread(Value condition) const {

@@ -1,6 +1,7 @@
 // When two accesses to memory need ordering. Barriers and proxy fences both rest on this.
 #pragma once
 
+#include "passes/analysis/Conflicts.h"
 #include "passes/analysis/Owners.h"
 #include "passes/analysis/Uniformity.h"
 
@@ -26,8 +27,7 @@ std::string describe(const tile::Access& access);
 
 class Hazards {
 public:
-  explicit Hazards(tile::KernelOp kernel)
-      : threads_(Uniformity::onThread(kernel)), owners_(kernel, threads_) {}
+  explicit Hazards(tile::KernelOp kernel) : threads_(Uniformity::onThread(kernel)), owners_(threads_) {}
 
   const Uniformity& threads() const { return threads_; }
 
@@ -35,14 +35,13 @@ public:
   bool crossesThreads(const tile::Access& earlier, const tile::Access& later, mlir::Operation* statement);
 
 private:
-  bool areApart(const tile::Access& first, const tile::Access& second);
   bool singlesOutThread(mlir::Value condition) const;
   bool runInOneThread(mlir::Operation* first, mlir::Operation* second) const;
   mlir::Operation* divergentLoopAround(mlir::Operation* op) const;
 
   Uniformity threads_;
   Owners owners_;
-  Facts facts_;
+  Conflicts conflicts_{threads_};
 };
 
 } // namespace tlc

@@ -38,6 +38,8 @@ public:
         live.insert_range(otherwise);
       } else if (isa<scf::ForOp, scf::WhileOp>(op)) {
         walkLoop(&op, live);
+      } else if (auto produce = dyn_cast<tile::ProduceOp>(op)) {
+        walk(*produce.getBody(), live);
       } else if (auto role = dyn_cast<tile::RoleOp>(op)) {
         Live own;
         walk(*role.getBody(), own);
@@ -95,10 +97,10 @@ private:
 
 } // namespace
 
-int64_t registerPressure(tile::KernelOp kernel) {
+int64_t registerPressure(Operation* scope) {
   Pressure pressure;
   Live live;
-  pressure.walk(*kernel.getBody(), live);
+  pressure.walk(scope->getRegion(0).front(), live);
   return pressure.peak;
 }
 

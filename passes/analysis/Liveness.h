@@ -5,8 +5,8 @@
 
 namespace tlc {
 
-/// The peak over the kernel. A buffer is live from a write to its last read, and an overwrite ends its life.
-/// The result of an elementwise statement takes the registers of the inputs that die there.
-int64_t registerPressure(tile::KernelOp kernel);
+/// The peak over a kernel or a role. A buffer is live from a write to its last read, and an overwrite ends
+/// its life. The result of an elementwise statement takes the registers of the inputs that die there.
+int64_t registerPressure(mlir::Operation* scope);
 
 } // namespace tlc

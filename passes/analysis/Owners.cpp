@@ -70,7 +70,7 @@ bool Owners::agreeByDigits(const tile::Access& first, const tile::Access& second
     const LinearForm a(x);
     const LinearForm b(y);
     for (auto [term, stride] : a.terms) {
-      const std::optional<ThreadDigit> digit = digitOf(term, threadCount_);
+      const std::optional<ThreadDigit> digit = digitOf(term, tile::threadsAround(first.op));
       if (digit && stride > 0 && stride <= INT32_MAX && b.terms.lookup(term) == stride &&
           differByLessThan(a, b, term, stride * digit->extent))
         told.push_back(*digit);
@@ -80,7 +80,7 @@ bool Owners::agreeByDigits(const tile::Access& first, const tile::Access& second
   int64_t known = 1; // The thread's index is the same modulo this.
   for (const ThreadDigit digit : told)
     known = digit.weight == known ? known * digit.extent : known;
-  return known >= threadCount_;
+  return known >= tile::threadsAround(first.op);
 }
 
 bool Owners::differByLessThan(const LinearForm& a, const LinearForm& b, Value term, int64_t period) {
@@ -158,7 +158,7 @@ std::optional<Owners::Striping> Owners::stripingOf(const tile::Access& access, O
     if (thread == form.terms.end() || thread->second < 0)
       continue;
     Striping striping{dimension, form.take(thread->first)};
-    const int64_t round = striping.stride * threadCount_;
+    const int64_t round = striping.stride * tile::threadsAround(access.op);
     LinearForm withinStride;
     withinStride.constant = llvm::mod(form.constant, striping.stride);
     striping.base.constant = llvm::mod(form.constant - withinStride.constant, round);

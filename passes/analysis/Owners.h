@@ -11,8 +11,7 @@ bool isThread(mlir::Value value);
 
 class Owners {
 public:
-  Owners(tile::KernelOp kernel, const Uniformity& threads)
-      : threadCount_(kernel.getThreadsAttr().getInt()), threads_(threads) {}
+  explicit Owners(const Uniformity& threads) : threads_(threads) {}
 
   /// Whether any element that both touch is touched by the same thread.
   bool agree(const tile::Access& first, const tile::Access& second);
@@ -36,7 +35,6 @@ private:
   bool differByLessThan(const LinearForm& a, const LinearForm& b, mlir::Value term, int64_t period);
   bool isFixed(mlir::Value value, mlir::Operation* scope) const;
 
-  int64_t threadCount_;
   const Uniformity& threads_;
   Facts facts_;
 };

@@ -1,5 +1,7 @@
 #include "passes/analysis/ProgramSlice.h"
 
+#include "mlir/Transforms/RegionUtils.h"
+
 using namespace mlir;
 
 namespace tlc {
@@ -18,6 +20,11 @@ void ProgramSlice::addControlOf(Operation* op) {
   close();
 }
 
+void ProgramSlice::addStatement(Operation* op) {
+  statements_.insert(op);
+  close();
+}
+
 void ProgramSlice::close() {
   const auto take = [&](Operation* op) {
     if (op && scope_->isProperAncestor(op))
@@ -26,14 +33,23 @@ void ProgramSlice::close() {
   while (closed_ < statements_.size()) {
     Operation* op = statements_[closed_++];
     take(op->getParentOp());
-    for (const Value operand : op->getOperands()) {
-      values_.insert(operand);
-      take(operand.getDefiningOp());
-    }
+    const auto need = [&](OpOperand* operand) {
+      values_.insert(operand->get());
+      take(operand->get().getDefiningOp());
+    };
+    llvm::for_each(llvm::make_pointer_range(op->getOpOperands()), need);
+    // Control flow is taken as an empty shell, and any other op whole.
     if (isa<scf::SCFDialect>(op->getDialect()))
       for (Region& region : op->getRegions())
         for (Block& block : region)
           take(block.getTerminator());
+    else
+      visitUsedValuesDefinedAbove(op->getRegions(), need);
+    // A role that reads a ring takes every turn at it.
+    if (auto wait = dyn_cast<tile::ConsumeOp>(op))
+      for (Operation* user : wait.getRing().getUsers())
+        if (isa<tile::ConsumeOp, tile::ReleaseOp>(user))
+          take(user);
     // Whatever may write a local buffer, by any view or slice, decides what is read from it.
     auto buffer =
         op->getNumResults() == 1 ? dyn_cast<TypedValue<tile::BufferType>>(op->getResult(0)) : nullptr;

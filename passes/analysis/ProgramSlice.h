@@ -16,6 +16,8 @@ public:
   void add(mlir::ValueRange values);
   /// Adds what decides whether and how often `op` runs, but not `op` itself.
   void addControlOf(mlir::Operation* op);
+  /// Adds the statement itself, with all that it needs.
+  void addStatement(mlir::Operation* op);
 
   llvm::ArrayRef<mlir::Operation*> statements() const { return statements_.getArrayRef(); }
   bool contains(mlir::Operation* op) const { return statements_.contains(op); }

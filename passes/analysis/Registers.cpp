@@ -20,8 +20,19 @@ constexpr int64_t kForAddresses = 32;
 constexpr int64_t kWorkingRegisters = 56;
 constexpr int64_t kComfortableProducer = 40;
 constexpr int64_t kLeanProducer = 24;
+/// What a producer needs on top if its threads compute the addresses of cp.async.
+constexpr int64_t kForGathers = 16;
 
 int64_t inGranules(int64_t registers) { return registers / kGranule * kGranule; }
+
+std::string obstacleToLaunch(tile::KernelOp kernel, const Target& target, int64_t threads) {
+  if (const int64_t needed = registersAtLaunch(kernel, target), had = evenShare(target, threads, 1);
+      had < needed)
+    return llvm::formatv("one product needs {0} registers, and beside a producer a thread starts with {1}; "
+                         "use narrower tiles or fewer threads",
+                         needed, had);
+  return "";
+}
 
 } // namespace
 
@@ -31,7 +42,7 @@ int64_t registersOf(tile::AllocOp alloc) {
   return llvm::divideCeilSigned(count * type.getElementBits(), kRegisterBits);
 }
 
-int64_t estimateRegisters(tile::KernelOp kernel) { return registerPressure(kernel) + kForAddresses; }
+int64_t estimateRegisters(Operation* scope) { return registerPressure(scope) + kForAddresses; }
 
 int64_t registersAtLaunch(tile::KernelOp kernel, const Target& target) {
   int64_t most = 0;
@@ -65,28 +76,55 @@ std::string obstacleToProducer(tile::KernelOp kernel, const Target& target) {
     return "a producer needs a multiple of 128 threads, at most 896, beside it";
   // Too few registers are no reason to go without: the threads would gain at most 16, and spend more on the
   // loads.
-  if (const int64_t needed = registersAtLaunch(kernel, target),
-      had = RegisterBudget::of(target, threads, 1, 0).atLaunch;
-      had < needed)
-    return llvm::formatv("one product needs {0} registers, and beside a producer a thread starts with {1}; "
-                         "use narrower tiles or fewer threads",
-                         needed, had);
-  return "";
+  return obstacleToLaunch(kernel, target, threads + kWarpgroup);
 }
 
-RegisterBudget RegisterBudget::of(const Target& target, int64_t consumers, int64_t residentBlocks,
-                                  int64_t wanted) {
-  const int64_t threads = consumers + kWarpgroup;
-  const int64_t ceiling = inGranules(target.registersPerThread);
-  const int64_t atLaunch =
-      std::min(ceiling, inGranules(target.registersPerMultiprocessor / residentBlocks / threads));
-  auto leaving = [&](int64_t producer) {
-    return RegisterBudget{
-        atLaunch, producer,
-        std::min(ceiling, inGranules((atLaunch * threads - producer * kWarpgroup) / consumers))};
-  };
-  const RegisterBudget comfortable = leaving(kComfortableProducer);
-  return comfortable.consumer >= wanted + kForAddresses ? comfortable : leaving(kLeanProducer);
+std::string obstacleToRoles(tile::KernelOp kernel, const Target& target) {
+  if (!target.hasBulkCopy)
+    return "a producer needs TMA, which " + target.name.str() + " lacks";
+  return obstacleToLaunch(kernel, target, blockThreads(kernel));
+}
+
+int64_t blockThreads(tile::KernelOp kernel) {
+  int64_t threads = 0;
+  for (const tile::RoleOp role : kernel.getOps<tile::RoleOp>())
+    threads += tile::threadsAround(role);
+  return threads > 0 ? threads : tile::threadsAround(kernel);
+}
+
+int64_t evenShare(const Target& target, int64_t threads, int64_t residentBlocks) {
+  return inGranules(std::min<int64_t>(target.registersPerThread,
+                                      target.registersPerMultiprocessor / residentBlocks / threads));
+}
+
+bool onlyLoads(tile::RoleOp role) {
+  return role.getOneThread() || (registerPressure(role) == 0 && holds(role, llvm::IsaPred<tile::ProduceOp>));
+}
+
+SmallVector<int64_t> shareRegisters(tile::KernelOp kernel, const Target& target, int64_t residentBlocks) {
+  const auto roles = llvm::to_vector(kernel.getOps<tile::RoleOp>());
+  const auto wanted = llvm::map_to_vector(
+      roles, [](tile::RoleOp role) { return onlyLoads(role) ? 0 : estimateRegisters(role); });
+  SmallVector<int64_t> shares(roles.size());
+  for (const int64_t producer : {kComfortableProducer, kLeanProducer}) {
+    int64_t spare = evenShare(target, blockThreads(kernel), residentBlocks) * blockThreads(kernel);
+    int64_t demand = 0;
+    for (auto [role, want, share] : llvm::zip_equal(roles, wanted, shares)) {
+      share = want > 0 ? kLeanProducer : producer + (tile::RoleOp(role).getOneThread() ? 0 : kForGathers);
+      spare -= share * tile::threadsAround(role);
+      demand += std::max<int64_t>(want - share, 0) * tile::threadsAround(role);
+    }
+    bool suffices = true;
+    for (auto [want, share] : llvm::zip_equal(wanted, shares))
+      if (want > 0) {
+        share =
+            inGranules(std::min<int64_t>(target.registersPerThread, share + (want - share) * spare / demand));
+        suffices &= share >= want + kForAddresses;
+      }
+    if (suffices)
+      break;
+  }
+  return shares;
 }
 
 } // namespace tlc

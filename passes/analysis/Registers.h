@@ -1,4 +1,4 @@
-// How the register file can be shared between a kernel's consumers and a producer beside them.
+// How the register file can be shared between a kernel's roles.
 #pragma once
 
 #include "dialects/target/Target.h"
@@ -12,8 +12,8 @@ inline constexpr int64_t kWarpgroup = 128;
 /// The 32-bit registers that a fragment or local buffer takes in each thread.
 int64_t registersOf(tile::AllocOp alloc);
 
-/// What a thread needs for the buffers that are live together, and for addresses.
-int64_t estimateRegisters(tile::KernelOp kernel);
+/// What a thread needs for the buffers that are live together in a kernel or a role, and for addresses.
+int64_t estimateRegisters(mlir::Operation* scope);
 
 /// What a thread must have at launch for the widest of the kernel's matrix instructions.
 int64_t registersAtLaunch(tile::KernelOp kernel, const Target& target);
@@ -31,13 +31,21 @@ bool productsFitTwice(tile::KernelOp kernel, const Target& target);
 /// Why the kernel cannot have a producer, in a user's words; empty if it can.
 std::string obstacleToProducer(tile::KernelOp kernel, const Target& target);
 
-struct RegisterBudget {
-  int64_t atLaunch = 0; ///< For every thread, until they hand registers over.
-  int64_t producer = 0;
-  int64_t consumer = 0;
+/// The same for the roles that it has.
+std::string obstacleToRoles(tile::KernelOp kernel, const Target& target);
 
-  /// The producer is left comfortable unless consumers want more than that allows.
-  static RegisterBudget of(const Target& target, int64_t consumers, int64_t residentBlocks, int64_t wanted);
-};
+/// Of all its roles together.
+int64_t blockThreads(tile::KernelOp kernel);
+
+/// What every thread starts with, until roles hand registers over.
+int64_t evenShare(const Target& target, int64_t threads, int64_t residentBlocks);
+
+/// Whether the role fills rings, and holds no fragments or arrays.
+bool onlyLoads(tile::RoleOp role);
+
+/// The registers of a thread of each role. Those that only load are left comfortable unless the others want
+/// more than that allows, and the others share the rest by their needs.
+llvm::SmallVector<int64_t> shareRegisters(tile::KernelOp kernel, const Target& target,
+                                          int64_t residentBlocks);
 
 } // namespace tlc

@@ -1,5 +1,7 @@
 #include "passes/analysis/StagedBuffers.h"
 
+#include "passes/analysis/Conflicts.h"
+
 #include "passes/support/Build.h"
 
 using namespace mlir;
@@ -44,11 +46,15 @@ void Fill::redirectReaders(Value slot) const {
     redirect(&op, tile::rootOf(slot), slot);
 }
 
-StagedBuffers::StagedBuffers(tile::KernelOp kernel) {
+StagedBuffers::StagedBuffers(tile::KernelOp kernel) : threads_(Uniformity::onThread(kernel)) {
   const AccessesByRoot accesses = accessesByRoot(kernel);
   for (const auto& [root, list] : accesses)
-    if (Place(root).tensor() && llvm::any_of(list, std::mem_fn(&tile::Access::writes)))
-      writtenTensors_.insert(root);
+    for (const tile::Access& access : list)
+      if (access.writes() && Place(root).isMemory()) {
+        writes_.push_back(access);
+        if (Place(root).tensor())
+          writtenTensors_.insert(root);
+      }
   for (const auto& [root, list] : accesses) {
     if (Place(root).space() != tile::Space::Shared)
       continue;
@@ -76,12 +82,11 @@ std::string StagedBuffers::findFills(ArrayRef<tile::Access> accesses, StagedBuff
       fill->lastReader = reader;
       continue;
     }
+    Operation* statement = isa<tile::StoreOp>(access.op) ? access.op->getParentOp() : access.op;
     const std::optional<TileLoad> load =
-        TileLoad::of(isa<tile::StoreOp>(access.op) ? access.op->getParentOp() : access.op);
+        isa<scf::IfOp>(statement) ? TileLoad::ticketOf(statement) : TileLoad::of(statement);
     if (!load || (!isComplete && load->op->getBlock() != fill->last().op->getBlock()))
       return writtenOtherwise;
-    if (!isReadOnly(load->source))
-      return "the kernel may write the memory of `" + Place(load->source).name().str() + "`";
     if (fill && fill->lastReader->isAncestor(load->op))
       return readElsewhere;
     if (isComplete)
@@ -111,16 +116,33 @@ bool StagedBuffers::canRunAhead(ValueRange values, Operation* loop) const {
   });
 }
 
-Operation* StagedBuffers::obstacleToRepeating(const ProgramSlice& slice) const {
-  const auto* found = llvm::find_if_not(slice.statements(), [&](Operation* op) {
-    if (isa<tile::LoadOp, tile::StoreOp>(op)) {
-      const Value buffer = tile::accessesWithin(op).front().buffer;
-      return Place(buffer).space() == tile::Space::Local || isReadOnly(buffer);
-    }
-    return isa<scf::SCFDialect>(op->getDialect()) || isa<tile::AllocOp>(op) ||
-           (op->getNumRegions() == 0 && isMemoryEffectFree(op) && !isa<tile::ThreadIdOp>(op));
+SmallVector<tile::Access> StagedBuffers::writesTo(Value buffer) const {
+  const Value root = tile::rootOf(buffer);
+  if (isReadOnly(root))
+    return {};
+  return llvm::filter_to_vector(writes_, [&](const tile::Access& write) {
+    const Value written = tile::rootOf(write.buffer);
+    return written == root || (mayOverlap(root) && mayOverlap(written)) ||
+           (Place(root).tensor() && synchronizes(write.op));
   });
-  return found == slice.statements().end() ? nullptr : *found;
+}
+
+Operation* StagedBuffers::writeBefore(const TileLoad& load, Operation* scope) const {
+  const SmallVector<tile::Access> writes = writesTo(load.source);
+  const tile::Access read =
+      tile::accessesWithin(load.isGather() ? tile::LoadOp(load.element) : load.op).front();
+  const tile::Access* write = Conflicts(threads_).findFollowed(writes, read, scope);
+  return write ? write->op : nullptr;
+}
+
+std::string StagedBuffers::obstacleToReadingAhead(const TileLoad& load, Operation* loop) const {
+  Operation* write = writeBefore(load, loop);
+  if (!write)
+    return "";
+  const std::string source = "`" + Place(load.source).name().str() + "`";
+  if (synchronizes(write))
+    return "the atomic" + onLineOf(write) + " may wait for another block's stores to " + source;
+  return "the loop may first write the same elements of " + source + onLineOf(write);
 }
 
 int64_t stagesOf(Operation* op) {
@@ -158,12 +180,9 @@ SmallVector<Operation*> computationOf(ValueRange values, Operation* scope) {
   return ordered;
 }
 
-bool blocksLoadInStep(tile::KernelOp kernel) {
-  if (kernel.getOps<tile::RingOp>().empty() || !kernel.getOps<tile::RoleOp>().empty())
-    return false;
-  ProgramSlice control(kernel);
-  kernel.walk([&](tile::ProduceOp produce) { control.addControlOf(produce); });
-  return llvm::none_of(kernel.getBody()->getArguments(), [&](Value index) { return control.uses(index); });
+std::string onLineOf(Operation* op) {
+  auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
+  return place ? " on line " + std::to_string(place.getLine()) : "";
 }
 
 } // namespace tlc

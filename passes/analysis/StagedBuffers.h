@@ -1,8 +1,9 @@
 // Shared buffers that only pass tiles of global memory on to their readers, so that loads may run ahead.
 #pragma once
 
-#include "passes/analysis/ProgramSlice.h"
+#include "passes/analysis/Place.h"
 #include "passes/analysis/TileLoad.h"
+#include "passes/analysis/Uniformity.h"
 
 namespace tlc {
 
@@ -29,7 +30,7 @@ public:
 
   llvm::ArrayRef<StagedBuffer> all() const { return buffers_; }
 
-  /// Why a buffer is no staged, in a user's words; empty if it is one.
+  /// Why a buffer is not staged, in a user's words; empty if it is one.
   std::string obstacle(mlir::Value buffer) const { return obstacles_.lookup(buffer); }
 
   /// Whether the buffer is a tensor whose memory the kernel leaves alone.
@@ -39,14 +40,22 @@ public:
   /// does not write.
   bool canRunAhead(mlir::ValueRange values, mlir::Operation* loop) const;
 
-  /// The first of the slice's statements that another thread could not repeat by itself, or null.
-  mlir::Operation* obstacleToRepeating(const ProgramSlice& slice) const;
+  /// The kernel's writes that could change what is read from the buffer.
+  llvm::SmallVector<tile::Access> writesTo(mlir::Value buffer) const;
+  /// A write within `scope` whose result the load may read, or null.
+  mlir::Operation* writeBefore(const TileLoad& load, mlir::Operation* scope) const;
+  /// Why the load cannot start before its iteration of `loop`, in a user's words; empty if its source allows
+  /// that.
+  std::string obstacleToReadingAhead(const TileLoad& load, mlir::Operation* loop) const;
+  const Uniformity& threads() const { return threads_; }
 
 private:
   std::string findFills(llvm::ArrayRef<tile::Access> accesses, StagedBuffer& staged) const;
 
   llvm::SmallVector<StagedBuffer> buffers_;
   llvm::DenseMap<mlir::Value, std::string> obstacles_;
+  Uniformity threads_;
+  llvm::SmallVector<tile::Access> writes_; ///< To shared and global memory.
   llvm::DenseSet<mlir::Value> writtenTensors_;
 };
 
@@ -62,7 +71,7 @@ llvm::SmallVector<TileLoad> pipelinedLoads(tile::KernelOp kernel);
 /// The ops within `scope` that the values are computed from, each after its operands.
 llvm::SmallVector<mlir::Operation*> computationOf(mlir::ValueRange values, mlir::Operation* scope);
 
-/// Whether the passes have given the kernel rings, and every block takes the same turns at them.
-bool blocksLoadInStep(tile::KernelOp kernel);
+/// " on line 12", or nothing if the op has no line.
+std::string onLineOf(mlir::Operation* op);
 
 } // namespace tlc

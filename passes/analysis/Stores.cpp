@@ -1,7 +1,6 @@
 #include "passes/analysis/Stores.h"
 
 #include "dialects/tile/SharedLayout.h"
-#include "passes/analysis/LinearForm.h"
 #include "passes/support/Build.h"
 
 #include <numeric>
@@ -14,38 +13,6 @@ namespace {
 /// Beyond this many, comparing each pair is not worth its time.
 constexpr size_t kMaxStoresInFlight = 32;
 constexpr int64_t kMaxPieceBytes = 64 * 1024;
-
-int64_t extentAlong(const Place& place, int64_t dimension) {
-  const auto* found = llvm::find(place.dimensions, dimension);
-  return found == place.dimensions.end() ? 1 : place.shape()[found - place.dimensions.begin()];
-}
-
-/// How far `b` starts after `a` along a dimension, if that is a constant.
-std::optional<int64_t> distance(const Place& a, const Place& b, int64_t dimension) {
-  if (a.whole != b.whole || a.offsets.empty() || b.offsets.empty())
-    return std::nullopt;
-  LinearForm difference(b.offsets[dimension]);
-  difference.add(a.offsets[dimension], -1);
-  return difference.terms.empty() ? std::optional(difference.constant) : std::nullopt;
-}
-
-/// Whether each step of the loop moves both boxes past all that either covered before.
-bool movesPast(Operation* op, const Place& a, const Place& b, int64_t dimension) {
-  auto loop = dyn_cast<scf::ForOp>(op);
-  const std::optional<int64_t> apart = distance(a, b, dimension);
-  if (!loop || !apart)
-    return false;
-  LinearForm start(a.offsets[dimension]);
-  const int64_t stride =
-      std::abs(start.take(loop.getInductionVar())) * getConstantIntValue(loop.getStep()).value_or(0);
-  return llvm::all_of(llvm::make_first_range(start.terms),
-                      [&](Value term) { return loop.isDefinedOutsideOfLoop(term); }) &&
-         stride >= std::abs(*apart) + std::max(extentAlong(a, dimension), extentAlong(b, dimension));
-}
-
-bool commute(tile::CopyOp first, tile::CopyOp second) {
-  return first.getCombine() && first.getCombine() == second.getCombine();
-}
 
 /// As wide as a swizzle atom, if the threads' columns allow.
 int64_t pieceWidth(const tile::Layout& layout, int64_t columns, const Place& destination) {
@@ -111,36 +78,12 @@ void stageInPieces(Builder& builder, Value fragment, const Place& destination, b
 
 std::string obstacleToBulkStores(ArrayRef<tile::Access> accesses) {
   const Place place(accesses.front().buffer);
-  const std::string name = "`" + place.name().str() + "`";
   if (mayOverlap(place.root))
     return "the call's arguments overlap";
-  if (llvm::any_of(accesses, [](const tile::Access& access) {
-        return !isa<tile::CopyOp>(access.op) || !access.writes();
-      }))
-    return "the kernel also reads " + name + ", or writes single elements of it";
   if (accesses.size() > kMaxStoresInFlight)
-    return "the kernel stores to " + name + " in more than " + std::to_string(kMaxStoresInFlight) + " pieces";
+    return "the kernel touches `" + place.name().str() + "` in more than " +
+           std::to_string(kMaxStoresInFlight) + " places";
   return "";
-}
-
-bool mayMeet(tile::CopyOp first, tile::CopyOp second) {
-  const Place a(first.getDestination()), b(second.getDestination());
-  return !commute(first, second) &&
-         llvm::none_of(llvm::seq<int64_t>(a.offsets.size()), [&](int64_t dimension) {
-           const std::optional<int64_t> apart = distance(a, b, dimension);
-           return apart && (*apart >= extentAlong(a, dimension) || -*apart >= extentAlong(b, dimension));
-         });
-}
-
-bool mayMeetLater(tile::CopyOp first, tile::CopyOp second) {
-  const Place a(first.getDestination()), b(second.getDestination());
-  for (Operation* loop = first;
-       !commute(first, second) && (loop = loop->getParentOfType<LoopLikeOpInterface>());)
-    if (loop->isAncestor(second) &&
-        llvm::none_of(llvm::seq<int64_t>(a.offsets.size()),
-                      [&](int64_t dimension) { return movesPast(loop, a, b, dimension); }))
-      return true;
-  return false;
 }
 
 } // namespace tlc

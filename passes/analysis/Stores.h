@@ -24,10 +24,4 @@ void stageInPieces(Builder& builder, mlir::Value fragment, const Place& destinat
 /// Why TMA cannot store to a tensor with these accesses, in a user's words; empty if it can.
 std::string obstacleToBulkStores(llvm::ArrayRef<tile::Access> accesses);
 
-/// Whether the order of two stores to one tensor may matter, in the same iteration of all loops around both.
-bool mayMeet(tile::CopyOp first, tile::CopyOp second);
-
-/// The same for different iterations of any of those loops.
-bool mayMeetLater(tile::CopyOp first, tile::CopyOp second);
-
 } // namespace tlc

@@ -10,6 +10,8 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
+constexpr int64_t kMinAsyncBytes = 4;
+
 /// -0.0 is not what cp.async fills with.
 bool hasNoBitSet(Value value) {
   return matchPattern(value, m_Zero()) || matchPattern(value, m_PosZeroFloat());
@@ -69,6 +71,24 @@ std::optional<TileLoad> TileLoad::of(Operation* op) {
              : std::nullopt;
 }
 
+std::optional<TileLoad> TileLoad::ticketOf(Operation* op) {
+  auto branch = dyn_cast<scf::IfOp>(op);
+  auto test = branch ? branch.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+  if (!test || branch.elseBlock() || test.getPredicate() != arith::CmpIPredicate::eq ||
+      !test.getLhs().getDefiningOp<tile::ThreadIdOp>() || !matchPattern(test.getRhs(), m_Zero()))
+    return std::nullopt;
+  const auto effects =
+      llvm::filter_to_vector(llvm::make_pointer_range(*branch.thenBlock()), [](Operation* step) {
+        return !isa<tile::LoadOp>(step) && (step->getNumRegions() > 0 || !isMemoryEffectFree(step));
+      });
+  auto atomic = effects.size() == 2 ? dyn_cast<tile::AtomicOp>(effects[0]) : nullptr;
+  auto store = atomic ? dyn_cast<tile::StoreOp>(effects[1]) : nullptr;
+  if (!store || atomic.getOrder() != tile::MemoryOrder::Relaxed || !Place(atomic.getBuffer()).tensor() ||
+      store.getField() || store.getBuffer().getType().getElementCount() != 1)
+    return std::nullopt;
+  return TileLoad{.op = op, .source = atomic.getBuffer(), .destination = store.getBuffer()};
+}
+
 Values TileLoad::inputs() const {
   if (!isGather())
     return {source};
@@ -90,6 +110,28 @@ int64_t TileLoad::width(Facts& facts) const {
   for (const Value value : shared)
     width = std::gcd(width, runs.constancy(value));
   return std::gcd(width, runs.contiguity(LinearForm(indices.back())));
+}
+
+int64_t TileLoad::asyncWidth(Facts& facts) const {
+  return std::min(width(facts), Place(destination).rowVectorWidth(facts));
+}
+
+std::string TileLoad::obstacleToAsyncCopy(Facts& facts) const {
+  const Place from(source);
+  if (isTicket())
+    return "it is an atomic";
+  if (from.elementType() != Place(destination).elementType())
+    return "it converts its elements";
+  if (asyncWidth(facts) * from.elementBytes() < kMinAsyncBytes)
+    return "the rows of `" + from.name().str() + "` are not known to lie on 4-byte boundaries";
+  return "";
+}
+
+void TileLoad::makeAsync(Operation* statement) const {
+  if (Facts facts; isGather())
+    cast<tile::ParallelOp>(statement).setAsyncWidth(asyncWidth(facts));
+  else
+    cast<tile::CopyOp>(statement).setKind(tile::CopyKind::Async);
 }
 
 Operation* TileLoad::cloneAhead(Builder& builder, scf::ForOp loop, Value position, Value tile) const {

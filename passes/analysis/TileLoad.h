@@ -19,6 +19,13 @@ struct TileLoad {
 
   static std::optional<TileLoad> of(mlir::Operation* op);
 
+  /// A statement in which one thread draws a number for the whole block, and which only a producer can run
+  /// ahead:
+  ///
+  ///     if thread == 0: ticket[0] = T.atomic_add(Counter[0], 1, return_prev=True)
+  static std::optional<TileLoad> ticketOf(mlir::Operation* op);
+
+  bool isTicket() const { return mlir::isa<mlir::scf::IfOp>(op); }
   bool isGather() const { return element != nullptr; }
   mlir::Location location() const { return op->getLoc(); }
 
@@ -28,6 +35,12 @@ struct TileLoad {
   /// How many neighbours it can read at once.
   int64_t width(Facts& facts) const;
 
+  /// The same for cp.async, which also writes them at once.
+  int64_t asyncWidth(Facts& facts) const;
+  /// Why cp.async cannot carry it out, in a user's words; empty if it can.
+  std::string obstacleToAsyncCopy(Facts& facts) const;
+  /// Has cp.async carry out the statement, or a clone of it.
+  void makeAsync(mlir::Operation* statement) const;
   /// Repeats the statement, as the iteration of `loop` whose variable is `position` would run it. With a
   /// `tile`, that takes the destination's place.
   mlir::Operation* cloneAhead(Builder& builder, mlir::scf::ForOp loop, mlir::Value position,

@@ -100,15 +100,29 @@ void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, Valu
   const Value map = lowering.tensorMap(bulk);
   const tile::WindowsOp windows = bulk.global.windows();
   Values origin(boxes.size(), Index(builder, 0));
-  if (bulk.isMulticast) {
-    tile::Digit& halved =
-        *llvm::find_if(boxes, [](const tile::Digit& digit) { return digit.extent % 2 == 0; });
-    halved.extent /= 2;
-    origin[halved.dimension] = lowering.block(builder) % kClusterSize * (halved.extent * halved.stride);
+  Value blocks;
+  if (bulk.parts > 1) {
+    const int64_t stride = copy.getMulticast()->front();
+    const Index rank = lowering.block(builder) % lowering.kernel.getClusterAttr().getInt();
+    Index part = rank / stride % bulk.parts;
+    int64_t first = 0; // The ranks that share the load with rank 0.
+    for (const int64_t other : llvm::seq(bulk.parts))
+      first |= int64_t{1} << other * stride;
+    blocks = Index(builder, first);
+    if (std::cmp_less(bulk.parts, lowering.kernel.getCluster()))
+      blocks = arith::ShLIOp::create(builder, blocks, rank - part * stride);
+    int64_t left = bulk.parts;
+    for (tile::Digit& digit : boxes) {
+      const int64_t cuts = std::gcd(digit.extent, left);
+      digit.extent /= cuts;
+      origin[digit.dimension] = part % cuts * (digit.extent * digit.stride);
+      part = part / cuts;
+      left /= cuts;
+    }
   }
   if (const int64_t rows = bulk.shared.warpRows(); rows > 0) {
     boxes.front().extent = rows / boxes.front().stride;
-    origin.front() = lowering.wave(builder) % (lowering.threads / lowering.target.waveSize) * rows;
+    origin.front() = lowering.wave(builder) % (Lowering::threads(builder) / lowering.target.waveSize) * rows;
   }
   Lowering::forEachRegister(builder, boxes, origin, Unroll::Yes, [&](ValueRange at) {
     const Value offset = Lowering::unswizzledOffset(builder, bulk.shared, bulk.shared.indicesOf(builder, at));
@@ -119,8 +133,8 @@ void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, Valu
       coordinates.push_back(clampCoordinate(lowering, Index(builder, index), coordinates.empty()));
     if (windows)
       simt::TmaLoadPixelsOp::create(builder, offset, map, barrier, coordinates);
-    else if (bulk.isMulticast)
-      simt::TmaMulticastOp::create(builder, kClusterSize, offset, map, barrier, coordinates);
+    else if (blocks)
+      simt::TmaMulticastOp::create(builder, blocks, offset, map, barrier, coordinates);
     else if (barrier)
       simt::TmaLoadOp::create(builder, offset, map, barrier, coordinates);
     else if (copy.getCombine())

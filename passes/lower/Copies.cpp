@@ -24,7 +24,7 @@ void lowerAsync(Lowering& lowering, Builder& builder, tile::CopyOp copy) {
   const Place destination(copy.getDestination());
   const int64_t width =
       std::min(source.rowVectorWidth(lowering.facts), destination.rowVectorWidth(lowering.facts));
-  const tile::Layout layout = tile::Layout::coalesced(source.shape(), lowering.threads, width);
+  const tile::Layout layout = tile::Layout::coalesced(source.shape(), Lowering::threads(builder), width);
   lowering.forEachRun(builder, layout, source.shape(), width, Unroll::Yes, [&](ValueRange at) {
     const Values from = source.indicesOf(builder, at);
     const Values to = destination.indicesOf(builder, at);
@@ -80,13 +80,13 @@ Value suitsTma(Lowering& lowering, Builder& builder, tile::CopyOp store) {
 }
 
 /// The threads that would wait for a TMA store of the buffer each take 16 bytes of it at a time.
-tile::Layout layoutInPlaceOfTma(const Lowering& lowering, const Place& source) {
+tile::Layout layoutInPlaceOfTma(const Lowering& lowering, Builder& builder, const Place& source) {
   const int64_t run = kVectorBytes / source.elementBytes(), wave = lowering.target.waveSize;
   if (source.warpRows() == 0)
-    return tile::Layout::coalesced(source.shape(), lowering.threads, run);
+    return tile::Layout::coalesced(source.shape(), Lowering::threads(builder), run);
   const int64_t across = std::gcd(source.shape()[1] / run, wave);
   return tile::Layout::fromThreads(
-      {{across, 1, run}, {wave / across, 0, 1}, {lowering.threads / wave, 0, source.warpRows()}},
+      {{across, 1, run}, {wave / across, 0, 1}, {Lowering::threads(builder) / wave, 0, source.warpRows()}},
       source.shape());
 }
 
@@ -103,7 +103,8 @@ void addStoreByThreads(Lowering& lowering, tile::CopyOp store) {
       simt::SyncWarpOp::create(builder);
     tile::ParallelOp loop =
         parallelLoop(builder, source.shape(), [&](ValueRange at) { copyElement(builder, store, at); });
-    loop.setLayoutAttr(tile::LayoutAttr::get(builder.getContext(), layoutInPlaceOfTma(lowering, source)));
+    loop.setLayoutAttr(
+        tile::LayoutAttr::get(builder.getContext(), layoutInPlaceOfTma(lowering, builder, source)));
     // The other passes took these reads for TMA's, which a refill may follow without a fence.
     simt::FenceProxyAsyncOp::create(builder);
     const ScopedDiagnosticHandler quiet(builder.getContext(), [](Diagnostic&) {});
@@ -141,7 +142,7 @@ void distributeAsync(Lowering& lowering, tile::ParallelOp gather) {
   llvm::append_range(needed, llvm::make_first_range(load.conditions));
   const size_t rank = load.element.getIndices().size();
 
-  const tile::Layout layout = tile::Layout::coalesced(gather.getExtents(), lowering.threads, width);
+  const tile::Layout layout = tile::Layout::coalesced(gather.getExtents(), Lowering::threads(builder), width);
   lowering.forEachRun(builder, layout, gather.getExtents(), width, Unroll::Yes, [&](ValueRange at) {
     IRMapping iteration;
     iteration.map(gather.getBody()->getArguments(), at);

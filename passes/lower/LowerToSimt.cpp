@@ -3,6 +3,7 @@
 #include "dialects/tile/SharedLayout.h"
 #include "passes/Passes.h"
 #include "passes/analysis/Invariance.h"
+#include "passes/analysis/Registers.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Shuffles.h"
@@ -13,9 +14,6 @@ namespace tlc {
 namespace {
 
 using lower::Lowering;
-
-/// Barrier 0 is the whole block's.
-constexpr int64_t kConsumerBarrier = 1;
 
 /// A statement that does not depend on the thread takes effect once.
 void electOneThread(tile::KernelOp kernel) {
@@ -38,14 +36,10 @@ simt::KernelOp createKernel(tile::KernelOp kernel) {
           builder.getArrayAttr({alloc.getNameAttr(), alloc.getOffsetAttr(),
                                 builder.getI64IntegerAttr(tile::SharedLayout(alloc).totalBytes())}));
   });
-  uint64_t threads = 0;
-  for (tile::RoleOp role : kernel.getOps<tile::RoleOp>())
-    threads += role.getThreads();
-  auto lowered = simt::KernelOp::create(builder, kernel.getParentOp().getName(), kernel.getGrid().front(),
-                                        ValueRange(), std::max(threads, kernel.getThreads()),
-                                        *kernel.getSharedBytes(), kernel.getResidentBlocks().value_or(1),
-                                        kernel.getPersistent(), builder.getArrayAttr(buffers),
-                                        kernel.getClusterAlong() ? lower::kClusterSize : 1);
+  auto lowered = simt::KernelOp::create(
+      builder, kernel.getParentOp().getName(), kernel.getGrid().front(), ValueRange(), blockThreads(kernel),
+      *kernel.getSharedBytes(), kernel.getResidentBlocks().value_or(1), kernel.getPersistent(),
+      builder.getArrayAttr(buffers), kernel.getCluster() ? kernel.getCluster()->front() : 1);
   Block& body = lowered.getBodyRegion().emplaceBlock();
   body.getOperations().splice(body.end(), kernel.getBody()->getOperations());
   return lowered;
@@ -64,13 +58,8 @@ void distributeAll(Lowering& lowering) {
     if (isa<tile::ThreadIdOp, tile::BlockCountOp>(op))
       op->getResult(0).replaceAllUsesWith(isa<tile::ThreadIdOp>(op) ? lowering.thread(builder)
                                                                     : blockCount(builder));
-    if (auto barrier = dyn_cast<tile::BarrierOp>(op)) {
-      const bool inRole = op->getParentOfType<tile::RoleOp>();
-      if (!inRole && lowering.kernel.getCluster() > 1) // It only publishes the rings.
-        simt::MeetClusterOp::create(builder);
-      else
-        simt::BarrierOp::create(builder, inRole ? kConsumerBarrier : 0, inRole ? lowering.threads : 0);
-    }
+    if (auto barrier = dyn_cast<tile::BarrierOp>(op))
+      lower::lower(lowering, builder, barrier);
   });
   lowering.kernel.walk([&](Operation* op) {
     if (auto loop = dyn_cast<tile::ParallelOp>(op))
@@ -98,8 +87,9 @@ void lowerOne(Lowering& lowering, Operation* op) {
   Builder builder = builderAt(op);
   llvm::TypeSwitch<Operation*>(op)
       .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CopyOp, tile::GemmOp, tile::WaitOp,
-            tile::RingOp, tile::ProduceOp, tile::ConsumeOp, tile::ReleaseOp, tile::RoleOp, tile::OrderWaitOp,
-            tile::OrderArriveOp>([&](auto known) { lower::lower(lowering, builder, known); })
+            tile::RingOp, tile::ProduceOp, tile::ConsumeOp, tile::ReleaseOp, tile::LendOp, tile::ReclaimOp,
+            tile::OrderWaitOp, tile::OrderArriveOp>(
+          [&](auto known) { lower::lower(lowering, builder, known); })
       .Case([&](tile::AllocOp alloc) {
         const Place place(alloc);
         if (!place.isMemory())
@@ -160,8 +150,10 @@ void import(Lowering& lowering, Operation* user, IRMapping& imported, DenseMap<O
 LogicalResult lowerToSimt(tile::KernelOp kernel, const PassContext& context) {
   electOneThread(kernel);
   DenseSet<OpOperand*> invariant = invariantOperands(kernel);
-  Lowering lowering(createKernel(kernel), kernel.getThreadsAttr().getInt(), context.target);
+  Lowering lowering(createKernel(kernel), context.target);
   lowering.invariantOperands = std::move(invariant);
+  for (const Value ring : lowering.kernel.getOps<tile::RingOp>())
+    lowering.rings.try_emplace(ring, ring);
   kernel.getBody()->getArgument(0).replaceAllUsesWith(lowering.block(lowering.prologue));
   kernel.erase();
   distributeAll(lowering);
@@ -173,6 +165,7 @@ LogicalResult lowerToSimt(tile::KernelOp kernel, const PassContext& context) {
   });
   for (Operation* op : ops)
     lowerOne(lowering, op);
+  lower::lowerRoles(lowering);
   for (Operation* op : llvm::reverse(ops))
     op->erase();
 

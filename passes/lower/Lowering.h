@@ -4,6 +4,7 @@
 #include "dialects/simt/Simt.h"
 #include "dialects/target/Target.h"
 #include "passes/analysis/BulkCopy.h"
+#include "passes/analysis/Rings.h"
 #include "passes/analysis/Vectors.h"
 #include "passes/support/Build.h"
 
@@ -11,16 +12,11 @@
 
 namespace tlc::lower {
 
-/// The blocks of a cluster.
-inline constexpr int64_t kClusterSize = 2;
-
 class Lowering {
 public:
-  /// `threads` are the user's, without a producer's.
-  Lowering(simt::KernelOp kernel, int64_t threads, const Target& target);
+  Lowering(simt::KernelOp kernel, const Target& target);
 
   simt::KernelOp kernel;
-  const int64_t threads;
   const Target& target;
   /// Inserts at the start of the kernel, for what is computed once.
   Builder prologue;
@@ -28,8 +24,14 @@ public:
   /// The array behind each fragment and local buffer, and the turn counter of each ring.
   llvm::DenseMap<mlir::Value, mlir::Value> registers;
   llvm::DenseSet<mlir::OpOperand*> invariantOperands;
+  llvm::DenseMap<mlir::Value, RingEnds> rings;
 
-  Index thread(Builder& builder) const { return {builder, thread_}; }
+  // Threads and waves are those of the role in which the builder stands, or else of the block.
+  static tile::RoleOp roleAt(Builder& builder);
+  static int64_t threads(Builder& builder) {
+    return tile::threadsAround(builder.getInsertionBlock()->getParentOp());
+  }
+  Index thread(Builder& builder);
   Index block(Builder& builder) const { return {builder, block_}; }
   Index lane(Builder& builder) { return threadDigit(builder, 1, target.waveSize); }
   /// In a form that the assembler knows to be the same across the wave.
@@ -64,10 +66,14 @@ public:
   mlir::Value tensorMap(const BulkCopy& copy);
 
 private:
+  /// From a thread or a wave of the block to one of the role; `unit` is how many threads it stands for.
+  mlir::Value withinRole(tile::RoleOp role, mlir::Value index, int64_t unit);
+
   mlir::Value thread_;
   mlir::Value block_;
   mlir::Value wave_;
-  llvm::DenseMap<std::pair<int64_t, int64_t>, mlir::Value> digits_;
+  llvm::DenseMap<std::pair<mlir::Operation*, mlir::Value>, mlir::Value> inRole_;
+  llvm::DenseMap<std::tuple<mlir::Value, int64_t, int64_t>, mlir::Value> digits_;
   llvm::DenseMap<mlir::Value, mlir::Value> arguments_;
   std::map<std::tuple<void*, std::vector<int64_t>, int64_t>, mlir::Value> tensorMaps_;
 };
@@ -113,9 +119,21 @@ void lower(Lowering& lowering, Builder& builder, tile::RingOp ring);
 void lower(Lowering& lowering, Builder& builder, tile::ProduceOp produce);
 void lower(Lowering& lowering, Builder& builder, tile::ConsumeOp consume);
 void lower(Lowering& lowering, Builder& builder, tile::ReleaseOp release);
-void lower(Lowering& lowering, Builder& builder, tile::RoleOp role);
+void lower(Lowering& lowering, Builder& builder, tile::LendOp lend);
+void lower(Lowering& lowering, Builder& builder, tile::ReclaimOp reclaim);
+void lower(Lowering& lowering, Builder& builder, tile::BarrierOp barrier);
 void lower(Lowering& lowering, Builder& builder, tile::OrderWaitOp take);
 void lower(Lowering& lowering, Builder& builder, tile::OrderArriveOp pass);
+
+/// What a role that fills rings must see finished before it ends.
+void finishFilling(Lowering& lowering, tile::RoleOp role);
+
+/// Moves the roles' bodies into the arms of a branch on the wave. It comes last, as the others ask for their
+/// role.
+void lowerRoles(Lowering& lowering);
+
+/// Moves the statements of the op's one block to the builder's place.
+void moveBody(mlir::Operation* from, Builder& builder);
 
 /// Starts a bulk copy. A load reports to the mbarrier at `barrier`.
 void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, mlir::Value barrier);

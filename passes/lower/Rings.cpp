@@ -1,9 +1,8 @@
-// Rings as pairs of mbarriers, roles as branches on the warp, order barriers, and waits.
+// Rings as pairs of mbarriers, and waits.
 //
 // Each thread counts its turns modulo twice the slots: the remainder by the slots is the slot, and the
 // quotient is the parity of the phase.
-// A consumer counts its releases apart from its waits, since it may hold several slots.
-#include "passes/analysis/Registers.h"
+// Fills, waits and releases are counted apart, since a role may do all three, and hold several slots.
 #include "passes/lower/Lowering.h"
 
 using namespace mlir;
@@ -12,15 +11,12 @@ namespace tlc::lower {
 namespace {
 
 constexpr int64_t kMbarrierBytes = 8;
-/// Each warpgroup waits for its turn at a named barrier of its own. The block and the consumer have the first
-/// two.
-constexpr int64_t kFirstOrderBarrier = 2;
 
-enum class Counter : std::uint8_t { Acquired, Released };
+enum class Counter : std::uint8_t { Filled, Waited, Released };
 
 class Ring {
 public:
-  Ring(Lowering& lowering, Builder& builder, Value ring, Counter counter = Counter::Acquired)
+  Ring(Lowering& lowering, Builder& builder, Value ring, Counter counter = Counter::Filled)
       : builder_(builder), counters_(lowering.registers[ring]), counter_(builder, static_cast<int>(counter)),
         slots_(ring.getDefiningOp<tile::RingOp>().getSlotsAttr().getInt()),
         offset_(ring.getDefiningOp<tile::RingOp>().getOffsetAttr().getInt()) {}
@@ -34,11 +30,9 @@ public:
   Index empty(Index slot) const { return full(slot) + slots_ * kMbarrierBytes; }
 
   /// The first round waits for the phase before the first, which has always ended.
-  Index awaitEmpty() {
-    const Index next = slot();
-    const Value barrier = empty(next);
+  void awaitEmpty(Index slot) {
+    const Value barrier = empty(slot);
     simt::MbarrierWaitOp::create(builder_, barrier, parity(true));
-    return next;
   }
 
   void advance() {
@@ -61,64 +55,104 @@ private:
   int64_t offset_;
 };
 
-void moveBody(Operation* from, Builder& builder) {
-  builder.getInsertionBlock()->getOperations().splice(builder.getInsertionPoint(),
-                                                      from->getRegion(0).front().getOperations());
+/// A thread for which the slot does not wait must not wait for the slot either: it could miss a whole phase.
+Value takesPart(Lowering& lowering, Builder& builder, const RingEnds& ends) {
+  return ends.byAsyncCopy || ends.byThreads ? boolean(builder, true) : lowering.thread(builder).equals(0);
 }
 
-/// A block must not end while its partner may still release a slot in it.
-void drainMulticastRings(Lowering& lowering, Builder& builder) {
-  for (tile::RingOp op : lowering.kernel.getOps<tile::RingOp>())
-    if (Ring ring(lowering, builder, op); op.getMulticast())
-      repeat(builder, op.getSlotsAttr().getInt(), Unroll::No, [&](Index) {
-        ring.awaitEmpty();
-        ring.advance();
-      });
-}
-
-Index warpgroup(Lowering& lowering, Builder& builder) {
-  return lowering.wave(builder) / (kWarpgroup / lowering.target.waveSize);
+/// One lane arrives for each wave, once the others have finished.
+void arriveByWave(Lowering& lowering, Builder& builder, function_ref<Value()> barrier) {
+  if (!Lowering::roleAt(builder).getOneThread())
+    simt::SyncWarpOp::create(builder);
+  when(builder, lowering.lane(builder).equals(0),
+       [&] { simt::MbarrierArriveOp::create(builder, barrier()); });
 }
 
 } // namespace
 
 void lower(Lowering& lowering, Builder& builder, tile::RingOp ring) {
   const Value counters = lowering.registers[ring] =
-      declareRegisters(builder, "turns", 2, builder.getI32Type());
-  for (const Counter counter : {Counter::Acquired, Counter::Released})
+      declareRegisters(builder, "turns", 3, builder.getI32Type());
+  for (const Counter counter : {Counter::Filled, Counter::Waited, Counter::Released})
     simt::SetOp::create(builder, counters, Index(builder, static_cast<int>(counter)),
                         zeroOf(builder, builder.getI32Type()));
   const Ring barriers(lowering, builder, ring);
+  const RingEnds& ends = lowering.rings.at(ring);
+  const int64_t blocks = ring.getMulticast() ? lowering.kernel.getClusterAttr().getInt() : 1;
   when(builder, lowering.thread(builder).equals(0), [&] {
     repeat(builder, ring.getSlotsAttr().getInt(), Unroll::Yes, [&](Index slot) {
-      simt::MbarrierInitOp::create(builder, 1, barriers.full(slot));
-      simt::MbarrierInitOp::create(
-          builder, lowering.threads / lowering.target.waveSize * (ring.getMulticast() ? kClusterSize : 1),
-          barriers.empty(slot));
+      simt::MbarrierInitOp::create(builder, ends.arrivalsToFill(lowering.target.waveSize),
+                                   barriers.full(slot));
+      simt::MbarrierInitOp::create(builder, ends.arrivalsToFree(lowering.target.waveSize) * blocks,
+                                   barriers.empty(slot));
     });
   });
 }
 
 void lower(Lowering& lowering, Builder& builder, tile::ProduceOp produce) {
   Ring ring(lowering, builder, produce.getRing());
-  const Index slot = ring.awaitEmpty();
+  const Index slot = ring.slot();
   produce.getBody()->getArgument(0).replaceAllUsesWith(slot);
 
-  const auto loads = llvm::to_vector(produce.getOps<tile::CopyOp>());
+  const RingEnds& ends = lowering.rings.at(produce.getRing());
+  when(builder, takesPart(lowering, builder, ends), [&] { ring.awaitEmpty(slot); });
+  const auto loads = llvm::filter_to_vector(produce.getOps<tile::CopyOp>(), [](tile::CopyOp copy) {
+    return copy.getKind() == tile::CopyKind::Bulk && Place(copy.getSource()).tensor();
+  });
   int64_t bytes = 0;
-  for (tile::CopyOp load : loads)
+  for (const tile::CopyOp load : loads)
     bytes += BulkCopy(load).bytes();
-  simt::MbarrierExpectOp::create(builder, bytes, ring.full(slot));
+  const Value isElected = lowering.thread(builder).equals(0);
+  if (ends.byTma)
+    when(builder, isElected, [&] { simt::MbarrierExpectOp::create(builder, bytes, ring.full(slot)); });
   moveBody(produce, builder);
   for (tile::CopyOp load : loads) {
+    const OpBuilder::InsertionGuard restore(builder);
+    builder.setInsertionPoint(load);
     builder.setLoc(load.getLoc());
-    issueBulkCopy(lowering, builder, load, ring.full(slot));
+    when(builder, isElected, [&] { issueBulkCopy(lowering, builder, load, ring.full(slot)); });
   }
+  if (ends.byAsyncCopy)
+    simt::CpAsyncArriveOp::create(builder, ring.full(slot));
+  if (ends.byThreads)
+    arriveByWave(lowering, builder, [&] { return ring.full(slot); });
   ring.advance();
 }
 
+void lower(Lowering& lowering, Builder& builder, tile::LendOp lend) {
+  Ring ring(lowering, builder, lend.getRing());
+  arriveByWave(lowering, builder, [&] { return ring.full(ring.slot()); });
+  ring.advance();
+}
+
+void lower(Lowering& lowering, Builder& builder, tile::ReclaimOp reclaim) {
+  Ring ring(lowering, builder, reclaim.getRing());
+  ring.awaitEmpty(ring.slot());
+}
+
+void finishFilling(Lowering& lowering, tile::RoleOp role) {
+  Builder builder = Builder::atBlockEnd(role.getLoc(), role.getBody());
+  bool hasCopies = false;
+  for (tile::RingOp op : lowering.kernel.getOps<tile::RingOp>()) {
+    if (lowering.rings.at(op).filler != role)
+      continue;
+    hasCopies |= lowering.rings.at(op).byAsyncCopy;
+    // A block must not end while another may still release a slot in it.
+    if (Ring ring(lowering, builder, op); op.getMulticast())
+      repeat(builder, op.getSlotsAttr().getInt(), Unroll::No, [&](Index) {
+        when(builder, takesPart(lowering, builder, lowering.rings.at(op)),
+             [&] { ring.awaitEmpty(ring.slot()); });
+        ring.advance();
+      });
+  }
+  if (hasCopies) {
+    simt::CpAsyncCommitOp::create(builder);
+    simt::CpAsyncWaitOp::create(builder, 0);
+  }
+}
+
 void lower(Lowering& lowering, Builder& builder, tile::ConsumeOp consume) {
-  Ring ring(lowering, builder, consume.getRing());
+  Ring ring(lowering, builder, consume.getRing(), Counter::Waited);
   const Index slot = ring.slot();
   const Value full = ring.full(slot);
   simt::MbarrierWaitOp::create(builder, full, ring.parity(false));
@@ -128,47 +162,15 @@ void lower(Lowering& lowering, Builder& builder, tile::ConsumeOp consume) {
 
 void lower(Lowering& lowering, Builder& builder, tile::ReleaseOp release) {
   Ring ring(lowering, builder, release.getRing(), Counter::Released);
-  simt::SyncWarpOp::create(builder);
-  const Index lane = lowering.lane(builder);
-  if (release.getRing().getDefiningOp<tile::RingOp>().getMulticast())
-    when(builder, lane < kClusterSize,
+  if (release.getRing().getDefiningOp<tile::RingOp>().getMulticast()) {
+    simt::SyncWarpOp::create(builder);
+    const Index lane = lowering.lane(builder);
+    when(builder, lane < lowering.kernel.getClusterAttr().getInt(),
          [&] { simt::MbarrierArriveInOp::create(builder, lane, ring.empty(ring.slot())); });
-  else
-    when(builder, lane.equals(0), [&] { simt::MbarrierArriveOp::create(builder, ring.empty(ring.slot())); });
+  } else {
+    arriveByWave(lowering, builder, [&] { return ring.empty(ring.slot()); });
+  }
   ring.advance();
-}
-
-void lower(Lowering& lowering, Builder& builder, tile::RoleOp role) {
-  // The assembler needs the roles in the two arms of one branch to give each its own registers.
-  auto branch =
-      dyn_cast_or_null<scf::IfOp>(role.getOneThread() ? role->getPrevNode()->getPrevNode() : nullptr);
-  if (!branch)
-    branch = scf::IfOp::create(builder, lowering.wave(builder) < lowering.threads / lowering.target.waveSize,
-                               /*withElseRegion=*/true);
-  builder.setInsertionPointToStart(role.getOneThread() ? branch.elseBlock() : branch.thenBlock());
-  simt::CommentOp::create(builder, role.getName());
-  if (role.getRegisters() && role.getOneThread())
-    simt::ReleaseRegistersOp::create(builder, *role.getRegisters());
-  else if (role.getRegisters())
-    simt::ClaimRegistersOp::create(builder, *role.getRegisters());
-  when(builder,
-       role.getOneThread() ? lowering.thread(builder).equals(lowering.threads) : boolean(builder, true), [&] {
-         moveBody(role, builder);
-         if (role.getOneThread())
-           drainMulticastRings(lowering, builder);
-       });
-}
-
-void lower(Lowering& lowering, Builder& builder, tile::OrderWaitOp take) {
-  const Index own = warpgroup(lowering, builder);
-  when(builder, take.getOnlyFirst() ? own.equals(0) : boolean(builder, true),
-       [&] { simt::BarrierWaitOp::create(builder, 2 * kWarpgroup, own + kFirstOrderBarrier); });
-}
-
-void lower(Lowering& lowering, Builder& builder, tile::OrderArriveOp pass) {
-  const Index next = (warpgroup(lowering, builder) + 1) % (lowering.threads / kWarpgroup);
-  when(builder, pass.getOnlyLast() ? next.equals(0) : boolean(builder, true),
-       [&] { simt::BarrierArriveOp::create(builder, 2 * kWarpgroup, next + kFirstOrderBarrier); });
 }
 
 void lower(Lowering& lowering, Builder& builder, tile::WaitOp wait) {

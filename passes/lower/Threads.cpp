@@ -7,15 +7,35 @@ using namespace mlir;
 
 namespace tlc::lower {
 
-Lowering::Lowering(simt::KernelOp kernel, int64_t threads, const Target& target)
-    : kernel(kernel), threads(threads), target(target),
-      prologue(Builder::atBlockBegin(kernel.getLoc(), kernel.getBody())) {
+Lowering::Lowering(simt::KernelOp kernel, const Target& target)
+    : kernel(kernel), target(target), prologue(Builder::atBlockBegin(kernel.getLoc(), kernel.getBody())) {
   const Value thread = named(simt::ThreadIdOp::create(prologue, prologue.getI32Type()), "thread");
   thread_ = arith::IndexCastOp::create(prologue, prologue.getIndexType(), thread);
   const Value block = named(simt::BlockIdOp::create(prologue, prologue.getI32Type()), "block");
   block_ = arith::IndexCastOp::create(prologue, prologue.getIndexType(), block);
   prologue.setInsertionPoint(Value(Index(prologue, 0)).getDefiningOp()); // An anchor that nothing else moves.
 }
+
+tile::RoleOp Lowering::roleAt(Builder& builder) {
+  Operation* parent = builder.getInsertionBlock()->getParentOp();
+  return isa<tile::RoleOp>(parent) ? cast<tile::RoleOp>(parent) : parent->getParentOfType<tile::RoleOp>();
+}
+
+// A remainder tells the later passes the range, which a difference would not.
+Value Lowering::withinRole(tile::RoleOp role, Value index, int64_t unit) {
+  int64_t first = 0;
+  for (Operation* op = role; op && isa_and_present<tile::RoleOp>(op = op->getPrevNode());)
+    first += tile::threadsAround(op) / unit;
+  if (first == 0)
+    return index;
+  Value& own = inRole_[{role, index}];
+  if (const int64_t count = tile::threadsAround(role) / unit; !own)
+    own = role.getOneThread() ? Index(prologue, 0)
+                              : (Index(prologue, index) + llvm::mod(-first, count)) % count;
+  return own;
+}
+
+Index Lowering::thread(Builder& builder) { return {builder, withinRole(roleAt(builder), thread_, 1)}; }
 
 Index Lowering::wave(Builder& builder) {
   if (!wave_) {
@@ -24,13 +44,15 @@ Index Lowering::wave(Builder& builder) {
     wave_ = arith::IndexCastOp::create(prologue, prologue.getIndexType(),
                                        named(simt::UniformOp::create(prologue, own.getType(), own), "wave"));
   }
-  return {builder, wave_};
+  return {builder, withinRole(roleAt(builder), wave_, target.waveSize)};
 }
 
 Index Lowering::threadDigit(Builder& builder, int64_t weight, int64_t extent) {
-  Value& digit = digits_[{weight, extent}];
+  const Value own = thread(builder);
+  Value& digit = digits_[{own, weight, extent}];
   if (!digit)
-    digit = named(thread(prologue) / weight % extent, weight * extent <= target.waveSize ? "lane" : "group");
+    digit =
+        named(Index(prologue, own) / weight % extent, weight * extent <= target.waveSize ? "lane" : "group");
   return {builder, digit};
 }
 

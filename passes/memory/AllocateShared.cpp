@@ -2,6 +2,7 @@
 #include "dialects/tile/SharedLayout.h"
 #include "passes/Passes.h"
 #include "passes/analysis/Place.h"
+#include "passes/analysis/Rings.h"
 #include "passes/analysis/Uniformity.h"
 
 using namespace mlir;
@@ -26,6 +27,12 @@ struct Tenant {
   Span life;
   int64_t bytes = 0;
   Span place;
+  llvm::SmallSetVector<Operation*, 1> roles; ///< That use it; null stands for a kernel without roles.
+
+  /// Only within one role does the order of statements say anything of time.
+  bool meets(const Tenant& other) const {
+    return roles.size() > 1 || roles != other.roles || life.meets(other.life);
+  }
 };
 
 /// A buffer lives through any loop that may carry its contents round.
@@ -55,16 +62,23 @@ SmallVector<Tenant> findTenants(tile::KernelOp kernel) {
     Tenant tenant{.buffer = Place(root).alloc(),
                   .order = tenants.size(),
                   .bytes = tile::SharedLayout(Place(root).alloc()).totalBytes()};
+    const auto use = [&](Operation* user) {
+      // Threads that go their own ways may be anywhere in that code at once.
+      Operation* control = threads.divergenceAround(user);
+      const Span time = times[keeperOf(control ? control : user, tenant.buffer)];
+      tenant.life = {std::min(tenant.life.begin, time.begin), std::max(tenant.life.end, time.end)};
+      tenant.roles.insert(user->getParentOfType<tile::RoleOp>());
+    };
     for (const tile::Access& access : accesses) {
-      // A producer may fill a slot at any time before the consumer needs it, but never after its last use.
-      if (access.op->getParentOfType<tile::ProduceOp>()) {
-        tenant.life.begin = 0;
+      if (!fillsSlot(access)) {
+        use(access.op);
         continue;
       }
-      // Threads that go their own ways may be anywhere in that code at once.
-      Operation* control = threads.divergenceAround(access.op);
-      const Span time = times[keeperOf(control ? control : access.op, tenant.buffer)];
-      tenant.life = {std::min(tenant.life.begin, time.begin), std::max(tenant.life.end, time.end)};
+      // A slot may be filled at any time before its reader waits for it, but never after the last wait.
+      tenant.life.begin = 0;
+      for (Operation* user : access.op->getParentOfType<tile::ProduceOp>().getRing().getUsers())
+        if (isa<tile::ConsumeOp>(user))
+          use(user);
     }
     tenants.push_back(tenant);
   }
@@ -85,7 +99,7 @@ LogicalResult allocateShared(tile::KernelOp kernel, const PassContext& /*context
     const int64_t alignment = tile::SharedLayout(tenant.buffer).alignment();
     int64_t offset = 0;
     for (const Tenant& other : placed)
-      if (other.life.meets(tenant.life) && other.place.meets({offset, offset + tenant.bytes - 1}))
+      if (other.meets(tenant) && other.place.meets({offset, offset + tenant.bytes - 1}))
         offset = static_cast<int64_t>(llvm::alignTo(other.place.end + 1, alignment));
     tenant.place = {offset, offset + tenant.bytes - 1};
     tenant.buffer.setOffset(offset);

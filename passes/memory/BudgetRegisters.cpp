@@ -11,22 +11,33 @@ namespace tlc {
 namespace {
 
 void budgetRoles(tile::KernelOp kernel, const Target& target, bool sharedFitsTwice) {
-  const int64_t threads = kernel.getThreadsAttr().getInt();
-  const int64_t wanted = estimateRegisters(kernel);
-  const RegisterBudget halved = RegisterBudget::of(target, threads, 2, wanted);
-  const bool fitsTwice = sharedFitsTwice && threads == kWarpgroup && halved.consumer >= wanted &&
-                         halved.atLaunch >= registersAtLaunch(kernel, target);
-  kernel.setResidentBlocks(fitsTwice ? 2 : 1);
-
-  const RegisterBudget budget = RegisterBudget::of(target, threads, fitsTwice ? 2 : 1, wanted);
-  if (budget.consumer <= budget.atLaunch || 2 * wanted <= budget.atLaunch)
+  auto roles = llvm::to_vector(kernel.getOps<tile::RoleOp>());
+  const int64_t threads = blockThreads(kernel);
+  // Registers are handed over by whole warpgroups.
+  if (llvm::any_of(roles, [](tile::RoleOp role) { return role.getThreads() % kWarpgroup != 0; }))
     return;
-  for (tile::RoleOp role : kernel.getOps<tile::RoleOp>())
-    role.setRegisters(role.getOneThread() ? budget.producer : budget.consumer);
-  emitRemark(kernel.getLoc()) << "consumers get " << budget.consumer
-                              << " registers a thread, and the producer " << budget.producer;
-  if (const int64_t live = registerPressure(kernel); live > budget.consumer)
-    emitRemark(kernel.getLoc()) << "spills: the fragments that are live together take " << live
+  const auto isContent = [](auto pair) {
+    auto [role, share] = pair;
+    return onlyLoads(role) || share >= estimateRegisters(role);
+  };
+  const bool fitsTwice = sharedFitsTwice && threads == 2 * kWarpgroup &&
+                         evenShare(target, threads, 2) >= registersAtLaunch(kernel, target) &&
+                         llvm::all_of(llvm::zip(roles, shareRegisters(kernel, target, 2)), isContent);
+  kernel.setResidentBlocks(fitsTwice ? 2 : 1);
+  const SmallVector<int64_t> shares = shareRegisters(kernel, target, fitsTwice ? 2 : 1);
+  const int64_t atLaunch = evenShare(target, threads, fitsTwice ? 2 : 1);
+  if (*llvm::max_element(shares) <= atLaunch || 2 * estimateRegisters(kernel) <= atLaunch)
+    return;
+
+  InFlightDiagnostic remark = emitRemark(kernel.getLoc()) << "registers a thread:";
+  for (auto [role, share] : llvm::zip_equal(roles, shares)) {
+    role.setRegisters(share);
+    remark << (role == roles.front() ? " " : ", ") << role.getName() << " " << share;
+  }
+  remark.report();
+  for (auto [role, share] : llvm::zip_equal(roles, shares))
+    if (const int64_t live = registerPressure(role); live > share)
+      emitRemark(role.getLoc()) << "spills: the fragments that are live together take " << live
                                 << " registers a thread; use smaller tiles or more threads";
 }
 

@@ -176,9 +176,9 @@ LogicalResult checkAccesses(tile::KernelOp kernel, const PassContext& /*context*
       return failure();
     if (const Place place(access.buffer); access.writes() && place.windows())
       return emitError(access.op->getLoc()) << "the windows of `" << place.name() << "` can only be read";
-    if (isa<tile::AtomicOp>(access.op) && threads.isUniform(access.op) && kernel.getThreads() > 1)
+    if (isa<tile::AtomicOp>(access.op) && threads.isUniform(access.op) && tile::threadsAround(access.op) > 1)
       emitWarning(access.op->getLoc())
-          << "this atomic runs once for each of the block's " << kernel.getThreads()
+          << "this atomic runs once for each of the block's " << tile::threadsAround(access.op)
           << " threads; to run it once, put it under a test of the thread's index";
   }
   return failure(kernel.walk([](tile::ParallelOp loop) { return WalkResult(ClashFinder(loop).run()); })

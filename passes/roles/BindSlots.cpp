@@ -3,7 +3,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/BulkCopy.h"
 #include "passes/analysis/Registers.h"
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/roles/AssignLoads.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;
@@ -44,28 +44,66 @@ Operation* statementOf(Operation* access) {
   Operation* statement = access;
   for (Operation* op = access->getParentOp(); !isa<tile::RoleOp>(op); op = op->getParentOp())
     if (isa<tile::ParallelOp>(op) ||
-        (op->hasAttr(tile::kUnrollAttribute) && !holds(op, llvm::IsaPred<tile::ConsumeOp, tile::ReleaseOp>)))
+        (op->hasAttr(tile::kUnrollAttribute) &&
+         !holds(op, llvm::IsaPred<tile::ProduceOp, tile::ConsumeOp, tile::ReleaseOp>)))
       statement = op;
   return statement;
 }
 
-/// The slot that the consumer last waited for is kept in a variable, since a wait may stand in any branch or
+/// A load that is all that the body does with its buffer may finish in the background.
+void chooseMeans(tile::ProduceOp produce, ArrayRef<Value> buffers, const StagedBuffers& staging) {
+  const AccessesByRoot accesses = accessesByRoot(produce);
+  for (Operation& op : *produce.getBody()) {
+    const std::optional<TileLoad> load = TileLoad::of(&op);
+    if (!load || !llvm::is_contained(buffers, tile::rootOf(load->destination)))
+      continue;
+    Facts facts;
+    InFlightDiagnostic remark = emitRemark(op.getLoc());
+    const std::string noTma = obstacleToTma(*load), noAsyncCopy = load->obstacleToAsyncCopy(facts);
+    if (!staging.isReadOnly(load->source) || accesses.lookup(tile::rootOf(load->destination)).size() > 1) {
+      remark << "is waited for at once: the kernel may write its source, or this T.produce touches its "
+                "buffer again";
+    } else if (noTma.empty()) {
+      cast<tile::CopyOp>(op).setKind(tile::CopyKind::Bulk);
+      remark << "loads by TMA";
+    } else if (noAsyncCopy.empty() && !Place(load->source).windows()) {
+      load->makeAsync(&op);
+      remark << "loads by cp.async (not by TMA: " << noTma << ")";
+    } else {
+      remark << "is waited for at once: " << noTma;
+    }
+  }
+}
+
+void bindFiller(tile::ProduceOp produce, ArrayRef<Value> buffers) {
+  const AccessesByRoot accesses = accessesByRoot(produce);
+  Builder builder = Builder::atBlockBegin(produce.getLoc(), produce.getBody());
+  for (const Value buffer : buffers)
+    if (accesses.contains(buffer))
+      redirect(produce, buffer, tile::SlotOp::create(builder, buffer, produce.getBody()->getArgument(0)));
+}
+
+/// The slot that the role last waited for is kept in a variable, since a wait may stand in any branch or
 /// loop.
-void bindConsumer(tile::RoleOp consumer, tile::RingOp ring, const AccessesByRoot& accesses,
-                  ArrayRef<Value> buffers) {
-  Builder builder = Builder::atBlockBegin(ring.getLoc(), consumer.getBody());
+void bindReader(tile::RoleOp role, tile::RingOp ring, ArrayRef<Value> buffers) {
+  const auto waits = llvm::filter_to_vector(ring->getUsers(), [&](Operation* user) {
+    return isa<tile::ConsumeOp>(user) && role->isAncestor(user);
+  });
+  if (waits.empty())
+    return;
+  Builder builder = Builder::atBlockBegin(ring.getLoc(), role.getBody());
   const Type index = builder.getIndexType();
   const Value current = allocate(builder, tile::Space::Local, {}, index, "slot");
   storeFrom(builder, index, Index(builder, 0), current, {});
-  for (Operation* user : ring->getUsers())
-    if (auto wait = dyn_cast<tile::ConsumeOp>(user)) {
-      builder.setInsertionPointAfter(wait);
-      storeFrom(builder, index, wait, current, {});
-    }
+  for (Operation* wait : waits) {
+    builder.setInsertionPointAfter(wait);
+    storeFrom(builder, index, wait->getResult(0), current, {});
+  }
+  const AccessesByRoot accesses = accessesByRoot(role);
   for (const Value buffer : buffers) {
     llvm::SetVector<Operation*> statements;
     for (const tile::Access& access : accesses.lookup(buffer))
-      if (!isa<tile::ReleaseOp>(access.op))
+      if (!isa<tile::ReleaseOp>(access.op) && !Place(access.buffer).slot)
         statements.insert(statementOf(access.op));
     for (Operation* statement : statements) {
       builder.setInsertionPoint(statement);
@@ -75,29 +113,39 @@ void bindConsumer(tile::RoleOp consumer, tile::RingOp ring, const AccessesByRoot
   }
 }
 
+/// Those with slots that its `T.produce` writes. The front end has seen to it that they are no other ring's.
+Values buffersOf(tile::RingOp ring) {
+  llvm::SetVector<Value> buffers;
+  for (Operation* user : ring->getUsers())
+    if (isa<tile::ProduceOp>(user))
+      for (const tile::Access& access : tile::accessesWithin(user))
+        if (const Place place(access.buffer);
+            access.writes() && !isa<tile::ReleaseOp>(access.op) && place.alloc() && place.alloc().getSlots())
+          buffers.insert(place.root);
+  return {buffers.begin(), buffers.end()};
+}
+
 } // namespace
 
 LogicalResult bindSlots(tile::KernelOp kernel, const PassContext& context) {
   const auto roles = llvm::to_vector(kernel.getOps<tile::RoleOp>());
   if (roles.empty())
     return success();
-  if (const std::string obstacle = obstacleToProducer(kernel, context.target); !obstacle.empty())
+  if (const std::string obstacle = obstacleToRoles(kernel, context.target); !obstacle.empty())
     return emitError(roles.back()->getLoc()) << obstacle;
-  if (failed(checkProducer(roles.back(), StagedBuffers(kernel))))
+  const StagedBuffers staging(kernel);
+  if (tile::RoleOp last = roles.back(); last.getOneThread() && failed(checkProducer(last, staging)))
     return failure();
 
-  const AccessesByRoot accesses = accessesByRoot(roles.front());
-  for (tile::RingOp ring : kernel.getOps<tile::RingOp>()) {
-    llvm::SetVector<Value> buffers;
+  for (const tile::RingOp ring : kernel.getOps<tile::RingOp>()) {
+    const Values buffers = buffersOf(ring);
     for (Operation* user : ring->getUsers())
-      if (auto produce = dyn_cast<tile::ProduceOp>(user))
-        for (tile::CopyOp load : produce.getOps<tile::CopyOp>()) {
-          Builder builder = builderAt(load);
-          const Value buffer = tile::rootOf(load.getDestination());
-          redirect(load, buffer, tile::SlotOp::create(builder, buffer, produce.getBody()->getArgument(0)));
-          buffers.insert(buffer);
-        }
-    bindConsumer(roles.front(), ring, accesses, buffers.getArrayRef());
+      if (auto produce = dyn_cast<tile::ProduceOp>(user)) {
+        chooseMeans(produce, buffers, staging);
+        bindFiller(produce, buffers);
+      }
+    for (const tile::RoleOp role : roles)
+      bindReader(role, ring, buffers);
   }
   return success();
 }

@@ -1,9 +1,12 @@
-// Runs neighbouring blocks that load the same tiles as a cluster of two. Each then fetches half of such a
-// tile for both, which spares the L2 cache.
+// Runs neighbouring blocks that load the same tiles as a cluster. Each then fetches a part of such a tile for
+// all that need it, which spares the L2 cache.
 #include "passes/Passes.h"
 #include "passes/analysis/BulkCopy.h"
-#include "passes/analysis/Facts.h"
+#include "passes/analysis/Conflicts.h"
+#include "passes/analysis/ProgramSlice.h"
+#include "passes/analysis/Rings.h"
 #include "passes/analysis/StagedBuffers.h"
+#include "passes/support/Build.h"
 
 using namespace mlir;
 
@@ -38,39 +41,118 @@ bool runsLong(tile::KernelOp kernel, ArrayRef<tile::CopyOp> loads, const Target&
   return std::max(rounds, 1.0) * bytes >= kFewestBytes;
 }
 
+/// Why no blocks of the kernel can share their loads, in a user's words; empty if some may.
+std::string obstacleToSharing(tile::KernelOp kernel, const Target& target) {
+  if (!target.hasMulticast)
+    return target.name.str() + " has no multicast";
+  if (!kernel.getOps<tile::RoleOp>().empty())
+    return "its roles are written by hand";
+  if (kernel.getOps<tile::RingOp>().empty())
+    return "it has no producer";
+  ProgramSlice needed(kernel);
+  kernel.walk([&](Operation* op) {
+    if (op->hasAttr(tile::kProducerAttribute))
+      needed.addStatement(op);
+  });
+  if (llvm::any_of(needed.statements(), llvm::IsaPred<tile::ConsumeOp>))
+    return "its producer waits for what the block itself has written or loaded";
+  // A block that only pads the grid gets no answer from its atomics.
+  if (holds(kernel, synchronizes))
+    return "its blocks may wait for each other through an atomic";
+  return "";
+}
+
+class Clusters {
+public:
+  Clusters(tile::KernelOp kernel, const Target& target) : kernel_(kernel), target_(target) {
+    kernel.walk([&](tile::CopyOp copy) {
+      if (isa<tile::ProduceOp>(copy->getParentOp()) && copy.getKind() == tile::CopyKind::Bulk &&
+          pipelineAround(copy))
+        loads_.push_back(copy);
+    });
+  }
+
+  /// A pair along the dimension in which most is shared, if that is worth it. Otherwise says why not.
+  SmallVector<int64_t> choose() {
+    SmallVector<int64_t> cluster(kernel_.getGrid().size(), 1);
+    Facts facts;
+    const bool isLong = runsLong(kernel_, loads_, target_, facts);
+    std::string obstacle =
+        "no neighbours have more than a quarter of their loads in common, and take the same turns";
+    int64_t best = bytesOf(loads_) / kSmallestShare;
+    for (auto [dimension, extent] : llvm::enumerate(kernel_.getGrid())) {
+      const int64_t common = bytesOf(commonAlong(dimension, 2));
+      if (common <= best)
+        continue;
+      // A size that is bound at launch is even because its author has rounded it up, for this.
+      if (const Fact count = facts.of(extent); !count.isMultipleOf(2)) {
+        obstacle = "the grid is not known to be even; T.Kernel(cluster=) would pad it";
+      } else if (count.constant() && !isLong) {
+        obstacle = "a multiprocessor is not known to load 1 MiB, which would repay a cluster's slower start";
+      } else {
+        best = common;
+        std::ranges::fill(cluster, 1);
+        cluster[dimension] = 2;
+      }
+    }
+    if (!llvm::is_contained(cluster, 2))
+      emitRemark(kernel_.getLoc()) << "blocks share no loads: " << obstacle;
+    return cluster;
+  }
+
+  /// Drops the dimensions along which nothing is shared. A load is shared along one only.
+  void form(SmallVector<int64_t> cluster) {
+    int64_t stride = 1;
+    for (auto [dimension, count] : llvm::enumerate(cluster)) {
+      const SmallVector<tile::CopyOp> common =
+          count > 1 ? commonAlong(dimension, count) : SmallVector<tile::CopyOp>();
+      if (count > 1 && common.empty()) {
+        emitRemark(kernel_.getLoc()) << "has no cluster along dimension " << dimension
+                                     << ": its blocks take different turns, or "
+                                     << "have no tile in common that TMA can cut into " << count << " parts";
+        count = 1;
+      }
+      for (tile::CopyOp load : common) {
+        load.setMulticast(ArrayRef{stride, count});
+        load->getParentOfType<tile::ProduceOp>().getRing().getDefiningOp<tile::RingOp>().setMulticast(true);
+        emitRemark(load.getLoc()) << "is shared by a cluster of " << count
+                                  << " blocks, which each fetch a part of it";
+      }
+      stride *= count;
+    }
+    if (stride > 1)
+      kernel_.setCluster(cluster);
+  }
+
+private:
+  SmallVector<tile::CopyOp> commonAlong(size_t dimension, int64_t count) {
+    const Value index = kernel_.getBody()->getArgument(dimension);
+    if (!blocksLoadInStep(kernel_, index))
+      return {};
+    return llvm::filter_to_vector(loads_, [&](tile::CopyOp load) {
+      ProgramSlice place(kernel_);
+      place.add(load.getSource());
+      return !load.getMulticast() && BulkCopy(load).canBeCutInto(count) && !place.uses(index);
+    });
+  }
+
+  tile::KernelOp kernel_;
+  const Target& target_;
+  SmallVector<tile::CopyOp> loads_;
+};
+
 } // namespace
 
 LogicalResult formClusters(tile::KernelOp kernel, const PassContext& context) {
-  if (!context.target.hasMulticast || !blocksLoadInStep(kernel))
+  const std::optional<ArrayRef<int64_t>> asked = kernel.getCluster();
+  kernel.removeClusterAttr();
+  if (const std::string obstacle = obstacleToSharing(kernel, context.target); !obstacle.empty()) {
+    if (asked || !kernel.getOps<tile::RingOp>().empty())
+      emitRemark(kernel.getLoc()) << "blocks share no loads: " << obstacle;
     return success();
-  SmallVector<tile::CopyOp> loads;
-  kernel.walk([&](tile::CopyOp copy) {
-    if (isa<tile::ProduceOp>(copy->getParentOp()) && pipelineAround(copy))
-      loads.push_back(copy);
-  });
-
-  Facts facts;
-  const bool isLong = runsLong(kernel, loads, context.target, facts);
-  SmallVector<tile::CopyOp> best;
-  for (auto [extent, index] : llvm::zip(kernel.getGrid(), kernel.getBody()->getArguments())) {
-    // A size that is bound at launch is even because its author has rounded it up, for this.
-    if (const Fact count = facts.of(extent); !count.isMultipleOf(2) || (count.constant() && !isLong))
-      continue;
-    auto common = llvm::filter_to_vector(loads, [&](tile::CopyOp load) {
-      ProgramSlice place(kernel);
-      place.add(load.getSource());
-      return BulkCopy(load).canBeHalved() && !place.uses(index);
-    });
-    if (bytesOf(common) > std::max(bytesOf(best), bytesOf(loads) / kSmallestShare)) {
-      best = std::move(common);
-      kernel.setClusterAlong(index.getArgNumber());
-    }
   }
-  for (tile::CopyOp load : best) {
-    load.setMulticast(true);
-    load->getParentOfType<tile::ProduceOp>().getRing().getDefiningOp<tile::RingOp>().setMulticast(true);
-    emitRemark(load.getLoc()) << "is shared by a pair of blocks, which each fetch half of it";
-  }
+  Clusters clusters(kernel, context.target);
+  clusters.form(asked ? llvm::to_vector(*asked) : clusters.choose());
   return success();
 }
 

@@ -2,7 +2,9 @@
 // with a producer also becomes persistent: each block strides over the tiles, so that the next tile's loads
 // overlap this one's stores.
 #include "passes/Passes.h"
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/analysis/Facts.h"
+#include "passes/analysis/Place.h"
+#include "passes/analysis/Rings.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;
@@ -15,8 +17,8 @@ Values coordinatesOf(Builder& builder, tile::KernelOp kernel, ValueRange grid, I
   if (kernel.getPanel() && grid.size() >= 2) {
     // Blocks run across a panel first, then along it. The last panel may be thinner.
     const size_t across = kernel.getColumnPanels() ? 0 : 1;
-    const int64_t thickness =
-        llvm::divideCeilSigned(kernel.getPanelAttr().getInt(), kernel.getClusterAlong() == across ? 2 : 1);
+    const int64_t thickness = llvm::divideCeilSigned(
+        kernel.getPanelAttr().getInt(), kernel.getCluster() ? (*kernel.getCluster())[across] : 1);
     const Index length(builder, grid[1 - across]);
     const Index breadth(builder, grid[across]);
     const Index inPlane = block % (length * breadth);
@@ -36,13 +38,58 @@ Values coordinatesOf(Builder& builder, tile::KernelOp kernel, ValueRange grid, I
   return coordinates;
 }
 
-/// Pairs take the place of blocks in the order, and the two of a pair are consecutive.
-Values clusteredCoordinatesOf(Builder& builder, tile::KernelOp kernel, Values grid, Index block) {
-  const size_t along = *kernel.getClusterAlong();
-  grid[along] = Index(builder, grid[along]) / 2;
-  Values coordinates = coordinatesOf(builder, kernel, grid, block / 2);
-  coordinates[along] = Index(builder, coordinates[along]) * 2 + block % 2;
+/// Clusters take the place of blocks in the order, and the blocks of one are consecutive, x fastest.
+Values clusteredCoordinatesOf(Builder& builder, tile::KernelOp kernel, ValueRange clusters, Index block) {
+  const ArrayRef<int64_t> cluster = *kernel.getCluster();
+  Values coordinates = coordinatesOf(builder, kernel, clusters, block / ShapedType::getNumElements(cluster));
+  for (auto [coordinate, count] : llvm::zip_equal(coordinates, cluster)) {
+    coordinate = Index(builder, coordinate) * count + block % count;
+    block = block / count;
+  }
   return coordinates;
+}
+
+/// A block that only fills up its cluster repeats its neighbour's work for the sake of the shared loads, and
+/// leaves no trace.
+void silence(tile::KernelOp kernel, Value isInGrid) {
+  kernel.walk([&](Operation* op) {
+    const auto writesTensor = [](const tile::Access& access) {
+      return access.writes() && Place(access.buffer).tensor();
+    };
+    if (!isa<tile::PrintOp, tile::AssertOp>(op) &&
+        !(isa<tile::AccessInterface>(op) && llvm::any_of(tile::accessesWithin(op), writesTensor)))
+      return;
+    auto store = dyn_cast<tile::CopyOp>(op);
+    if (!store)
+      return guard(op, isInGrid);
+    // A TMA store still closes its group, which the waits count.
+    Builder builder = builderAt(op);
+    Values bounds = store.getBounds();
+    if (bounds.empty())
+      for (const int64_t extent : Place(store.getSource()).shape())
+        bounds.push_back(Index(builder, extent));
+    bounds.front() = arith::SelectOp::create(builder, isInGrid, bounds.front(), Index(builder, 0));
+    store.getBoundsMutable().assign(bounds);
+  });
+}
+
+/// Says why not, if the kernel has a producer.
+bool choosePersistence(tile::KernelOp kernel) {
+  if (kernel.getOps<tile::RingOp>().empty())
+    return false;
+  InFlightDiagnostic remark = emitRemark(kernel.getLoc());
+  if (!kernel.getOps<tile::RoleOp>().empty())
+    remark << "is not persistent: its roles are written by hand; loop over tiles in each role";
+  // The hardware starts each block on the first free multiprocessor, which evens out their lengths.
+  else if (!blocksLoadInStep(kernel, kernel.getBody()->getArguments()))
+    remark << "is not persistent: its trip counts differ from block to block";
+  else if (kernel.getCluster() && ShapedType::getNumElements(*kernel.getCluster()) > 2)
+    remark << "is not persistent: clusters of more than 2 blocks may not fill every multiprocessor";
+  else
+    kernel.setPersistent(true);
+  if (kernel.getPersistent())
+    remark << "is persistent: each block works through several tiles";
+  return kernel.getPersistent();
 }
 
 /// Rings and what drains in the background carry on from one tile to the next.
@@ -58,21 +105,21 @@ bool outlivesTile(Operation& op) {
 } // namespace
 
 LogicalResult linearizeGrid(tile::KernelOp kernel, const PassContext& /*context*/) {
-  // Tiles of unequal length are better left to the hardware, which starts each on the first free
-  // multiprocessor.
-  kernel.setPersistent(blocksLoadInStep(kernel));
+  const bool isPersistent = choosePersistence(kernel);
   Builder builder = builderAt(kernel);
-  Values grid;
-  Index count(builder, 1);
-  for (const Value extent : kernel.getGrid()) {
-    grid.push_back(Index(builder, extent).max(0));
+  const SmallVector<int64_t> cluster = kernel.getCluster() ? llvm::to_vector(*kernel.getCluster())
+                                                           : SmallVector<int64_t>(kernel.getGrid().size(), 1);
+  Values grid; // In clusters.
+  Index count(builder, ShapedType::getNumElements(cluster));
+  for (auto [extent, size] : llvm::zip_equal(kernel.getGrid(), cluster)) {
+    grid.push_back((Index(builder, extent).max(0) + (size - 1)) / size);
     count = count * grid.back();
   }
 
   Block* body = kernel.getBody();
   Value block = body->addArgument(builder.getIndexType(), kernel.getLoc());
   builder.setInsertionPointToStart(body);
-  if (kernel.getPersistent()) {
+  if (isPersistent) {
     const SmallVector<Operation*> statements = llvm::to_vector(llvm::make_pointer_range(*body));
     const Value stride = tile::BlockCountOp::create(builder);
     auto tiles = scf::ForOp::create(builder, block, count, stride);
@@ -80,18 +127,26 @@ LogicalResult linearizeGrid(tile::KernelOp kernel, const PassContext& /*context*
       op->moveBefore(outlivesTile(*op) ? stride.getDefiningOp() : tiles.getBody()->getTerminator());
     block = named(tiles.getInductionVar(), "tile");
     builder.setInsertionPointToStart(tiles.getBody());
-    emitRemark(kernel.getLoc()) << "is persistent: each block works through several tiles";
   }
 
-  const Values coordinates = kernel.getClusterAlong()
-                                 ? clusteredCoordinatesOf(builder, kernel, grid, {builder, block})
-                                 : coordinatesOf(builder, kernel, grid, {builder, block});
+  Values coordinates = kernel.getCluster() ? clusteredCoordinatesOf(builder, kernel, grid, {builder, block})
+                                           : coordinatesOf(builder, kernel, grid, {builder, block});
+  Value isInGrid = boolean(builder, true);
+  for (auto [coordinate, extent, size] : llvm::zip_equal(coordinates, kernel.getGrid(), cluster))
+    if (!Facts().of(extent).isMultipleOf(size)) {
+      isInGrid = both(builder, isInGrid, Index(builder, coordinate) < extent);
+      coordinate = Index(builder, coordinate).min(Index(builder, extent) - 1).max(0);
+    }
+  if (!matchPattern(isInGrid, m_One()))
+    silence(kernel, isInGrid);
   for (auto [index, coordinate] : llvm::zip(body->getArguments(), coordinates)) {
     auto name = dyn_cast<NameLoc>(index.getLoc());
     index.replaceAllUsesWith(name ? named(coordinate, name.getName()) : coordinate);
   }
   body->eraseArguments(0, grid.size());
   kernel.getGridMutable().assign(Value(count));
+  if (kernel.getCluster())
+    kernel.setCluster(ArrayRef{ShapedType::getNumElements(cluster)});
   kernel.removePanelAttr();
   kernel.setColumnPanels(false);
   return success();

@@ -1,11 +1,12 @@
-// Gives the producing side of the rings to one thread of an added warpgroup, which repeats just the control
-// flow, the variables and the arithmetic that its loads need. The user's threads keep the rest.
+// Gives the statements that are labelled for it to a producer: an added warpgroup, which repeats just the
+// control flow, the variables and the arithmetic that they need. The user's threads keep the rest. Both roles
+// are projections of one sequential program, so they cannot deadlock.
 #include "passes/Passes.h"
+#include "passes/analysis/Place.h"
+#include "passes/analysis/ProgramSlice.h"
 #include "passes/analysis/Registers.h"
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/analysis/Rings.h"
 #include "passes/support/Build.h"
-
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -14,10 +15,10 @@ namespace {
 
 void cloneNeeded(Block& from, OpBuilder builder, const ProgramSlice& needed, IRMapping& mapping) {
   for (Operation& op : from) {
-    if (!needed.contains(&op) && !isa<tile::ProduceOp>(op))
+    if (!needed.contains(&op))
       continue;
     if (!isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op)) {
-      builder.clone(op, mapping);
+      builder.clone(op, mapping)->removeAttr(tile::kProducerAttribute);
       continue;
     }
     Operation* shell = builder.cloneWithoutRegions(op, mapping);
@@ -31,8 +32,8 @@ void cloneNeeded(Block& from, OpBuilder builder, const ProgramSlice& needed, IRM
   }
 }
 
-tile::RoleOp addRole(Builder& builder, StringRef name, int64_t threads, bool oneThread) {
-  auto role = tile::RoleOp::create(builder, name, threads, oneThread, nullptr);
+tile::RoleOp addRole(Builder& builder, StringRef name, int64_t threads) {
+  auto role = tile::RoleOp::create(builder, name, threads, false, nullptr);
   role.getBodyRegion().emplaceBlock();
   return role;
 }
@@ -40,8 +41,8 @@ tile::RoleOp addRole(Builder& builder, StringRef name, int64_t threads, bool one
 void split(tile::KernelOp kernel) {
   const SmallVector<Operation*> statements = llvm::to_vector(llvm::make_pointer_range(*kernel.getBody()));
   Builder builder = Builder::atBlockEnd(kernel.getLoc(), kernel.getBody());
-  tile::RoleOp consumer = addRole(builder, "consumer", kernel.getThreadsAttr().getInt(), false);
-  tile::RoleOp producer = addRole(builder, "producer", kWarpgroup, true);
+  tile::RoleOp consumer = addRole(builder, "consumer", kernel.getThreadsAttr().getInt());
+  tile::RoleOp producer = addRole(builder, "producer", kWarpgroup);
   for (Operation* op : statements) {
     if (isa<tile::RingOp>(op) || llvm::any_of(op->getUsers(), llvm::IsaPred<tile::ReleaseOp>))
       op->moveBefore(consumer);
@@ -50,16 +51,23 @@ void split(tile::KernelOp kernel) {
   }
 
   ProgramSlice needed(consumer);
-  consumer.walk([&](tile::ProduceOp produce) {
-    llvm::SetVector<Value> inputs;
-    getUsedValuesDefinedAbove(produce.getBodyRegion(), inputs);
-    needed.add(inputs.getArrayRef());
-    needed.addControlOf(produce);
+  SmallVector<Operation*> labelled;
+  consumer.walk([&](Operation* op) {
+    if (op->hasAttr(tile::kProducerAttribute)) {
+      labelled.push_back(op);
+      needed.addStatement(op);
+    }
   });
+  for (Operation* op : needed.statements())
+    if (auto alloc = dyn_cast<tile::AllocOp>(op); alloc && Place(alloc).isMemory())
+      alloc->moveBefore(consumer);
   IRMapping mapping;
   cloneNeeded(*consumer.getBody(), OpBuilder::atBlockEnd(producer.getBody()), needed, mapping);
-  consumer.walk([](tile::ProduceOp produce) { produce.erase(); });
+  for (Operation* op : labelled)
+    op->erase();
   eraseDeadCode(consumer);
+  producer.setOneThread(
+      llvm::none_of(kernel.getOps<tile::RingOp>(), [](Value ring) { return RingEnds(ring).byAsyncCopy; }));
 }
 
 } // namespace
@@ -69,7 +77,7 @@ LogicalResult splitRoles(tile::KernelOp kernel, const PassContext& /*context*/) 
     return success();
   if (kernel.getOps<tile::RoleOp>().empty())
     split(kernel);
-  // Both roles, and TMA, must see the rings' barriers initialised.
+  // All roles, and TMA, must see the rings' barriers initialised.
   Builder builder = builderAt(*kernel.getOps<tile::RoleOp>().begin());
   tile::FenceOp::create(builder);
   tile::BarrierOp::create(builder);

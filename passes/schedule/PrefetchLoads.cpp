@@ -19,8 +19,8 @@ std::string obstacleToPrefetch(const TileLoad& load, const StagedBuffers& stagin
   Operation* loop = load.op->getParentOp();
   if (loop != pipelineAround(load.op))
     return "it stands in a branch or an inner loop";
-  if (!staging.isReadOnly(load.source))
-    return "the kernel may write the memory of `" + Place(load.source).name().str() + "`";
+  if (std::string obstacle = staging.obstacleToReadingAhead(load, loop); !obstacle.empty())
+    return obstacle;
   if (!staging.canRunAhead(load.inputs(), loop))
     return "its place depends on what the loop computes";
   return "";

@@ -13,25 +13,18 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-constexpr int64_t kMinAsyncBytes = 4;
-
-int64_t asyncWidth(const TileLoad& load, Facts& facts) {
-  return std::min(load.width(facts), Place(load.destination).rowVectorWidth(facts));
-}
-
 std::string obstacleToSkew(const StagedBuffer& staged, const TileLoad& load, const StagedBuffers& staging,
                            Facts& facts) {
   Operation* loop = load.op->getParentOp();
-  const Place source(load.source);
   const Place destination(load.destination);
   if (loop != pipelineAround(load.op))
     return "it stands in a branch or an inner loop";
   if (llvm::count_if(staged.fills, [&](const Fill& other) { return loop->isAncestor(other.last().op); }) > 1)
     return "the loop loads `" + destination.name().str() + "` twice";
-  if (source.elementType() != destination.elementType())
-    return "it converts its elements";
-  if (asyncWidth(load, facts) * source.elementBytes() < kMinAsyncBytes)
-    return "the rows of `" + source.name().str() + "` are not known to lie on 4-byte boundaries";
+  for (const std::string& obstacle :
+       {load.obstacleToAsyncCopy(facts), staging.obstacleToReadingAhead(load, loop)})
+    if (!obstacle.empty())
+      return obstacle;
   if (!staging.canRunAhead(load.inputs(), loop) || !staging.canRunAhead(destination.offsets, loop))
     return "its place depends on what the loop computes";
   return "";
@@ -48,10 +41,7 @@ void issue(Builder& builder, scf::ForOp loop, ArrayRef<Fill> fills, Index iterat
         const Value buffer = tile::rootOf(load.destination);
         const Value slot = tile::SlotOp::create(builder, buffer, iteration % stagesOf(loop));
         Operation* early = load.cloneAhead(builder, loop, position);
-        if (Facts facts; load.isGather())
-          cast<tile::ParallelOp>(early).setAsyncWidth(asyncWidth(load, facts));
-        else
-          cast<tile::CopyOp>(early).setKind(tile::CopyKind::Async);
+        load.makeAsync(early);
         redirect(early, buffer, slot);
       }
   });
@@ -80,7 +70,13 @@ void skew(scf::ForOp loop, ArrayRef<Fill> fills) {
   tile::WaitOp::create(builder, tile::Queue::AsyncCopy, stages - 2, buffers);
   tile::BarrierOp::create(builder);
   // The assembler weaves a carried product into the loads only if no branch parts them.
-  const bool always = llvm::any_of(loop.getOps<tile::GemmOp>(), std::mem_fn(&tile::GemmOp::getCarried));
+  const bool always =
+      llvm::any_of(loop.getOps<tile::GemmOp>(), std::mem_fn(&tile::GemmOp::getCarried)) &&
+      llvm::none_of(fills, [](const Fill& fill) {
+        return llvm::any_of(fill.loads, [](const TileLoad& load) {
+          return Place(load.source).tensor().getWritten() || mayOverlap(tile::rootOf(load.source));
+        });
+      });
   issue(builder, loop, fills, iteration + (stages - 1), always);
   for (auto [fill, buffer] : llvm::zip(fills, buffers))
     fill.redirectReaders(tile::SlotOp::create(builder, buffer, iteration % stages));

@@ -35,9 +35,11 @@ std::optional<std::pair<Operation*, Operation*>> overlappedProducts(scf::ForOp l
 } // namespace
 
 LogicalResult staggerWarpgroups(tile::KernelOp kernel, const PassContext& /*context*/) {
-  if (kernel.getOps<tile::RoleOp>().empty() || kernel.getThreads() < kFewestWarpgroups * kWarpgroup)
+  if (kernel.getOps<tile::RoleOp>().empty())
     return success();
   tile::RoleOp consumer = *kernel.getOps<tile::RoleOp>().begin();
+  if (consumer.getThreads() < kFewestWarpgroups * kWarpgroup)
+    return success();
   bool isStaggered = false;
   consumer.walk([&](scf::ForOp loop) {
     const auto products = overlappedProducts(loop);

@@ -4,6 +4,7 @@
 #include "passes/analysis/ForwardWalk.h"
 #include "passes/analysis/Hazards.h"
 #include "passes/analysis/Place.h"
+#include "passes/analysis/Rings.h"
 
 using namespace mlir;
 
@@ -82,9 +83,41 @@ private:
   llvm::MapVector<Value, const tile::Access*> async_; ///< For each buffer; a write if there is one.
 };
 
+/// What threads write into a slot is fenced by them before they publish it. What cp.async writes lands later,
+/// so its readers fence it after their wait.
+void fenceHandOffs(tile::KernelOp kernel) {
+  const AccessesByRoot accesses = accessesByRoot(kernel);
+  for (const Value ring : kernel.getOps<tile::RingOp>()) {
+    DenseSet<Operation*> rolesToFence;
+    bool fillerFences = false;
+    for (const RingEnds ends(ring); const Value buffer : ends.buffers)
+      for (const tile::Access& write : accesses.find(buffer)->second)
+        for (const tile::Access& read : accesses.find(buffer)->second) {
+          if (!fillsSlot(write) || write.proxy == tile::Proxy::Async || read.writes() || !isAsync(&read))
+            continue;
+          if (write.phase == tile::Phase::Whole)
+            fillerFences = true;
+          else
+            rolesToFence.insert(read.op->getParentOfType<tile::RoleOp>());
+        }
+    for (Operation* user : ring.getUsers()) {
+      Builder builder = builderAt(user);
+      if (auto produce = dyn_cast<tile::ProduceOp>(user); produce && fillerFences)
+        builder.setInsertionPointToEnd(produce.getBody());
+      else if (isa<tile::ConsumeOp>(user) && rolesToFence.contains(user->getParentOfType<tile::RoleOp>()))
+        builder.setInsertionPointAfter(user);
+      else
+        continue;
+      tile::FenceOp::create(builder);
+      emitRemark(user->getLoc()) << "proxy fence: threads fill this slot, and the async proxy reads it";
+    }
+  }
+}
+
 } // namespace
 
 LogicalResult injectFences(tile::KernelOp kernel, const PassContext& /*context*/) {
+  fenceHandOffs(kernel);
   // Fences before loops come first, since they also serve the paths that skip those loops.
   for (const Placement placement : {Placement::BeforeLoops, Placement::Anywhere})
     FenceInjector(kernel, placement).run(kernel);

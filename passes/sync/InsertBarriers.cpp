@@ -97,6 +97,8 @@ private:
   }
 
   void order(Operation* op, ArrayRef<const tile::Access*> accesses, Unordered& state) {
+    if (auto role = op->getParentOfType<tile::RoleOp>(); role && role.getOneThread())
+      return;
     for (const tile::Access* later : accesses)
       for (const tile::Access* earlier : state) {
         if (!hazards_.crossesThreads(*earlier, *later, op))

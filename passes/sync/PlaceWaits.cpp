@@ -13,7 +13,8 @@ namespace {
 std::optional<tile::Queue> queueOf(Operation* op) {
   if (isAsynchronousProduct(op))
     return tile::Queue::Gemm;
-  if (auto copy = dyn_cast<tile::CopyOp>(op); copy && copy.getKind() == tile::CopyKind::Bulk)
+  if (auto copy = dyn_cast<tile::CopyOp>(op);
+      copy && copy.getKind() == tile::CopyKind::Bulk && Place(copy.getDestination()).tensor())
     return tile::Queue::BulkStore;
   return std::nullopt;
 }
@@ -82,13 +83,14 @@ class WaitPlacer : public ForwardWalk<Running> {
   void leave(Block& block, Running& state) override {
     Operation* parent = block.getParentOp();
     const bool isLast = isa<tile::KernelOp, tile::RoleOp>(parent);
-    waitFor(state, &block, isLast ? block.end() : std::prev(block.end()), [&](Operation* running) {
-      return isLast ||
-             (isa<scf::IfOp>(parent) && parent->isAncestor(running) && isa<tile::GemmOp>(running)) ||
-             llvm::any_of(ownedBy(running), [&](const tile::Access& access) {
-               return tile::rootOf(access.buffer).getParentBlock() == &block;
-             });
-    });
+    waitFor(state, &block, block.mightHaveTerminator() ? std::prev(block.end()) : block.end(),
+            [&](Operation* running) {
+              return isLast ||
+                     (isa<scf::IfOp>(parent) && parent->isAncestor(running) && isa<tile::GemmOp>(running)) ||
+                     llvm::any_of(ownedBy(running), [&](const tile::Access& access) {
+                       return tile::rootOf(access.buffer).getParentBlock() == &block;
+                     });
+            });
   }
 
   static void waitFor(Running& state, Block* block, Block::iterator before,

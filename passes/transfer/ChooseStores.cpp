@@ -1,6 +1,7 @@
 // Hands copies out of fragments to stmatrix, and copies out of shared memory to TMA, where that is legal.
 #include "passes/Passes.h"
 #include "passes/analysis/BulkCopy.h"
+#include "passes/analysis/Conflicts.h"
 #include "passes/analysis/Stores.h"
 
 using namespace mlir;
@@ -19,26 +20,62 @@ std::string obstacleToCombining(tile::CopyOp copy) {
              : "";
 }
 
-/// TMA's stores land in any order, so one that may meet an earlier store waits until that has landed.
-void orderStores(ArrayRef<tile::CopyOp> stores) {
-  size_t drained = stores.size(); // The latest that has a drain before it.
-  for (auto [position, store] : llvm::enumerate(stores)) {
-    const auto meets = [&](tile::CopyOp other) { return mayMeet(other, store); };
-    const bool isCovered =
-        drained < position &&
-        llvm::all_of(
-            stores.slice(drained, position - drained),
-            [&](tile::CopyOp other) { return other->getBlock() == store->getBlock() && !meets(other); });
-    if (isCovered || (llvm::none_of(stores.take_front(position), meets) &&
-                      llvm::none_of(stores, [&](tile::CopyOp other) { return mayMeetLater(other, store); })))
-      continue;
-    Builder builder = builderAt(store);
-    tile::DrainOp::create(builder);
-    tile::BarrierOp::create(builder);
-    emitRemark(store->getLoc()) << "first waits for the earlier stores, which may be to the same elements";
-    drained = position;
-  }
+bool isBulk(const tile::Access& access) {
+  auto copy = dyn_cast<tile::CopyOp>(access.op);
+  return copy && copy.getKind() == tile::CopyKind::Bulk;
 }
+
+/// TMA's stores land in any order, and by another path than ordinary ones. So an access that may meet an
+/// earlier store waits until that has landed, if either of the two is TMA's.
+class StoreOrder {
+public:
+  explicit StoreOrder(tile::KernelOp kernel) : kernel_(kernel), threads_(Uniformity::onThread(kernel)) {}
+
+  /// `accesses` are in program order.
+  void impose(ArrayRef<tile::Access> accesses) {
+    Operation* drain = nullptr;
+    for (const tile::Access& later : accesses) {
+      const auto stores = llvm::filter_to_vector(accesses, [&](const tile::Access& other) {
+        return other.writes() && (isBulk(other) || isBulk(later)) &&
+               conflicts_.mayFollow(other, later, kernel_);
+      });
+      if (stores.empty())
+        continue;
+      Operation* statement = statementFor(later, stores);
+      if (drain && liesBetween(drain, statement, stores))
+        continue;
+      Builder builder(later.op->getLoc(), statement);
+      drain = tile::DrainOp::create(builder);
+      tile::BarrierOp::create(builder);
+      emitRemark(later.op->getLoc())
+          << "first waits for the earlier stores, which may be to the same elements";
+    }
+  }
+
+private:
+  /// One that all threads reach, outside the loops that hold none of the stores.
+  Operation* statementFor(const tile::Access& later, ArrayRef<tile::Access> stores) {
+    Operation* divergent = threads_.divergenceAround(later.op);
+    Operation* statement = divergent ? divergent : later.op;
+    for (Operation* loop = statement; (loop = loop->getParentOfType<LoopLikeOpInterface>()) &&
+                                      !conflicts_.findFollowed(stores, later, loop);)
+      statement = loop;
+    return statement;
+  }
+
+  /// Whether every path from one of the stores to the statement passes the drain.
+  static bool liesBetween(Operation* drain, Operation* statement, ArrayRef<tile::Access> stores) {
+    return drain->getBlock() == statement->getBlock() && drain->isBeforeInBlock(statement) &&
+           llvm::none_of(stores, [&](const tile::Access& store) {
+             Operation* op = drain->getBlock()->findAncestorOpInBlock(*store.op);
+             return op && drain->isBeforeInBlock(op) && op->isBeforeInBlock(statement);
+           });
+  }
+
+  tile::KernelOp kernel_;
+  Uniformity threads_;
+  Conflicts conflicts_{threads_};
+};
 
 } // namespace
 
@@ -66,9 +103,20 @@ LogicalResult chooseStores(tile::KernelOp kernel, const PassContext& context) {
     emitRemark(copy.getLoc()) << (copy.getCombine() ? "adds by TMA" : "stores by TMA")
                               << (copy.getBounds().empty() ? "" : ", unless the tile is cut short");
   });
-  for (const Value tensor : tensors)
-    orderStores(llvm::map_to_vector(
-        accesses[tensor], [](const tile::Access& access) { return cast<tile::CopyOp>(access.op); }));
+  if (tensors.empty())
+    return success();
+  StoreOrder order(kernel);
+  const SmallVector<tile::Access> all = tile::accessesWithin(kernel);
+  for (const Value tensor : tensors) {
+    // A relaxed atomic promises other blocks nothing, but a kernel that reads its own results may count on
+    // one.
+    const bool isRead = llvm::any_of(accesses[tensor], std::not_fn(&tile::Access::writes));
+    order.impose(llvm::filter_to_vector(all, [&](const tile::Access& access) {
+      return tile::rootOf(access.buffer) == tensor ||
+             (synchronizes(access.op) &&
+              (isRead || cast<tile::AtomicOp>(access.op).getOrder() != tile::MemoryOrder::Relaxed));
+    }));
+  }
   return success();
 }
 

@@ -1,4 +1,4 @@
-// A copy spoils its destination when it starts, and fills it only when its thread waits.
+// A copy spoils its destination when it starts, and fills it only when a thread waits for it.
 #include "runtime/simulator/AsyncCopies.h"
 
 #include <algorithm>
@@ -17,15 +17,26 @@ void AsyncCopies::start(int line, std::int64_t offset, const void* address, int 
   groups_[thread].add({to, from, bytes});
 }
 
+void AsyncCopies::Copy::land() const {
+  if (from != nullptr)
+    std::copy_n(from, bytes, to);
+  else
+    std::fill_n(to, bytes, std::byte{0});
+}
+
 void AsyncCopies::wait(int pending) {
   const int thread = machine_.thread();
-  const std::uint32_t last = groups_[thread].wait(pending, [](const Copy& copy) {
-    if (copy.from != nullptr)
-      std::copy_n(copy.from, copy.bytes, copy.to);
-    else
-      std::fill_n(copy.to, copy.bytes, std::byte{0});
-  });
+  const std::uint32_t last = groups_[thread].wait(pending, [](const Copy& copy) { copy.land(); });
   machine_.ordering.observe(thread, machine_.ordering.completion(Ordering::Queue::CpAsync, thread, last));
+}
+
+void AsyncCopies::arrive(int line, std::int64_t offset) {
+  const int thread = machine_.thread();
+  std::vector<Copy> copies;
+  commit();
+  const std::uint32_t last = groups_[thread].wait(0, [&](const Copy& copy) { copies.push_back(copy); });
+  mbarriers_.arriveAfter(line, offset, machine_.ordering.completion(Ordering::Queue::CpAsync, thread, last),
+                         [copies = std::move(copies)] { std::ranges::for_each(copies, &Copy::land); });
 }
 
 } // namespace tlc::simulator

@@ -33,7 +33,7 @@ struct Block {
   RegisterPool registers;
   Barriers barriers{machine};
   Mbarriers mbarriers{machine};
-  AsyncCopies asyncCopies{machine};
+  AsyncCopies asyncCopies{machine, mbarriers};
   TensorCopies tensorCopies{machine, mbarriers};
   Warpgroups warpgroups{machine};
 };
@@ -134,6 +134,7 @@ constexpr Host kHost{
     .cpAsync = kForward<&Block::asyncCopies, &AsyncCopies::start>,
     .cpAsyncCommit = kForward<&Block::asyncCopies, &AsyncCopies::commit>,
     .cpAsyncWait = kForward<&Block::asyncCopies, &AsyncCopies::wait>,
+    .cpAsyncArrive = kForward<&Block::asyncCopies, &AsyncCopies::arrive>,
     .tmaLoad =
         [](int line, long long offset, const void* map, long long barrier, const long long* at, int rank) {
           block().tensorCopies.load(line, offset, fieldsOf(map), barrier, {at, at + rank});

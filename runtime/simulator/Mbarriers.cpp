@@ -71,6 +71,19 @@ void Mbarriers::endPhaseIfDone(Mbarrier& barrier) {
 
 void Mbarriers::arrive(int line, std::int64_t offset, int expectedBytes) {
   Mbarrier& barrier = find({"mbarrier arrival", line, machine_.thread(), Effect::Read}, offset);
+  machine_.ordering.release(machine_.thread(), barrier.arrived);
+  count(line, barrier, expectedBytes);
+}
+
+// The copies stand for one byte that the phase expects.
+void Mbarriers::arriveAfter(int line, std::int64_t offset, Stamp completion, std::function<void()> land) {
+  Mbarrier& barrier = find({"mbarrier arrival", line, machine_.thread(), Effect::Read}, offset);
+  barrier.arrived.learn(completion);
+  barrier.transfers.push_back({line, 1, std::move(land)});
+  count(line, barrier, 1);
+}
+
+void Mbarriers::count(int line, Mbarrier& barrier, int expectedBytes) {
   if (barrier.missingArrivals == 0)
     throw Fault(
         line,
@@ -78,7 +91,6 @@ void Mbarriers::arrive(int line, std::int64_t offset, int expectedBytes) {
                     machine_.thread(), describe(barrier), barrier.missingBytes));
   if (expectedBytes < 0 || barrier.missingBytes + expectedBytes > kLargestCount)
     throw Fault(line, fmt::format("a phase of an mbarrier counts at most {} bytes", kLargestCount));
-  machine_.ordering.release(machine_.thread(), barrier.arrived);
   barrier.missingBytes += expectedBytes;
   if (--barrier.missingArrivals == 0)
     machine_.scheduler.wake(barrier.waiters);

@@ -24,6 +24,9 @@ public:
 
   void initialize(int line, std::int64_t offset, int arrivals);
   void arrive(int line, std::int64_t offset, int expectedBytes);
+  /// An arrival that follows asynchronous copies. It publishes their `completion`, and nothing else of the
+  /// thread's.
+  void arriveAfter(int line, std::int64_t offset, Stamp completion, std::function<void()> land);
   /// By a thread of another block, which this block must outlive.
   void arriveFromOutside(int line, std::int64_t offset);
   void wait(int line, std::int64_t offset, std::int64_t parity);
@@ -50,6 +53,7 @@ private:
 
   Mbarrier& find(const Access& use, std::int64_t offset);
   Stamp endOfPhase(const Mbarrier& barrier);
+  void count(int line, Mbarrier& barrier, int expectedBytes);
   void endPhaseIfDone(Mbarrier& barrier);
   std::string describe(const Mbarrier& barrier) const;
 

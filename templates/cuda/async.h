@@ -29,6 +29,10 @@ TLC_DEVICE void cp_async_wait(int) {
   asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
+TLC_DEVICE void cp_async_arrive(int, int offset) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(offset)) : "memory");
+}
+
 TLC_DEVICE void await_previous_launch() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 TLC_DEVICE void allow_next_launch() {
@@ -71,11 +75,12 @@ TLC_DEVICE void tma_load(int, int offset, const TensorMap& map, int barrier, Int
     asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.mbarrier::complete_tx::bytes"       \
                  ".multicast::cluster [%0], [%1, " list "], [%2], %8;" ::"r"(shared_address(offset)),        \
                  "l"(&map), "r"(shared_address(barrier)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]),    \
-                 "r"(at[4]), "h"(u16((1 << blocks) - 1))                                                     \
+                 "r"(at[4]), "h"(u16(blocks))                                                                \
                  : "memory");
 
-template <int blocks, class... Integers>
-TLC_DEVICE void tma_multicast(int, int offset, const TensorMap& map, int barrier, Integers... coordinates) {
+template <class... Integers>
+TLC_DEVICE void tma_multicast(int, int blocks, int offset, const TensorMap& map, int barrier,
+                              Integers... coordinates) {
   const int at[5] = {int(coordinates)...};
   TLC_FOR_EACH_RANK(TLC_TMA_MULTICAST)
 }

@@ -22,6 +22,10 @@ void cp_async_wait(int line) {
   offering(line, Feature::AsyncCopy)->cpAsyncWait(pending);
 }
 
+inline void cp_async_arrive(int line, i64 offset) {
+  offering(line, Feature::AsyncCopy)->cpAsyncArrive(line, offset);
+}
+
 // Launches run one after another.
 inline void await_previous_launch() {}
 inline void allow_next_launch() {}
@@ -34,12 +38,14 @@ void tma_load(int line, i64 offset, const TensorMap& map, i64 barrier, Integers.
   offering(line, Feature::BulkCopy)->tmaLoad(line, offset, map.fields, barrier, at, sizeof...(coordinates));
 }
 
-template <int blocks, class... Integers>
-void tma_multicast(int line, i64 offset, const TensorMap& map, i64 barrier, Integers... coordinates) {
+template <class... Integers>
+void tma_multicast(int line, i64 blocks, i64 offset, const TensorMap& map, i64 barrier,
+                   Integers... coordinates) {
   const i64 at[] = {i64(coordinates)...};
-  for (int rank = 0; rank < blocks; ++rank)
-    offering(line, Feature::Cluster)
-        ->tmaLoadIn(line, rank, offset, map.fields, barrier, at, sizeof...(coordinates));
+  for (int rank = 0; blocks >> rank != 0; ++rank)
+    if (blocks >> rank & 1)
+      offering(line, Feature::Cluster)
+          ->tmaLoadIn(line, rank, offset, map.fields, barrier, at, sizeof...(coordinates));
 }
 
 /// The map says which mode it is for, and so how many coordinates it takes.

@@ -94,6 +94,7 @@ struct Host {
   void (*cpAsync)(int line, long long offset, const void* address, int bytes, bool valid);
   void (*cpAsyncCommit)();
   void (*cpAsyncWait)(int pending);
+  void (*cpAsyncArrive)(int line, long long offset);
   void (*tmaLoad)(int line, long long offset, const void* map, long long barrier, const long long* at,
                   int rank);
   void (*tmaLoadIn)(int line, int block, long long offset, const void* map, long long barrier,

@@ -138,6 +138,22 @@ def report_without(line, launch):
     return None
 
 
+def assert_each_is_needed(text, arguments, calls):
+    """`calls` gives each kind of call that the kernel must have, and how many of them it may do without."""
+    with switchable_calls(), tlc.launch_options(sanitize=True, seed=SEED):
+        program = tlc.compile(text, target="sm_90a")
+
+        def launch():
+            program(*(array.copy() for array in arguments.values()))
+
+        with tlc.record_launches() as variants:
+            launch()
+        for call, spare in calls.items():
+            lines = [n for n, line in enumerate(variants[0].source.splitlines(), 1) if f"tlc::{call}" in line]
+            survivors = [line for line in lines if not report_without(line, launch)]
+            assert len(lines) > spare >= len(survivors), (call, survivors)
+
+
 def mutants_of(case, target):
     """Raises if the kernel as compiled gives a report."""
     with switchable_calls(), tlc.launch_options(sanitize=True, seed=SEED):

@@ -231,7 +231,7 @@ def test_loops(run, name):
 
 def test_a_loop_that_cannot_run_ahead_says_why(run):
     loop(run, LOOPS["a load behind an atomic"], grid=1)
-    assert "is not pipelined: the kernel may write the memory of `Own`" in messages(run)
+    assert "is not pipelined: the loop may first write the same elements of `Own`" in messages(run)
 
 
 def test_stages_are_a_ceiling(run):

@@ -7,7 +7,7 @@ import pytest
 
 import tlc
 from harness import ROOT, assert_close
-from mutants import SEED, report_without, switchable_calls
+from mutants import assert_each_is_needed
 from programs import check, launch, messages, source, whole
 
 PRODUCT = """
@@ -56,13 +56,7 @@ def test_a_product_leaves_by_its_layout(run, ending, dtype):
 def test_a_missing_drain_is_reported():
     body = [PRODUCT, "for k in range(3):\n    T.copy(total, Y[k * 8, 0])"]
     arguments = factors() | {"Y": whole(100, 64)}
-    with switchable_calls(), tlc.launch_options(sanitize=True, seed=SEED):
-        program = tlc.compile(source(body, **arguments), target="sm_90a")
-        program(*arguments.values())
-        lines = [n for n, text in enumerate(program.source.splitlines(), 1) if "tlc::tma_store_drain" in text]
-        reports = [report_without(line, lambda: program(*arguments.values())) for line in lines]
-    assert reports
-    assert all(reports)
+    assert_each_is_needed(source(body, **arguments), arguments, {"tma_store_drain": 0})
 
 
 # Each loop leaves the sum of four tiles of X in `total`; the tiles' numbers follow it.
@@ -108,7 +102,16 @@ def test_the_producer_repeats_what_leads_to_a_load(run, loop):
 
 @pytest.mark.parametrize(
     "name",
-    ["element_stores", "sliced_stores", "persistent", "while_loop", "running_index", "several_copies"],
+    [
+        "element_stores",
+        "sliced_stores",
+        "persistent",
+        "while_loop",
+        "running_index",
+        "several_copies",
+        "written_tensor",
+        "tile_counter",
+    ],
 )
 def test_an_edit_of_the_example_keeps_tma(name):
     kernel = runpy.run_path(str(ROOT / "tests/corpus/gemm_edits.py"))[name]

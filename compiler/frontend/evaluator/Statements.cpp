@@ -196,7 +196,8 @@ Flow Interpreter::runWith(const Statement& with) {
     return runKernel(with, launch);
   const auto* section = manager.as<Section>();
   if (!section)
-    fail("'with' takes a T.Kernel, T.producer(), T.consumer() or T.produce(ring), not {}", describe(manager));
+    fail("'with' takes a T.Kernel, T.producer(), T.consumer(), T.role() or T.produce(ring), not {}",
+         describe(manager));
   if (with.operands[1])
     failAt(with.operands[1]->location, "only T.Kernel gives 'as' something to name");
   mlir::Block* body = createSection(context_, *section);
@@ -212,6 +213,8 @@ Flow Interpreter::runKernel(const Statement& with, const Launch* launch) {
   const std::int64_t threads =
       std::reduce(launch->threads.begin(), launch->threads.end(), std::int64_t{1}, std::multiplies());
   auto kernel = context_.create<tile::KernelOp>(grid, threads);
+  if (!launch->cluster.empty())
+    kernel.setCluster(launch->cluster);
 
   const mlir::OpBuilder::InsertionGuard place(context_.builder);
   const llvm::SaveAndRestore inside(context_.within, Surroundings{kernel, launch});

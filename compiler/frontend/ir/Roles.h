@@ -11,7 +11,7 @@ inline constexpr llvm::StringLiteral kConsumer = "consumer";
 /// Fails inside a role, a loop or a branch.
 void requireTopOfKernel(Context& context, std::string_view construct);
 
-/// Fails unless all of that role's threads reach the builder's place together.
+/// Fails unless all threads of that role, or of a `T.role`, reach the builder's place together.
 void requireRole(Context& context, std::string_view construct, llvm::StringRef role);
 
 /// Makes the section's op, and gives its empty body.

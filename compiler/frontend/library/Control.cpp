@@ -9,6 +9,24 @@ namespace {
 
 constexpr std::size_t kDimensions = 3;
 
+/// The most blocks that every GPU with clusters can run as one.
+constexpr std::int64_t kLargestCluster = 8;
+
+std::vector<std::int64_t> clusterArgument(Call& call, std::size_t rank) {
+  std::vector<std::int64_t> cluster;
+  Integer total = 1;
+  for (const Value count : toShape(call.context, call["cluster"])) {
+    cluster.push_back(toConstant(call.context, count, "the size of a cluster"));
+    total *= cluster.back();
+    if (total < 1 || total > kLargestCluster)
+      fail("a cluster has 1 to {} blocks", kLargestCluster);
+    if (cluster.size() > rank && cluster.back() > 1)
+      fail("the cluster has more dimensions than the grid's {}", rank);
+  }
+  cluster.resize(rank, 1);
+  return cluster;
+}
+
 Value describeLaunch(Call& call) {
   Context& context = call.context;
   Launch launch{toShape(context, context.tuple(call.rest.empty() ? Values{1} : call.rest))};
@@ -24,6 +42,8 @@ Value describeLaunch(Call& call) {
   }
   if (total == 0)
     fail("a block needs at least one thread");
+  if (call.has("cluster"))
+    launch.cluster = clusterArgument(call, launch.grid.size());
   return context.make(std::move(launch));
 }
 
@@ -43,7 +63,7 @@ Value threadBinding(Call& call) {
     return 0;
   const mlir::Value thread = context.create<tile::ThreadIdOp>(context.builder.getIndexType());
   context.dependsOnThread[thread] = true;
-  context.intervals[thread] = {0, context.within.kernel.getThreads() - 1};
+  context.intervals[thread] = {0, tile::threadsAround(thread.getDefiningOp()) - 1};
   Value index = indexScalar(thread);
   for (std::size_t inner = 0; inner < dimension; ++inner)
     index = floorDivide(context, index, threads[inner]);
@@ -110,7 +130,7 @@ Loop* makeRange(Call& call, Loop::Kind kind) {
 }
 
 void addControl(Library& library) {
-  library.addWord("Kernel", "* threads?", describeLaunch);
+  library.addWord("Kernel", "* threads? cluster?", describeLaunch);
   library.addWord("use_swizzle", "panel_size order? enable?", useSwizzle);
   library.addWord("get_thread_binding", "dim?", threadBinding);
   library.addWord("get_block_binding", "dim?", blockBinding);

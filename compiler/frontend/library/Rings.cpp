@@ -43,6 +43,13 @@ const Ring& ringArgument(Call& call, llvm::StringRef role) {
   return *ring;
 }
 
+Value describeRole(Call& call) {
+  const std::int64_t threads = call.integer("threads", 0);
+  if (call.has("threads") && threads < 1)
+    fail("{} must be at least 1, not {}", call.describeArgument("threads"), threads);
+  return call.context.make(Section{Section::Kind::Role, nullptr, threads});
+}
+
 Value waitForSlot(Call& call) {
   call.context.create<tile::ConsumeOp>(call.context.builder.getIndexType(),
                                        ringArgument(call, kConsumer).handle);
@@ -63,6 +70,7 @@ void addRings(Library& library) {
   library.addWord("alloc_ring", "* slots", newRing);
   library.addWord(kProducer, "", [](Call& call) { return call.context.make(Section{Producer}); });
   library.addWord(kConsumer, "", [](Call& call) { return call.context.make(Section{Consumer}); });
+  library.addWord("role", "threads?", describeRole);
   library.addWord("produce", "ring", [](Call& call) {
     return call.context.make(Section{Produce, &ringArgument(call, kProducer)});
   });

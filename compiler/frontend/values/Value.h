@@ -201,9 +201,10 @@ struct Loop {
 struct Launch {
   Values grid;
   std::vector<std::int64_t> threads;
+  std::vector<std::int64_t> cluster; ///< Empty unless one is asked for.
 };
 
-/// Shared buffers whose slots a producer hands to a consumer.
+/// Shared buffers whose slots one role hands to others.
 struct Ring {
   mlir::Value handle;
   std::vector<const Buffer*> buffers;
@@ -211,10 +212,11 @@ struct Ring {
 
 /// What a `with` statement can open inside a kernel.
 struct Section {
-  enum class Kind { Producer, Consumer, Produce };
+  enum class Kind { Producer, Consumer, Role, Produce };
 
   Kind kind;
   const Ring* ring = nullptr; ///< The one whose slot is produced.
+  std::int64_t threads = 0;   ///< Of a role that says how many it has.
 };
 
 /// An int, or a bool as one.

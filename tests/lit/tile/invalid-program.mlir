@@ -76,12 +76,12 @@ tile.program "p" {
 
 // -----
 
-%a = tile.alloc "a" : !tile.buffer<8x8xf32, shared>
-%ring = tile.ring slots 2
-// expected-error @below {{can only hold bulk copies}}
-tile.ring.produce %ring {
-^bb0(%slot: index):
-  tile.copy %a to %a : !tile.buffer<8x8xf32, shared>, !tile.buffer<8x8xf32, shared>
+tile.program "p" {
+  %one = arith.constant 1 : index
+  // expected-error @below {{needs a size of its cluster for each dimension of its grid}}
+  tile.kernel grid(%one) threads 128 attributes {cluster = array<i64: 2, 1>} {
+  ^bb0(%x: index):
+  }
 }
 
 // -----
