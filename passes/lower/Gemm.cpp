@@ -24,7 +24,7 @@ bool mayRenameAccumulator(OpOperand& operand) {
   for (Operation* op = gemm->getPrevNode(); op; op = op->getPrevNode())
     if (accessesByRoot(op).contains(a.root))
       return !isa<tile::GemmOp>(op);
-  return false;
+  return true;
 }
 
 class GemmLowering {

@@ -297,3 +297,21 @@ def test_loads_move_ahead_of_stores_and_branches(run, stages):
     check(run, body, X=whole(64, 32), G=whole(3, 64))
     assert "g_ahead" in run.program.source
     assert "partly_ahead" not in run.program.source
+
+
+@on_hopper
+@pytest.mark.nvrtc
+def test_ptxas_does_not_serialise_products_of_a_renamed_accumulator(run):
+    body = """
+        x = T.alloc_fragment((64, 64), T.float32)
+        left = T.alloc_fragment((64, 64), T.tfloat32)
+        right = T.alloc_shared((64, 64), T.tfloat32)
+        T.copy(X, x)
+        T.copy(X, right)
+        for step in T.unroll(2):
+            T.copy(x, left)
+            T.gemm(left, right, x)
+        T.copy(x, X)
+    """
+    check(run, body, X=whole(64, 64, low=-1, high=1))
+    assert run.program.resources.warnings == ()
