@@ -140,6 +140,9 @@ CASES = {
     "corpus_backward": corpus_attention.backward((4, 16, 4096, 128), bar=0.95),
     "corpus_fp8": corpus.fp8(4096, 7168, 7168, bar=0.90),
     "corpus_entropy": corpus.entropy(4096, 128256, bar=1.15),
+    "corpus_entropy_odd": corpus.entropy(8192, 50257, bar=1.00),
+    "corpus_cast": corpus.cast(8192, 8192, bar=0.95),
+    "odd_rows": corpus.odd_rows(8192, 8191, bar=0.95),
     "tilelang_suite": beside_tilelang(
         f"{len(KERNELS)} kernels of tests/corpus, the same source; the geometric mean", worst=False, bar=1.25
     ),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from case import Case
-from measure import GpuWork
+from measure import GpuWork, Suite
 from timing import Call
 
 FOLDER = Path(__file__).resolve().parents[1] / "tests" / "corpus"
@@ -212,3 +212,35 @@ def entropy(rows: int, vocabulary: int, bar: float) -> Case:
         checks_peer=True,
     )
     return Case(work, f"cross-entropy and its gradient, bf16, {rows}x{vocabulary}", "Triton", bar)
+
+
+def cast(m: int, n: int, bar: float) -> Case:
+    def work(**defines: object) -> GpuWork:
+        return GpuWork(
+            make=lambda: [bfloats((m, n))[0].float() / 3],
+            ours=kernel("tile_cast", **defines),
+            peer=lambda x: x.bfloat16(),
+            reference=lambda x: x,
+            tolerance=TOLERANCE,
+            moved_bytes=6 * m * n,
+        )
+
+    ways = {
+        "straight": work(),
+        "fragment": work(through="fragment"),
+        "shared": work(through="shared"),
+        "large tile": work(block_M=256, block_N=256),
+    }
+    return Case(Suite(ways, worst=True), f"the worst of 4 casts, f32 to bf16, {m}x{n}", "torch", bar)
+
+
+def odd_rows(m: int, n: int, bar: float) -> Case:
+    work = GpuWork(
+        make=lambda: bfloats((m, n), (m, n)),
+        ours=kernel("gated_rows"),
+        peer=lambda x, gate: x * gate,
+        reference=lambda x, gate: x.float() * gate.float(),
+        tolerance=TOLERANCE,
+        moved_bytes=6 * m * n,
+    )
+    return Case(work, f"an elementwise product by tiles, bf16, {m}x{n}", "torch", bar)

@@ -13,6 +13,7 @@ tlc_component(tlc_passes USES_MLIR
   analysis/ProgramSlice.cpp
   analysis/Registers.cpp
   analysis/Rings.cpp
+  analysis/RowGroups.cpp
   analysis/Runs.cpp
   analysis/Statements.cpp
   analysis/Stores.cpp
@@ -37,7 +38,9 @@ tlc_component(tlc_passes USES_MLIR
   layout/InferLayouts.cpp
   layout/PrepareFragments.cpp
   layout/ResolveLayouts.cpp
+  layout/RotateRows.cpp
   layout/Spaces.cpp
+  layout/UnrollNeighbours.cpp
   lower/BulkCopies.cpp
   lower/Copies.cpp
   lower/Exchange.cpp

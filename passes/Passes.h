@@ -21,12 +21,14 @@ KernelPass checkAccesses;
 KernelPass checkVariables;
 KernelPass boundVariables;
 KernelPass unrollLoads;
+KernelPass unrollNeighbours;
 ProgramPass simplify;
 ProgramPass foldWindows;
 KernelPass expandPerThreadCopies;
 KernelPass prepareFragments;
 KernelPass dispatchGemms;
 ProgramPass unpackBuffers;
+KernelPass rotateRows;
 KernelPass inferLayouts;
 KernelPass expandReductions;
 

@@ -23,6 +23,7 @@ def : Pass<"check-accesses", "Refuses a provable overrun of a buffer, or clash b
 def : Pass<"check-variables", "Warns where a result depends on which iterations of a parallel loop a thread happened to run.">;
 def : Pass<"bound-variables", "Finds the range and a divisor of all that each integer variable is ever given.">;
 def : Pass<"unroll-loads", "Unrolls a short loop that only loads the parts of a pipelined tile, such as its pages.">;
+def : Pass<"unroll-neighbours", "Unrolls a short loop over `Y[4 * j + n]` within a parallel one, so that several j can share a vector.">;
 def : Pass<"simplify", "Uses ranges and divisibility to decide comparisons, and to make divisions cheap or remove them.">;
 def : Pass<"fold-windows", "Makes a plain view of windows that only reshape a contiguous image.">;
 def : Pass<"expand-per-thread-copies", "Turns the copies and fills of one thread's own arrays into its own loops.">;
@@ -34,6 +35,9 @@ def : Pass<"dispatch-gemms", [{
   product becomes multiply-adds.
 }]>;
 def : Pass<"unpack-buffers", "Makes bytes of memory that holds a narrower type. Its loads and stores then name a field.">;
+def : Pass<"rotate-rows", [{
+  Where rows start off 16-byte boundaries, rotates the columns among the threads so that each thread's run starts on one.
+}]>;
 def : Pass<"infer-layouts", [{
   Guesses each fragment's layout. Those of matrix instructions spread through the loops that use them. An A of wgmma that could
   reach its registers only through shared memory stays there.

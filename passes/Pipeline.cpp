@@ -19,12 +19,14 @@ const Pass kDistribute[] = {
     {"check-variables", checkVariables},
     {"bound-variables", boundVariables},
     {"unroll-loads", unrollLoads}, // Simplifying then makes their places constants.
+    {"unroll-neighbours", unrollNeighbours},
     {"simplify", simplify},
     {"fold-windows", foldWindows},
     {"expand-per-thread-copies", expandPerThreadCopies},
     {"prepare-fragments", prepareFragments},
     {"dispatch-gemms", dispatchGemms}, // Matrix instructions anchor the layouts.
     {"unpack-buffers", unpackBuffers},
+    {"rotate-rows", rotateRows}, // Aligned runs then decide the layouts.
     {"infer-layouts", inferLayouts},
     {"expand-reductions", expandReductions},
 };

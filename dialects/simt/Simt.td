@@ -197,6 +197,8 @@ def Simt_AtomicGlobalOp : Simt_Call<"atomic_global", "Updates one element atomic
 def Simt_AtomicSharedOp : Simt_Call<"atomic_shared", "Updates one element atomically across the block",
     (ins StrAttr:$kind, StrAttr:$order, TypeAttr:$element), (ins Simt_Integer:$offset, Simt_Scalar:$value),
     (outs Simt_Scalar:$result)>;
+def Simt_AddGlobalVectorOp : Simt_Call<"add_global_vector", "Adds a vector of floats; each element is a relaxed atomic",
+    (ins I64Attr:$count), (ins Simt_Pointer:$address, Simt_Pointer:$registers)>;
 
 // Asynchronous copies.
 

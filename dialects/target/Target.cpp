@@ -30,6 +30,8 @@ Target nvidia(llvm::StringRef name, llvm::StringRef description, Generation gene
           .hasMatrixLoad = generation >= Generation::Turing,
           .hasMatrixStore = generation >= Generation::Hopper,
           .hasAsyncCopy = generation >= Generation::Ampere,
+          .hasHalfPairAtomics = true,
+          .hasVectorAtomics = generation >= Generation::Hopper,
           .hasBulkCopy = generation >= Generation::Hopper,
           .hasMulticast = generation == Generation::Hopper,
           .hasRegisterHandoff = generation >= Generation::Hopper,

@@ -49,6 +49,8 @@ struct Target {
   bool hasMatrixLoad = false;                  ///< ldmatrix
   bool hasMatrixStore = false;                 ///< stmatrix
   bool hasAsyncCopy = false;                   ///< cp.async
+  bool hasHalfPairAtomics = false;             ///< red.add.f16x2
+  bool hasVectorAtomics = false;               ///< red.add of 16 bytes of f16, bf16 or f32
   bool hasBulkCopy = false;                    ///< TMA, and with it mbarriers and the async proxy
   bool hasMulticast = false;                   ///< Clusters, and TMA into several of their blocks
   bool hasRegisterHandoff = false;             ///< setmaxnreg

@@ -71,16 +71,62 @@ int64_t Runs::constancyOfResult(Operation* op) {
 }
 
 int64_t Runs::contiguity(const LinearForm& form) {
+  const Progression counted = progression(form, 1);
+  return std::min(counted.length, counted.divisor);
+}
+
+Runs::Progression Runs::progression(const LinearForm& form, int64_t step) {
   const auto* counter = llvm::find_if(
-      form.terms, [&](const auto& term) { return term.second == 1 && contiguityOfTerm(term.first) > 1; });
+      form.terms, [&](const auto& term) { return term.second == step && contiguityOfTerm(term.first) > 1; });
   if (counter == form.terms.end())
-    return 1;
+    return {};
   LinearForm rest = form;
   rest.take(counter->first);
-  int64_t length = std::min(contiguityOfTerm(counter->first), asRun(rest.fact(facts_).divisor));
+  int64_t length = contiguityOfTerm(counter->first);
   for (const Value term : llvm::make_first_range(rest.terms))
     length = std::min(length, constancy(term));
-  return length;
+  return {length, asRun(rest.fact(facts_).divisor)};
+}
+
+std::optional<LinearForm> Runs::differenceOf(Operation* op) {
+  using enum arith::CmpIPredicate;
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  if (!compare || !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
+    return std::nullopt;
+  LinearForm difference;
+  for (auto [side, sign] : {std::pair(compare.getLhs(), 1), std::pair(compare.getRhs(), -1)}) {
+    auto cast = side.getDefiningOp<arith::IndexCastOp>();
+    if (cast && (side.getType().isInteger(64) ||
+                 (side.getType().isInteger(32) && facts_.of(cast.getIn()).fitsInt32())))
+      side = cast.getIn();
+    if (side.getType().isIndex())
+      difference.add(side, sign);
+    else // Narrower arithmetic may wrap, so it is not looked into.
+      difference.terms[side] += sign;
+  }
+  return difference;
+}
+
+std::optional<Values> Runs::boundsToSteady(ValueRange values, int64_t length) {
+  Values bounds;
+  llvm::SetVector<Value> needed(values.begin(), values.end());
+  for (size_t next = 0; next < needed.size(); ++next) {
+    const Value value = needed[next];
+    Operation* op = value.getDefiningOp();
+    if (constancy(value) >= length)
+      continue;
+    if (!op || !canRepeat(op))
+      return std::nullopt;
+    if (std::optional<LinearForm> difference = differenceOf(op)) {
+      // With its other terms steady it only rises or only falls, and so changes sign once at most.
+      if (difference->take(variable_) != 0)
+        bounds.push_back(value);
+      needed.insert_range(llvm::make_first_range(difference->terms));
+    } else {
+      needed.insert_range(op->getOperands());
+    }
+  }
+  return bounds;
 }
 
 int64_t Runs::contiguityOfTerm(Value term) {

@@ -22,11 +22,24 @@ public:
   /// The longest runs throughout which the form counts up by 1, from a multiple of their length.
   int64_t contiguity(const LinearForm& form);
 
+  struct Progression {
+    int64_t length = 1;  ///< Of the longest runs throughout which a form counts up evenly.
+    int64_t divisor = 1; ///< Of what it counts up from, but for the counter's own part.
+  };
+  /// The same for any step.
+  Progression progression(const LinearForm& form, int64_t step);
+
+  /// Comparisons such that, if each is the same at both ends of a run of this length, the values are the same
+  /// throughout it. For `j < n`, that is the comparison itself. Nothing if there are none such.
+  std::optional<Values> boundsToSteady(mlir::ValueRange values, int64_t length);
+
   /// Whether the op gives the same when it is run again, earlier or later in the loop.
   bool canRepeat(mlir::Operation* op) const;
 
 private:
   int64_t constancyOfResult(mlir::Operation* op);
+  /// Between the two sides of a comparison of order.
+  std::optional<LinearForm> differenceOf(mlir::Operation* op);
   int64_t contiguityOfTerm(mlir::Value term);
   /// The longest runs that a division does not cut.
   int64_t withinOneQuotient(mlir::Operation* division);

@@ -92,11 +92,18 @@ void distributeAsync(Lowering& lowering, tile::ParallelOp gather);
 /// corner.
 void addStoreByThreads(Lowering& lowering, tile::CopyOp store);
 
-/// Builds the `width` iterations of a loop from `first` on, with one access for each run of a vector.
+/// Calls its argument once for each run of a batch, with the run's number and its first iteration.
+using Batch = llvm::function_ref<void(llvm::function_ref<void(Index, mlir::ValueRange)>)>;
+
+/// Builds `count` runs of `length` iterations of a loop, with one access for each vector. The loads of all
+/// runs come first.
+void buildRuns(Lowering& lowering, Builder& builder, mlir::Operation* loop,
+               llvm::ArrayRef<VectorAccess> vectors, int64_t length, int64_t count, Batch batch);
+/// The same for one run.
 void buildRun(Lowering& lowering, Builder& builder, mlir::Operation* loop,
-              llvm::ArrayRef<VectorAccess> vectors, int64_t width, mlir::ValueRange first);
-/// The widest of them, or 1.
-int64_t widthOf(llvm::ArrayRef<VectorAccess> vectors);
+              llvm::ArrayRef<VectorAccess> vectors, int64_t length, mlir::ValueRange first);
+/// The longest of their spans, or 1.
+int64_t spanOf(llvm::ArrayRef<VectorAccess> vectors);
 /// Remarks on the width of an access.
 void explain(const VectorAccess& vector);
 /// Gives vector accesses to a thread's own unrolled loop, if it can have any.

@@ -15,6 +15,10 @@ constexpr int64_t kMaxUnrolledRuns = 16;
 /// and unrolling it would only keep the vendor's compiler busy for minutes.
 constexpr int64_t kMaxElementsInRegisters = 1024;
 
+/// What a thread loads before it computes on any of it. It takes about 32 KiB in flight on each
+/// multiprocessor to cover the latency of memory.
+constexpr int64_t kBatchBytes = 128;
+
 void leaveEffectsTo(tile::ParallelOp loop, Value primary) {
   SmallVector<Operation*> effects;
   for (const tile::Access& access : tile::accessesWithin(loop))
@@ -27,12 +31,112 @@ void leaveEffectsTo(tile::ParallelOp loop, Value primary) {
 
 void explainAccesses(tile::ParallelOp loop, ArrayRef<VectorAccess> vectors) {
   for (const tile::Access& access : tile::accessesWithin(loop)) {
-    const auto* vector =
-        llvm::find_if(vectors, [&](const VectorAccess& one) { return one.access.op == access.op; });
+    const auto* vector = llvm::find_if(vectors, [&](const VectorAccess& one) {
+      return llvm::any_of(one.members, [&](const tile::Access& member) { return member.op == access.op; });
+    });
     // An unrolled loop inside may still be widened.
-    if (!access.op->getParentOp()->hasAttr(tile::kUnrollAttribute))
-      explain(vector == vectors.end() ? VectorAccess{access} : *vector);
+    if (access.op->getParentOp()->hasAttr(tile::kUnrollAttribute))
+      continue;
+    if (vector == vectors.end())
+      explain({{access}});
+    else if (vector->first().op == access.op)
+      explain(*vector);
   }
+}
+
+/// How many neighbours in a row a thread takes together. A long row that ends within such a run is made
+/// longer, under a mask that the vectors then test.
+int64_t settleRun(tile::ParallelOp loop) {
+  SmallVector<int64_t> extents(loop.getExtents());
+  if (extents.empty())
+    return 1;
+  const int64_t held = loop.getLayoutAttr().getValue().runLength(static_cast<int>(extents.size()) - 1);
+  const int64_t length = extents.back(), run = std::gcd(held, kVectorBytes);
+  Facts facts;
+  if (length % run == 0 || run < 4 || length < kFewestRunsInRaggedRow * run ||
+      llvm::none_of(
+          tile::accessesWithin(loop),
+          [&](const tile::Access& access) { return widestCheckedRun(access, facts) > 1; }))
+    return std::gcd(held, length);
+  Block& body = *loop.getBody();
+  Builder builder = Builder::atBlockBegin(loop.getLoc(), &body);
+  auto branch = scf::IfOp::create(builder, Index(builder, body.getArguments().back()) < length,
+                                  /*withElseRegion=*/false);
+  branch.thenBlock()->getOperations().splice(branch.thenBlock()->begin(), body.getOperations(),
+                                             std::next(branch->getIterator()), body.end());
+  extents.back() = llvm::divideCeilSigned(length, run) * run;
+  loop.setExtents(extents);
+  return run;
+}
+
+/// NVRTC does not take the range of the thread's index from the launch bounds. Once it knows it, the tests of
+/// all runs but those at a row's ends fold away.
+void revealThreadRange(simt::KernelOp kernel) {
+  for (simt::ThreadIdOp thread : kernel.getOps<simt::ThreadIdOp>()) {
+    if (thread->hasOneUse() && isa<arith::AndIOp>(*thread->user_begin()))
+      continue;
+    Builder builder(thread.getLoc(), thread->getNextNode());
+    const auto mask = static_cast<int32_t>(llvm::PowerOf2Ceil(kernel.getThreads()) - 1);
+    auto masked = arith::AndIOp::create(builder, thread,
+                                        arith::ConstantOp::create(builder, builder.getI32IntegerAttr(mask)));
+    thread.getResult().replaceAllUsesExcept(masked, masked);
+  }
+}
+
+/// How many runs have their loads issued together. The assembler does that by itself in straight code, but it
+/// moves no load across a branch or into an earlier iteration.
+int64_t batchOf(tile::ParallelOp loop, ArrayRef<VectorAccess> vectors, int64_t runs, Unroll unroll) {
+  int64_t bytes = 0;
+  bool loadsTensor = false, branches = unroll == Unroll::No;
+  for (const VectorAccess& vector : vectors) {
+    const tile::Access& access = vector.first();
+    const Place place(access.buffer);
+    branches |= vector.isChecked || (!access.writes() && place.tensor() && access.op->getParentOp() != loop);
+    if (access.writes())
+      continue;
+    const bool takesRegisterEach = access.fieldBits > 0 || vector.width == 1;
+    bytes += spanOf(vectors) * vector.memberCount() *
+             std::max<int64_t>(place.elementBytes(), takesRegisterEach ? 4 : 1);
+    // Single elements beside vectors are mostly weights, which a cache holds.
+    loadsTensor |= place.tensor() && vector.width > 1;
+  }
+  if (!loadsTensor || !branches)
+    return 1;
+  const int64_t batches = llvm::divideCeilSigned(runs, std::max<int64_t>(kBatchBytes / bytes, 1));
+  return llvm::divideCeilSigned(runs, batches);
+}
+
+/// The first iteration of the thread's run with this number.
+Values startOfRun(Builder& builder, const tile::Layout& layout, Values at, int64_t length, Index run) {
+  int64_t weight = 1;
+  const Index position = run * length;
+  for (const tile::Digit& digit : layout.registers) {
+    at[digit.dimension] =
+        Index(builder, at[digit.dimension]) + position / weight % digit.extent * digit.stride;
+    weight *= digit.extent;
+  }
+  return at;
+}
+
+void buildBatches(Lowering& lowering, Builder& builder, tile::ParallelOp loop, ArrayRef<VectorAccess> vectors,
+                  int64_t count, Unroll unroll) {
+  const tile::Layout& layout = loop.getLayoutAttr().getValue();
+  const int64_t length = spanOf(vectors), runs = layout.registerCount() / length;
+  const Values origin = lowering.threadCoordinates(builder, layout.threads, loop.getExtents().size());
+  repeat(builder, llvm::divideCeilSigned(runs, count), unroll, [&](Index batch) {
+    buildRuns(lowering, builder, loop, vectors, length, count,
+              [&](function_ref<void(Index, ValueRange)> build) {
+                repeat(builder, count, Unroll::Yes, [&](Index member) {
+                  const Index run = batch * count + member;
+                  const Values first = startOfRun(builder, layout, origin, length, run);
+                  Value exists = run < runs;
+                  for (auto [dimension, extent] : llvm::enumerate(loop.getExtents()))
+                    if (layout.cover(static_cast<int>(dimension)) > extent)
+                      exists = both(builder, exists, Index(builder, first[dimension]) < extent);
+                  when(builder, exists, [&] { build(member, first); });
+                });
+              });
+  });
 }
 
 } // namespace
@@ -51,18 +155,19 @@ void distribute(Lowering& lowering, tile::ParallelOp loop) {
   if (writesFragments && layout.hasReplicas())
     leaveEffectsTo(loop, primary);
 
-  const ArrayRef<int64_t> extents = loop.getExtents();
-  const SmallVector<VectorAccess> vectors = findVectorAccesses(
-      loop,
-      extents.empty() ? 1 : std::gcd(layout.runLength(static_cast<int>(extents.size()) - 1), extents.back()));
-  const int64_t width = widthOf(vectors);
+  const SmallVector<VectorAccess> vectors = findVectorAccesses(loop, settleRun(loop));
+  const int64_t length = spanOf(vectors), runs = layout.registerCount() / length;
   explainAccesses(loop, vectors);
+  if (llvm::any_of(vectors, std::mem_fn(&VectorAccess::isChecked)))
+    revealThreadRange(lowering.kernel);
 
   const Unroll unroll{largestFragment > 0 ? largestFragment <= kMaxElementsInRegisters
-                                          : layout.registerCount() / width <= kMaxUnrolledRuns};
+                                          : runs <= kMaxUnrolledRuns};
   when(builder, writesFragments ? boolean(builder, true) : primary, [&] {
-    lowering.forEachRun(builder, layout, extents, width, unroll,
-                        [&](ValueRange first) { buildRun(lowering, builder, loop, vectors, width, first); });
+    if (const int64_t count = batchOf(loop, vectors, runs, unroll); count > 1)
+      return buildBatches(lowering, builder, loop, vectors, count, unroll);
+    lowering.forEachRun(builder, layout, loop.getExtents(), length, unroll,
+                        [&](ValueRange first) { buildRun(lowering, builder, loop, vectors, length, first); });
   });
   loop.erase();
 }

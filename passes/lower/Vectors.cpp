@@ -9,7 +9,7 @@ namespace {
 
 /// How many of its buffer's own elements a vector holds.
 int64_t unitsOf(const VectorAccess& vector) {
-  return vector.access.fieldBits > 0 ? vector.width * vector.access.fieldBits / 8 : vector.width;
+  return vector.first().fieldBits > 0 ? vector.width * vector.first().fieldBits / 8 : vector.width;
 }
 
 /// The conversion to a float that is all that becomes of a packed element, or null.
@@ -30,46 +30,119 @@ Type heldType(const tile::Access& access) {
   return access.fieldBits > 0 ? type.getScalarType() : type.getElementType();
 }
 
+/// The same index and range, of which the vendor's optimiser knows no more. It would otherwise lift the
+/// addresses of a path that is seldom taken out of loops, and keep them in registers.
+Value hidden(Builder& builder, Value index, Facts& facts) {
+  const Fact range = facts.of(index);
+  if (!range.isWithin(0, INT32_MAX))
+    return index;
+  const Type word = builder.getI32Type();
+  const Value opaque =
+      simt::OpaqueOp::create(builder, word, arith::IndexCastOp::create(builder, word, index));
+  return arith::AndIOp::create(builder, arith::IndexCastOp::create(builder, builder.getIndexType(), opaque),
+                               Index(builder, llvm::NextPowerOf2(range.max) - 1));
+}
+
+/// A mask that is left around nothing but arithmetic on a run's registers costs a choice for each element,
+/// and the stores test it again anyway.
+void dropIdleMask(scf::IfOp branch, ValueRange held) {
+  const auto isIdle = [&](Operation& op) {
+    return isa<simt::GetOp, simt::SetOp>(op) ? llvm::is_contained(held, op.getOperand(0))
+                                             : op.getNumRegions() == 0 && isMemoryEffectFree(&op);
+  };
+  if (branch.elseBlock() || !llvm::all_of(branch.thenBlock()->without_terminator(), isIdle))
+    return;
+  for (Operation& op : llvm::make_early_inc_range(branch.thenBlock()->without_terminator()))
+    op.moveBefore(branch);
+  branch.erase();
+}
+
 class RunBuilder {
 public:
   RunBuilder(Lowering& lowering, Builder& builder, Operation* loop, ArrayRef<VectorAccess> vectors,
-             int64_t width)
+             int64_t length)
       : lowering_(lowering), builder_(builder), loop_(loop), body_(loop->getRegion(0).front()),
-        vectors_(vectors), width_(width) {}
+        vectors_(vectors), length_(length) {}
 
   void build(ValueRange first) {
     Values held;
     for (const VectorAccess& vector : vectors_) {
-      const Place place(vector.access.buffer);
-      held.push_back(declareRegisters(builder_, place.name() + "_run", width_, heldType(vector.access)));
-      if (!vector.access.writes())
-        transfer(vector, first, held.back());
+      held.push_back(declare(vector, 1));
+      if (!vector.first().writes())
+        transfer(vector, first, held.back(), Part::Whole);
     }
-    repeat(builder_, width_, Unroll::Yes, [&](Index step) {
-      IRMapping mapping = iteration(first, step);
-      for (Operation& op : body_.without_terminator())
-        builder_.clone(op, mapping);
-      for (auto [vector, array] : llvm::zip_equal(vectors_, held)) {
-        Operation* access = mapping.lookup(vector.access.op);
-        Builder here = builderAt(access);
-        if (auto store = dyn_cast<tile::StoreOp>(access)) {
-          simt::SetOp::create(here, array, step, store.getValue());
-        } else if (floatConversionOf(vector.access)) {
-          Operation* conversion = *access->user_begin();
-          conversion->getResult(0).replaceAllUsesWith(getRegister(here, array, step));
-          conversion->erase();
-        } else {
-          access->getResult(0).replaceAllUsesWith(getRegister(here, array, step));
-        }
-        access->erase();
-      }
-    });
-    for (auto [vector, array] : llvm::zip_equal(vectors_, held))
-      if (vector.access.writes())
-        transfer(vector, first, array);
+    load(first, held, Part::Broken);
+    computeAndStore(first, held);
+  }
+
+  void build(int64_t count, Batch batch) {
+    const Values arrays =
+        llvm::map_to_vector(vectors_, [&](const VectorAccess& vector) { return declare(vector, count); });
+    const auto heldFor = [&](Index run) {
+      Values held;
+      for (auto [vector, array] : llvm::zip_equal(vectors_, arrays))
+        held.push_back(simt::AtOp::create(builder_, array, run * (length_ * vector.memberCount())));
+      return held;
+    };
+    // Narrow elements are packed into words as they arrive, so nothing that follows them is in flight with
+    // them.
+    batch([&](Index run, ValueRange first) { load(first, heldFor(run), Part::Whole); });
+    batch([&](Index run, ValueRange first) { load(first, heldFor(run), Part::Broken); });
+    batch([&](Index run, ValueRange first) { computeAndStore(first, heldFor(run)); });
   }
 
 private:
+  /// The spans that move as vectors, or those that fail their test.
+  enum class Part : bool { Whole, Broken };
+
+  void load(ValueRange first, ValueRange held, Part part) {
+    for (auto [vector, array] : llvm::zip_equal(vectors_, held))
+      if (!vector.first().writes())
+        transfer(vector, first, array, part);
+  }
+
+  Value declare(const VectorAccess& vector, int64_t runs) {
+    return declareRegisters(builder_, Place(vector.first().buffer).name() + "_run",
+                            runs * length_ * vector.memberCount(), heldType(vector.first()));
+  }
+
+  void computeAndStore(ValueRange first, ValueRange held) {
+    repeat(builder_, length_, Unroll::Yes, [&](Index step) {
+      IRMapping mapping = iteration(first, step);
+      SmallVector<scf::IfOp> masks;
+      for (Operation& op : body_.without_terminator())
+        builder_.clone(op, mapping)->walk([&](scf::IfOp branch) { masks.push_back(branch); });
+      for (auto [vector, array] : llvm::zip_equal(vectors_, held))
+        for (auto [number, member] : llvm::enumerate(vector.members)) {
+          Builder here = builderAt(mapping.lookup(member.op));
+          useRegister(here, member, mapping.lookup(member.op), array,
+                      Index(here, step) * vector.memberCount() + number);
+        }
+      if (llvm::any_of(vectors_, std::mem_fn(&VectorAccess::isChecked)))
+        for (const scf::IfOp branch : masks)
+          dropIdleMask(branch, held);
+    });
+    for (auto [vector, array] : llvm::zip_equal(vectors_, held))
+      if (vector.first().writes())
+        for (const Part part : {Part::Whole, Part::Broken})
+          transfer(vector, first, array, part);
+  }
+
+  /// Replaces `copy`, which is the member in one iteration.
+  static void useRegister(Builder& builder, const tile::Access& member, Operation* copy, Value array,
+                          Value position) {
+    if (member.writes()) {
+      simt::SetOp::create(builder, array, position, copy->getOperand(0));
+    } else if (floatConversionOf(member)) {
+      Operation* conversion = *copy->user_begin();
+      conversion->getResult(0).replaceAllUsesWith(getRegister(builder, array, position));
+      conversion->erase();
+    } else {
+      copy->getResult(0).replaceAllUsesWith(getRegister(builder, array, position));
+    }
+    copy->erase();
+  }
+
   IRMapping iteration(ValueRange first, Value step) {
     Values at(first);
     if (!at.empty())
@@ -79,44 +152,113 @@ private:
     return mapping;
   }
 
-  /// Builds under the conditions that `op` stands under.
-  void wherever(Operation* op, const IRMapping& mapping, function_ref<void()> build) {
-    auto branch = dyn_cast<scf::IfOp>(op->getParentOp());
-    if (!branch)
-      return build();
-    wherever(branch, mapping, [&] {
-      const Value condition = recompute(builder_, loop_, branch.getCondition(), mapping).front();
-      const Value isElse = boolean(builder_, op->getBlock() != branch.thenBlock());
-      when(builder_, builder_.createOrFold<arith::XOrIOp>(condition, isElse), build);
-    });
+  Value holds(const Mask& mask, const IRMapping& mapping) {
+    const Value condition = recompute(builder_, loop_, mask.first, mapping).front();
+    return builder_.createOrFold<arith::XOrIOp>(condition, boolean(builder_, !mask.second));
   }
 
-  void transfer(const VectorAccess& vector, ValueRange first, Value array) {
-    builder_.setLoc(vector.access.op->getLoc());
-    repeat(builder_, width_ / vector.width, Unroll::Yes, [&](Index part) {
-      const Index start = part * vector.width;
+  void under(ArrayRef<Mask> masks, const IRMapping& mapping, function_ref<void()> build) {
+    if (masks.empty())
+      return build();
+    when(builder_, holds(masks.front(), mapping), [&] { under(masks.drop_front(), mapping, build); });
+  }
+
+  void transfer(const VectorAccess& vector, ValueRange first, Value array, Part part) {
+    if (part == Part::Broken && !vector.isChecked)
+      return;
+    builder_.setLoc(vector.first().op->getLoc());
+    repeat(builder_, length_ / vector.span, Unroll::Yes, [&](Index number) {
+      const Index start = number * vector.span;
       const IRMapping mapping = iteration(first, start);
-      wherever(vector.access.op, mapping, [&] {
-        const Values at = recompute(builder_, loop_, vector.access.indices, mapping);
-        const Value registers = simt::AtOp::create(builder_, array, start);
-        if (vector.access.fieldBits > 0)
-          movePacked(vector, at, registers);
-        else
-          move(vector, at, registers);
-      });
+      const auto place = [&] { return recompute(builder_, loop_, vector.first().indices, mapping); };
+      if (!vector.isChecked)
+        return under(masksOf(vector.first().op, loop_), mapping,
+                     [&] { moveSpan(vector, place(), start, array); });
+      const Values at = place();
+      const Value whole = isWhole(vector, first, start, at);
+      if (part == Part::Whole)
+        when(builder_, whole, [&] { moveSpan(vector, at, start, array); });
+      else
+        when(builder_, builder_.createOrFold<arith::XOrIOp>(whole, boolean(builder_, true)),
+             [&] { moveElements(vector, first, start, array); });
     });
     builder_.setLoc(loop_->getLoc());
   }
 
+  void moveElements(const VectorAccess& vector, ValueRange first, Index start, Value array) {
+    Values from(first);
+    from.back() = hidden(builder_, Index(builder_, first.back()) + start, lowering_.facts);
+    repeat(builder_, vector.span, Unroll::Yes, [&](Index step) {
+      const IRMapping mapping = iteration(from, step);
+      for (auto [number, member] : llvm::enumerate(vector.members))
+        moveElement(member, mapping, array, (start + step) * vector.memberCount() + number);
+    });
+  }
+
+  /// Whether all elements of the span from `at` on are wanted, contiguous, inside and aligned.
+  Value isWhole(const VectorAccess& vector, ValueRange first, Index start, const Values& at) {
+    const IRMapping mapping = iteration(first, start);
+    Value whole = boolean(builder_, true);
+    const auto require = [&](Value condition) { whole = both(builder_, whole, condition); };
+    for (const tile::Access& member : vector.members)
+      for (const Mask& mask : masksOf(member.op, loop_))
+        require(holds(mask, mapping));
+    const Values atStart = recompute(builder_, loop_, vector.bounds, mapping);
+    const Values atEnd =
+        recompute(builder_, loop_, vector.bounds, iteration(first, start + (vector.span - 1)));
+    for (auto [early, late] : llvm::zip_equal(atStart, atEnd))
+      require(Index(builder_, early).equals(late));
+    const Place place(vector.first().buffer);
+    if (!place.tensor()) // A shared vector's alignment is proved, and it has no bounds to test.
+      return whole;
+    Values end = at;
+    end.back() = Index(builder_, at.back()) + (vector.span * vector.memberCount() - 1);
+    require(lowering_.isInside(builder_, place, at));
+    require(lowering_.isInside(builder_, place, end));
+    Index offset(builder_, 0);
+    for (auto [index, stride] : llvm::zip_equal(at, place.strides(builder_)))
+      offset = offset + Index(builder_, index) * stride;
+    require(Index(builder_, tile::ModOp::create(builder_, offset, Index(builder_, vector.width))).equals(0));
+    return whole;
+  }
+
+  void moveElement(const tile::Access& member, const IRMapping& mapping, Value array, Value position) {
+    under(masksOf(member.op, loop_), mapping, [&] {
+      const Values at = recompute(builder_, loop_, member.indices, mapping);
+      Operation* copy = builder_.clone(*member.op);
+      copy->setOperands(copy->getNumOperands() - at.size(), at.size(), at);
+      if (member.writes()) {
+        Builder here = builderAt(copy);
+        copy->setOperand(0, getRegister(here, array, position));
+      } else {
+        simt::SetOp::create(builder_, array, position, copy->getResult(0));
+      }
+    });
+  }
+
+  /// Moves the vectors of the iterations from `start` on, whose first element is `at`.
+  void moveSpan(const VectorAccess& vector, const Values& at, Index start, Value array) {
+    repeat(builder_, vector.span * vector.memberCount() / vector.width, Unroll::Yes, [&](Index part) {
+      Values from = at;
+      from.back() = Index(builder_, at.back()) + part * vector.width;
+      const Value registers =
+          simt::AtOp::create(builder_, array, start * vector.memberCount() + part * vector.width);
+      if (vector.first().fieldBits > 0)
+        movePacked(vector, from, registers);
+      else
+        move(vector, from, registers);
+    });
+  }
+
   void movePacked(const VectorAccess& vector, Values at, Value registers) {
-    const tile::Access& access = vector.access;
+    const tile::Access& access = vector.first();
     const Type byte = Place(access.buffer).elementType();
     const Value bytes = declareRegisters(builder_, "bytes", unitsOf(vector), byte);
     at.back() = arith::FloorDivSIOp::create(builder_, at.back(), Index(builder_, 8 / access.fieldBits));
     if (access.writes())
       simt::PackOp::create(builder_, access.fieldBits, vector.width, bytes, registers);
     if (const Index first(builder_, 0); unitsOf(vector) > 1)
-      move({access, unitsOf(vector)}, at, bytes);
+      move({{access}, unitsOf(vector)}, at, bytes);
     else if (access.writes())
       storeFrom(builder_, byte, getRegister(builder_, bytes, first), access.buffer, at);
     else
@@ -127,24 +269,30 @@ private:
   }
 
   void move(const VectorAccess& vector, ValueRange at, Value registers) {
-    const Place place(vector.access.buffer);
+    const Place place(vector.first().buffer);
     if (place.space() == tile::Space::Shared) {
       const Value offset = Lowering::sharedOffset(builder_, place, at);
-      if (vector.access.writes())
+      if (vector.first().writes())
         simt::StoreSharedVectorOp::create(builder_, vector.width, offset, registers);
       else
         simt::LoadSharedVectorOp::create(builder_, vector.width, registers, offset);
       return;
     }
-    const Value inside = lowering_.isInside(builder_, place, at);
-    if (!vector.access.writes() && !matchPattern(inside, m_One()))
+    const Value inside = vector.isChecked ? boolean(builder_, true) : lowering_.isInside(builder_, place, at);
+    if (!vector.first().writes() && !matchPattern(inside, m_One()))
       repeat(builder_, vector.width, Unroll::Yes, [&](Index step) {
         simt::SetOp::create(builder_, registers, step,
                             zeroOf(builder_, place.buffer.getType().getScalarType()));
       });
     when(builder_, inside, [&] {
       const Value address = lowering_.globalAddress(builder_, place, at);
-      if (vector.access.writes())
+      if (vector.width == 1)
+        simt::SetOp::create(
+            builder_, registers, Index(builder_, 0),
+            simt::LoadGlobalOp::create(builder_, place.buffer.getType().getScalarType(), address));
+      else if (vector.first().effect == tile::Effect::Atomic)
+        simt::AddGlobalVectorOp::create(builder_, vector.width, address, registers);
+      else if (vector.first().writes())
         simt::StoreGlobalVectorOp::create(builder_, vector.width, address, registers);
       else
         simt::LoadGlobalVectorOp::create(builder_, vector.width, registers, address);
@@ -156,14 +304,14 @@ private:
   Operation* loop_;
   Block& body_;
   ArrayRef<VectorAccess> vectors_;
-  int64_t width_;
+  int64_t length_;
 };
 
 /// Anything else, such as a barrier, might not let accesses move past it.
 bool holdsOnlyElementAccesses(scf::ForOp loop) {
   return !loop.getBody()
               ->walk([](Operation* op) {
-                const bool isPlain = isa<tile::LoadOp, tile::StoreOp, scf::IfOp>(op) ||
+                const bool isPlain = isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, scf::IfOp>(op) ||
                                      (op->getNumRegions() == 0 && isMemoryEffectFree(op));
                 return isPlain ? WalkResult::advance() : WalkResult::interrupt();
               })
@@ -172,28 +320,38 @@ bool holdsOnlyElementAccesses(scf::ForOp loop) {
 
 } // namespace
 
-void buildRun(Lowering& lowering, Builder& builder, Operation* loop, ArrayRef<VectorAccess> vectors,
-              int64_t width, ValueRange first) {
-  RunBuilder(lowering, builder, loop, vectors, width).build(first);
+void buildRuns(Lowering& lowering, Builder& builder, Operation* loop, ArrayRef<VectorAccess> vectors,
+               int64_t length, int64_t count, Batch batch) {
+  RunBuilder(lowering, builder, loop, vectors, length).build(count, batch);
 }
 
-int64_t widthOf(ArrayRef<VectorAccess> vectors) {
-  int64_t width = 1;
+void buildRun(Lowering& lowering, Builder& builder, Operation* loop, ArrayRef<VectorAccess> vectors,
+              int64_t length, ValueRange first) {
+  RunBuilder(lowering, builder, loop, vectors, length).build(first);
+}
+
+int64_t spanOf(ArrayRef<VectorAccess> vectors) {
+  int64_t span = 1;
   for (const VectorAccess& vector : vectors)
-    width = std::max(width, vector.width);
-  return width;
+    span = std::max(span, vector.span);
+  return span;
 }
 
 void explain(const VectorAccess& vector) {
-  const tile::Access& access = vector.access;
+  const tile::Access& access = vector.first();
   const Place place(access.buffer);
-  const StringRef verb = access.writes() ? "writes `" : "reads `";
+  const StringRef verb = access.effect == tile::Effect::Atomic && vector.width > 1 ? "adds to `"
+                         : access.writes()                                         ? "writes `"
+                                                                                   : "reads `";
   if (access.fieldBits > 0 && vector.width == 1)
     emitRemark(access.op->getLoc()) << verb << place.name() << "` one packed element at a time"
                                     << (access.writes() ? ", by atomics" : "");
   else if (place.tensor())
     emitRemark(access.op->getLoc()) << verb << place.name() << "` " << unitsOf(vector) * place.elementBytes()
-                                    << " bytes at a time";
+                                    << " bytes at a time"
+                                    << (vector.isChecked && vector.width > 1
+                                            ? ", wherever a run is whole and aligned"
+                                            : "");
 }
 
 void widen(Lowering& lowering, scf::ForOp loop) {
@@ -205,10 +363,10 @@ void widen(Lowering& lowering, scf::ForOp loop) {
   if (vectors.empty())
     return;
   llvm::for_each(vectors, explain);
-  const int64_t width = widthOf(vectors);
+  const int64_t length = spanOf(vectors);
   Builder builder = builderAt(loop);
-  repeat(builder, count / width, Unroll::Yes,
-         [&](Index run) { buildRun(lowering, builder, loop, vectors, width, Value(run * width)); });
+  repeat(builder, count / length, Unroll::Yes,
+         [&](Index run) { buildRun(lowering, builder, loop, vectors, length, Value(run * length)); });
   loop.erase();
 }
 

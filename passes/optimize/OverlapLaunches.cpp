@@ -12,7 +12,8 @@ namespace {
 /// above the wait. Without that promise, a load stays below the stores before it.
 bool loadsAfterStoring(simt::KernelOp kernel) {
   bool hasStored = false;
-  const auto isStore = llvm::IsaPred<simt::StoreGlobalOp, simt::StoreGlobalVectorOp, simt::AtomicGlobalOp>;
+  const auto isStore = llvm::IsaPred<simt::StoreGlobalOp, simt::StoreGlobalVectorOp, simt::AtomicGlobalOp,
+                                     simt::AddGlobalVectorOp>;
   return kernel
       .walk<WalkOrder::PreOrder>([&](Operation* op) {
         hasStored |= isStore(op) || (op->hasAttr(tile::kUnrollAttribute) && holds(op, isStore));

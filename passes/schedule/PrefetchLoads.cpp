@@ -5,6 +5,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Registers.h"
 #include "passes/analysis/StagedBuffers.h"
+#include "passes/analysis/Vectors.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;
@@ -72,7 +73,7 @@ LogicalResult prefetchLoads(tile::KernelOp kernel, const PassContext& context) {
     Facts facts;
     const Place source(load.source);
     const ArrayRef<int64_t> shape = Place(load.destination).shape();
-    const int64_t width = load.width(facts);
+    const int64_t width = rotatedRunOf(load.element).value_or(load.width(facts));
     const tile::Layout layout = tile::Layout::coalesced(shape, threads, width);
     // An element that is loaded alone takes a whole register.
     const int64_t registers =

@@ -51,6 +51,7 @@ void Architecture::require(int line, Feature feature) const {
   case Feature::MatrixLoad: return check(includes(Turing), "ldmatrix");
   case Feature::AsyncCopy: return check(includes(Ampere), "cp.async");
   case Feature::MatrixStore: return check(includes(Hopper), "stmatrix");
+  case Feature::VectorAtomic: return check(includes(Hopper), "vector atomics");
   case Feature::BulkCopy: return check(includes(Hopper), "TMA, nor its mbarriers and proxy fence");
   case Feature::Cluster: return check(includes(Hopper), "clusters");
   case Feature::RegisterHandoff: return check(generation_ == Hopper, "setmaxnreg");

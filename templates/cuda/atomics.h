@@ -84,6 +84,39 @@ TLC_DEVICE T atomic_global(int, T* address, Element<T> value) {
   return old;
 }
 
+#define TLC_RED(type, operands, ...)                                                                         \
+  asm volatile("red.global.add." type " [%0], " operands ";" ::"l"(__cvta_generic_to_global(address)),       \
+               __VA_ARGS__                                                                                   \
+               : "memory")
+#define TLC_RED_WORDS(modifier, type)                                                                        \
+  if constexpr (size == 4)                                                                                   \
+    TLC_RED(modifier "v4." type, "{%1, %2, %3, %4}", "r"(word[0]), "r"(word[1]), "r"(word[2]),               \
+            "r"(word[3]));                                                                                   \
+  else if constexpr (size == 2)                                                                              \
+    TLC_RED(modifier "v2." type, "{%1, %2}", "r"(word[0]), "r"(word[1]));                                    \
+  else                                                                                                       \
+    TLC_RED(modifier type, "%1", "r"(word[0]))
+
+template <int count, class T>
+TLC_DEVICE void add_global_vector(int, T* address, const T* registers) {
+  constexpr int size = count * sizeof(T) / 4;
+  const u32* word = words(registers);
+  if constexpr (size > 1 && TLC_NVRTC_VERSION < 1201) { // Vectors of words came with PTX 8.1.
+#pragma unroll
+    for (int i = 0; i < count; i += count / size)
+      add_global_vector<count / size>(0, address + i, registers + i);
+  } else if constexpr (is_type<T, f16>) {
+    TLC_RED_WORDS("noftz.", "f16x2");
+  } else if constexpr (is_type<T, bf16>) {
+    TLC_RED_WORDS("noftz.", "bf16x2");
+  } else {
+    TLC_RED_WORDS("", "f32");
+  }
+}
+
+#undef TLC_RED_WORDS
+#undef TLC_RED
+
 template <atomic::Kind kind, atomic::Order order, class T>
 TLC_DEVICE T atomic_shared(int, int offset, Element<T> value) {
   if constexpr (order == atomic::seqcst)

@@ -27,6 +27,7 @@ enum class Feature : unsigned char {
   MatrixLoad,
   AsyncCopy,
   MatrixStore,
+  VectorAtomic,
   BulkCopy,
   Cluster,
   RegisterHandoff,

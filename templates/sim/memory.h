@@ -99,6 +99,18 @@ T atomic_global(int line, T* address, Element<T> value) {
   return update_atomically<kind, order, Space::Global>(line, i64(address), value);
 }
 
+// PTX makes each element atomic, and not the vector as a whole.
+template <int count, class T>
+void add_global_vector(int line, T* address, const T* registers) {
+  static_assert(count > 1 && (is_type<T, f16> || is_type<T, bf16> || is_type<T, f32>));
+  if constexpr (count > 2 || !is_type<T, f16>)
+    offering(line, Feature::VectorAtomic);
+  if (u64(address) % vector_bytes<count>(line, registers) != 0)
+    host->fail(line, "a vector atomic is not aligned to its size");
+  for (int i = 0; i < count; ++i)
+    atomic_global<atomic::add, atomic::relaxed>(line, address + i, registers[i]);
+}
+
 template <atomic::Kind kind, atomic::Order order, class T>
 T atomic_shared(int line, i64 offset, Element<T> value) {
   return update_atomically<kind, order, Space::Shared>(line, offset, value);

@@ -162,4 +162,5 @@ def test_a_tile_atomic_keeps_its_memory_order(run, order):
         T.atomic_add(Y, x, memory_order="{order}")
     """
     check(run, body, grid=2, X=whole(1024), Y=whole(1024))
-    assert f"atomic::{order.replace('_', '')}" in run.program.source
+    wanted = "add_global_vector" if order == "relaxed" else f"atomic::{order.replace('_', '')}"
+    assert wanted in run.program.source

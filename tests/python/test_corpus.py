@@ -283,6 +283,12 @@ def test_tile_cast(launch, through):
     assert_close(launch("tile_cast", x, through=through), x.astype(bfloat16), 0)
 
 
+@pytest.mark.parametrize("width", [2048, 1501])
+def test_gated_rows(launch, width):
+    x, gate = bfloats(10, width), bfloats(10, width)
+    assert_close(launch("gated_rows", x, gate), np.multiply(*wide(x, gate)), BF16)
+
+
 def test_topk_routing(launch):
     logits = np.float32([shuffled(256) / 32 for _ in range(37)])
     weights, chosen = launch("topk_routing", logits)

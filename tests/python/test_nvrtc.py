@@ -3,7 +3,9 @@
 import json
 import re
 
+import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import tlc
 from harness import ROOT
@@ -17,6 +19,7 @@ from machines import (
     needs_stand_ins,
     python,
 )
+from programs import source
 from test_targets import CHECKS, checked_programs
 
 pytestmark = [pytest.mark.nvrtc, needs_oldest_nvrtc, needs_stand_ins]
@@ -160,3 +163,11 @@ def test_a_saved_program_is_compiled_again_for_an_older_driver(nvrtc_13, tmp_pat
     error = python(LAUNCH, machine(80, 12040, TLC_NVRTC="absent"), path)
     assert "cannot load NVRTC" in error
     assert "saved with the code of NVRTC 13" in error
+
+
+def test_the_oldest_does_without_vector_atomics(tmp_path):
+    body = "for j in T.Parallel(1024):\n    T.atomic_add(Y[j], 1)"
+    texts = [source(body, Y=np.zeros(1024, dtype)) for dtype in (np.float32, np.float16, bfloat16)]
+    programs = [tlc.compile(text, target="sm_90a") for text in texts]
+    assert all("red.global.add" in program.ptx and ".v4." in program.ptx for program in programs)
+    assert assembled_by_the_oldest(programs, tmp_path) == ["\x7fELF"] * 3

@@ -12,6 +12,7 @@ class Theme(Enum):
     RINGS = auto()
     OVERLAP = auto()
     PLACEMENT = auto()
+    ROWS = auto()
     SLICES = auto()
 
 
@@ -37,6 +38,9 @@ class Form(StrEnum):
     SEVERAL_RINGS = "several rings in one kernel"
     LATE_RELEASE = "a slot released in a later turn"
     ASYNC_PRODUCT = "T.gemm_async"
+    LONG_ROWS = "rows that are long enough to be rotated"
+    INTERLEAVED = "an iteration that takes several neighbours"
+    ROW_ATOMIC = "an atomic addition along a row"
     MISALIGNED = "a misaligned argument"
     GAPS = "an argument with strides that the program does not declare"
     OVERLAPPING_ARGUMENTS = "arguments that overlap"

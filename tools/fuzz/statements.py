@@ -10,6 +10,7 @@ from .draft import PACKED, Draft
 from .dtypes import FLOAT4, elements_filling, is_packed, stored_shape
 from .forms import Form, Theme
 from .overlaps import overlap, two_arguments
+from .rows import interleaved, long_rows
 from .storage import allocate, condition, own_tile, part_of, uniform
 from .tiles import ANYWHERE, ON_CHIP, RING_BUFFER, VIEW, Index, Level, Shape, Tile, times, whole
 from .values import VARIABLES, assign, elementwise, fill, load, operand, over_elements, product
@@ -51,6 +52,8 @@ def statement(draft: Draft) -> None:
         if 2 * draft.repeats() <= MOST_REPEATS:
             kinds |= {loop: 3, product_loop: 2, double_buffer: 0.5}
             kinds[relay] = 2 * draft.may_overlap_arguments
+    if Theme.ROWS in draft.themes:
+        kinds |= {long_rows: 8, interleaved: 4}
     if Theme.OVERLAP in draft.themes:
         kinds[overlap] = 12
     if draft.loops and draft.loops[-1].may_leave:
