@@ -148,7 +148,7 @@ def test_the_reference_has_the_passes_of_the_pipeline():
     assert re.findall(r"^\| `([\w-]+)`", text_of("passes"), re.MULTILINE) == list(dict.fromkeys(pipeline))
 
 
-MATMUL, SCALED, VARIABLE, SEQUENCE, GATHER, PACKED, BY_HAND = blocks(text_of("language"), "python")
+MATMUL, SCALED, VARIABLE, SEQUENCE, GATHER, PACKED, BY_HAND, ROLES = blocks(text_of("language"), "python")
 HEADER = "import tlc\nimport tlc.language as T\n"
 
 
@@ -211,6 +211,15 @@ total = T.alloc_fragment((128, 128), T.float32)"""
     a, b, c = normal(128, 384), normal(384, 128), np.zeros((128, 128), np.float32)
     run(kernel_around(BY_HAND, parameters, before), a, b, c, sanitize=True)
     assert_close(c, a.astype(np.float64) @ b, 1e-5)
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
+def test_language_roles(run):
+    parameters = "X: T.Tensor((5, 64, 64)), V: T.Tensor((64, 192), T.half), Y: T.Tensor((64, 192))"
+    before = "steps, p = 5, T.alloc_shared((64, 64), T.half)"
+    x, v, y = normal(5, 64, 64, dtype=np.float32), normal(64, 192), np.zeros((64, 192), np.float32)
+    run(kernel_around(ROLES, parameters, before), x, v, y, sanitize=True)
+    assert_close(y, np.exp(x).astype(np.float16).astype(np.float64).sum(0) @ v, 1e-3)
 
 
 def test_the_example_of_a_test(run):
