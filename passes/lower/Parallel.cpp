@@ -122,6 +122,7 @@ void buildBatches(Lowering& lowering, Builder& builder, tile::ParallelOp loop, A
                   int64_t count, Unroll unroll) {
   const tile::Layout& layout = loop.getLayoutAttr().getValue();
   const int64_t length = spanOf(vectors), runs = layout.registerCount() / length;
+  emitRemark(loop.getLoc()) << "loads " << count << " runs of " << length << " iterations before it computes";
   const Values origin = lowering.threadCoordinates(builder, layout.threads, loop.getExtents().size());
   repeat(builder, llvm::divideCeilSigned(runs, count), unroll, [&](Index batch) {
     buildRuns(lowering, builder, loop, vectors, length, count,

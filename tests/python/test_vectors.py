@@ -95,7 +95,7 @@ def test_offsets_that_were_loaded(run, store):
 def test_a_long_loop_loads_in_batches(run):
     body = "for i, j in T.Parallel(37, 256):\n    Y[i, j] = X[i, j]"
     check(run, body, threads=32, X=whole(35, 256), Y=halves(36, 256))
-    assert "X_run[32]" in run.program.source
+    assert "loads 4 runs of 8 iterations before it computes" in messages(run)
 
 
 ODD_ROWS = {
