@@ -2,12 +2,14 @@ tlc_component(tlc_passes USES_MLIR
   Pipeline.cpp
   analysis/BulkCopy.cpp
   analysis/Conflicts.cpp
+  analysis/Coalescing.cpp
   analysis/Facts.cpp
   analysis/FragmentUses.cpp
   analysis/Hazards.cpp
   analysis/Invariance.cpp
   analysis/LinearForm.cpp
   analysis/Liveness.cpp
+  analysis/Neighbours.cpp
   analysis/Owners.cpp
   analysis/Place.cpp
   analysis/ProgramSlice.cpp

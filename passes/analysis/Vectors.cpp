@@ -1,6 +1,5 @@
 #include "passes/analysis/Vectors.h"
 
-#include "dialects/target/Target.h"
 #include "passes/analysis/Runs.h"
 #include "passes/analysis/StagedBuffers.h"
 
@@ -14,152 +13,8 @@ namespace {
 /// A test and a second path are not worth it for a pair of narrow elements.
 constexpr int64_t kFewestChecked = 4;
 
-Value variableOf(Operation* loop) { return loop->getRegion(0).getArguments().back(); }
-
-/// How many elements one instruction may update, if the access is an atomic; else 0, which all widths divide.
-int64_t widestAtomic(const tile::Access& access) {
-  auto atomic = dyn_cast<tile::AtomicOp>(access.op);
-  if (!atomic)
-    return 0;
-  const Place place(access.buffer);
-  const Type type = place.elementType();
-  const Target* target = findTarget(atomic->getParentOfType<tile::ProgramOp>().getTarget().value_or(""));
-  if (!target || !place.tensor() || !atomic.use_empty() || atomic.getKind() != tile::AtomicKind::Add ||
-      atomic.getOrder() != tile::MemoryOrder::Relaxed)
-    return 1;
-  if (target->hasVectorAtomics && isa<Float16Type, BFloat16Type, Float32Type>(type))
-    return kVectorBytes / place.elementBytes();
-  return target->hasHalfPairAtomics && type.isF16() ? 2 : 1;
-}
-
-/// How far `to` lies after `from` along their row, if they touch one row in the same iteration.
-std::optional<int64_t> distance(const tile::Access& from, const tile::Access& to) {
-  if (from.buffer != to.buffer || from.fieldBits > 0 || to.fieldBits > 0 || from.indices.empty() ||
-      from.indices.size() != to.indices.size())
-    return std::nullopt;
-  int64_t along = 0;
-  for (auto [a, b] : llvm::zip_equal(from.indices, to.indices)) {
-    LinearForm difference(b);
-    difference.add(a, -1);
-    if (along != 0 || !difference.terms.empty())
-      return std::nullopt;
-    along = difference.constant;
-  }
-  return along;
-}
-
 bool mayConflict(const tile::Access& a, const tile::Access& b) {
   return a.op != b.op && (a.writes() || b.writes()) && memoryOf(a.buffer) == memoryOf(b.buffer);
-}
-
-/// The accesses that with `first` cover neighbours, iteration after iteration. Empty if some are missing.
-SmallVector<tile::Access, 1> interleavedFrom(const tile::Access& first, ArrayRef<tile::Access> all,
-                                             Value variable) {
-  const int64_t step = first.indices.empty() ? 0 : LinearForm(first.indices.back()).take(variable);
-  SmallVector<tile::Access, 1> members;
-  while (step > 1 && std::cmp_less(members.size(), step)) {
-    const auto* next = llvm::find_if(all, [&](const tile::Access& other) {
-      return other.effect == first.effect && distance(first, other) == static_cast<int64_t>(members.size());
-    });
-    if (next == all.end())
-      return {};
-    members.push_back(*next);
-  }
-  return members;
-}
-
-/// Every access of the loop, as a member of one vector of width 1.
-SmallVector<VectorAccess> groupsOf(Operation* loop) {
-  const SmallVector<tile::Access> accesses = tile::accessesWithin(loop);
-  SmallVector<tile::Access> left = accesses;
-  SmallVector<VectorAccess> interleaved;
-  for (const tile::Access& access : accesses) {
-    const auto members = interleavedFrom(access, left, variableOf(loop));
-    for (const tile::Access& member : members)
-      llvm::erase_if(left, [&](const tile::Access& other) { return other.op == member.op; });
-    if (!members.empty())
-      interleaved.push_back({members});
-  }
-  SmallVector<VectorAccess> groups;
-  for (const tile::Access& access : accesses) {
-    const auto* group =
-        llvm::find_if(interleaved, [&](const VectorAccess& one) { return one.first().op == access.op; });
-    if (group != interleaved.end())
-      groups.push_back(*group);
-    else if (llvm::any_of(left, [&](const tile::Access& other) { return other.op == access.op; }))
-      groups.push_back({{access}});
-  }
-  return groups;
-}
-
-/// What divides the offset into a tensor of the row at these indices.
-int64_t rowAlignment(const Place& place, ValueRange indices, Facts& facts) {
-  const int64_t most = kVectorBytes / place.elementBytes();
-  int64_t alignment = most, dense = 1;
-  for (size_t dimension = indices.size() - 1; dimension-- > 0;) {
-    dense = std::gcd(most, dense * std::gcd(most, facts.of(place.sizes()[dimension + 1]).divisor));
-    const int64_t stride = place.isView ? dense : facts.of(place.tensor().getStrides()[dimension]).divisor;
-    alignment =
-        std::gcd(alignment, std::gcd(most, stride) * std::gcd(most, facts.of(indices[dimension]).divisor));
-  }
-  return alignment;
-}
-
-/// The widest vectors whose addresses should pass the test of alignment.
-int64_t alignedWidth(const VectorAccess& vector, Value variable, Facts& facts) {
-  const tile::Access& access = vector.first();
-  const Place place(access.buffer);
-  if (access.indices.empty() || access.fieldBits > 0)
-    return 1;
-  LinearForm start(access.indices.back());
-  const int64_t widest = place.tensor() ? widestCheckedRun(access, facts) : widestRun(access, facts);
-  if (start.take(variable) != vector.memberCount() || widest == 1)
-    return 1;
-  if (const std::optional<int64_t> rotated = rotatedRunOf(access.op))
-    return std::gcd(widest, *rotated);
-  // An offset that the program is given, or loads, is more often aligned than not.
-  if (place.tensor() && !access.writes())
-    start.terms.remove_if(
-        [](const auto& term) { return isa_and_present<arith::IndexCastOp>(term.first.getDefiningOp()); });
-  const int64_t width = std::gcd(widest, start.fact(facts).divisor);
-  return place.tensor() ? std::gcd(width, rowAlignment(place, access.indices, facts)) : width;
-}
-
-/// The same for the rows of a copy's or a fill's operand.
-int64_t alignedWidth(const tile::Access& access, Facts& facts) {
-  const Place place(access.buffer);
-  const int64_t widest = widestCheckedRun(access, facts);
-  if (widest == 1 || !place.endsLikeWhole(1))
-    return 1;
-  const bool isOneRow = place.buffer.getType().getElementCount() == place.shape().back();
-  if (place.offsets.empty())
-    return isOneRow ? widest : place.vectorWidth(facts);
-  return std::gcd(isOneRow ? rowAlignment(place, place.offsets, facts) : place.vectorWidth(facts),
-                  facts.of(place.offsets.back()).divisor);
-}
-
-/// Whether each store along a tensor's rows can be a vector of a run. Single elements that lie a run apart
-/// from thread to thread are stored several times slower than neighbouring ones.
-bool storesAreAligned(Operation* scope, int64_t run, Facts& facts) {
-  const auto isAligned = [&](const tile::Access& access, int64_t width) {
-    const Place place(access.buffer);
-    return !access.writes() || !place.tensor() || access.fieldBits > 0 ||
-           width >= std::min(run, kVectorBytes / place.elementBytes());
-  };
-  const auto check = [&](Operation* op) {
-    if (isa<tile::CopyOp, tile::FillOp>(op))
-      return llvm::all_of(tile::accessesWithin(op), [&](const tile::Access& access) {
-        return !Place(access.buffer).endsLikeWhole(1) || isAligned(access, alignedWidth(access, facts));
-      });
-    if (auto loop = dyn_cast<tile::ParallelOp>(op); !loop || loop.getExtents().empty())
-      return true;
-    return llvm::all_of(groupsOf(op), [&](const VectorAccess& vector) {
-      const ValueRange indices = vector.first().indices;
-      return indices.empty() || LinearForm(indices.back()).take(variableOf(op)) == 0 ||
-             isAligned(vector.first(), alignedWidth(vector, variableOf(op), facts));
-    });
-  };
-  return !scope->walk([&](Operation* op) { return WalkResult(success(check(op))); }).wasInterrupted();
 }
 
 class Widener {
@@ -189,6 +44,23 @@ public:
       return;
     if (VectorAccess checked{.members = vector.members, .span = span, .isChecked = true}; findBounds(checked))
       vector = checked;
+  }
+
+  std::string obstacleTo(VectorAccess vector) {
+    const tile::Access& access = vector.first();
+    if (widestAtomic(access) == 1)
+      return "the target has no vector form of this atomic, or it is ordered, or its result is used";
+    if (widestCheckedRun(access, facts_) == 1)
+      return "the tensor is not known to start on a 16-byte boundary, with contiguous rows";
+    if (alignedWidth(vector, variableOf(loop_), facts_) == 1)
+      return "its runs are not known to cover neighbours from an aligned address";
+    if (run_ * vector.memberCount() == 1)
+      return "a thread has no two neighbours of a row; use a wider tile or fewer threads, and aligned stores";
+    widen(vector);
+    if (vector.movesTogether())
+      return "the loop orders it against another access, perhaps to the same element";
+    return "its place or its mask may change from one element to the next, other than at a bound such as `j "
+           "< n`";
   }
 
 private:
@@ -299,76 +171,12 @@ void keepOrder(MutableArrayRef<VectorAccess> vectors, Operation* loop) {
 
 } // namespace
 
-void VectorAccess::setWidth(int64_t elements) {
-  width = elements;
-  span = width / std::gcd(width, memberCount());
-}
-
 SmallVector<Mask> masksOf(Operation* op, Operation* loop) {
   SmallVector<Mask> masks;
   for (; op->getParentOp() != loop; op = op->getParentOp())
     if (auto branch = dyn_cast<scf::IfOp>(op->getParentOp()))
       masks.insert(masks.begin(), {branch.getCondition(), op->getBlock() == branch.thenBlock()});
   return masks;
-}
-
-int64_t widestRun(const tile::Access& access, Facts& facts) {
-  const Place place(access.buffer);
-  if (access.fieldBits == 0)
-    return place.vectorWidth(facts);
-  return place.isMemory() && 8 % access.fieldBits == 0 ? place.vectorWidth(facts) * 8 / access.fieldBits : 1;
-}
-
-int64_t widestCheckedRun(const tile::Access& access, Facts& facts) {
-  const Place place(access.buffer);
-  if (!place.tensor() || !place.tensor().getAligned() || place.windows() || access.fieldBits > 0 ||
-      place.whole.getType().getRank() == 0 ||
-      (!place.isView && facts.of(place.tensor().getStrides().back()).constant() != 1))
-    return 1;
-  return std::gcd(kVectorBytes / place.elementBytes(), widestAtomic(access));
-}
-
-std::optional<int64_t> rotatedRunOf(Operation* access) {
-  const auto run = access ? access->getAttrOfType<IntegerAttr>(kAlignedRunAttribute) : nullptr;
-  return run ? std::optional(run.getInt()) : std::nullopt;
-}
-
-tile::Layout coalescedLayout(Operation* op, ArrayRef<int64_t> extents, Facts& facts) {
-  const int64_t threads = tile::threadsAround(op);
-  const SmallVector<tile::Access> accesses = tile::accessesWithin(op);
-  int64_t run = 1, checkedRun = 1;
-  if (!isa<tile::ParallelOp>(op)) {
-    for (const tile::Access& access : accesses) {
-      run = std::max(run, Place(access.buffer).rowVectorWidth(facts));
-      checkedRun = std::max(checkedRun, alignedWidth(access, facts));
-    }
-  } else if (!extents.empty()) {
-    for (const VectorAccess& vector : groupsOf(op)) {
-      const tile::Access& access = vector.first();
-      if (access.indices.empty() ||
-          LinearForm(access.indices.back()).take(variableOf(op)) != vector.memberCount())
-        continue;
-      const auto spanOf = [&](int64_t width) { return width / std::gcd(width, vector.memberCount()); };
-      // A word of packed elements is enough: they take far more room once they are decoded.
-      const int64_t limit =
-          llvm::isPowerOf2_32(access.fieldBits) ? 32 / access.fieldBits : widestAtomic(access);
-      run = std::max(run, std::gcd(spanOf(std::gcd(widestRun(access, facts), limit)), extents.back()));
-      if (Place(access.buffer).tensor())
-        checkedRun = std::max(checkedRun, spanOf(alignedWidth(vector, variableOf(op), facts)));
-    }
-  }
-  // A fragment takes this layout to the statements that store it.
-  const bool usesFragments = llvm::any_of(accesses, [](const tile::Access& access) {
-    return Place(access.buffer).space() == tile::Space::Fragment;
-  });
-  Operation* kernel = op->getParentOfType<tile::KernelOp>();
-  if (checkedRun > run &&
-      (extents.back() % checkedRun == 0 || extents.back() >= kFewestRunsInRaggedRow * checkedRun) &&
-      storesAreAligned(usesFragments && kernel ? kernel : op, checkedRun, facts))
-    run = checkedRun;
-  while (run > 1 && run * threads > ShapedType::getNumElements(extents)) // Busy threads matter more.
-    run /= 2;
-  return tile::Layout::coalesced(extents, threads, run);
 }
 
 SmallVector<VectorAccess> findVectorAccesses(Operation* loop, int64_t run) {
@@ -393,6 +201,16 @@ SmallVector<VectorAccess> findVectorAccesses(Operation* loop, int64_t run) {
   keepOrder(vectors, loop);
   llvm::erase_if(vectors, [](const VectorAccess& vector) { return !vector.movesTogether(); });
   return vectors;
+}
+
+std::string obstacleToVectors(const tile::Access& access, Operation* loop, int64_t run) {
+  if (access.indices.empty() || loop->getRegion(0).getNumArguments() == 0 ||
+      LinearForm(access.indices.back()).take(variableOf(loop)) == 0)
+    return "";
+  for (const VectorAccess& vector : groupsOf(loop))
+    if (vector.has(access.op))
+      return Widener(loop, run).obstacleTo(vector);
+  return "";
 }
 
 } // namespace tlc

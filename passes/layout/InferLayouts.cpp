@@ -1,9 +1,9 @@
 // Gives every fragment a layout. Those of matrix instructions spread through the loops that use them; what is
 // left starts from the coalesced layout of its largest loop. Conflicts are left for `resolve-layouts`.
 #include "passes/Passes.h"
+#include "passes/analysis/Coalescing.h"
 #include "passes/analysis/FragmentUses.h"
 #include "passes/analysis/Registers.h"
-#include "passes/analysis/Vectors.h"
 #include "passes/layout/Spaces.h"
 
 #include <deque>

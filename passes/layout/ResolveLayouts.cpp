@@ -1,9 +1,9 @@
 // Gives each parallel loop the layout that costs least. A fragment whose elements then lie in other threads
 // than those that use them is converted around the statement, so layouts never change a result.
 #include "passes/Passes.h"
+#include "passes/analysis/Coalescing.h"
 #include "passes/analysis/FragmentUses.h"
 #include "passes/analysis/Uniformity.h"
-#include "passes/analysis/Vectors.h"
 #include "passes/layout/Conversion.h"
 #include "passes/layout/HoistLoads.h"
 

@@ -8,10 +8,10 @@
 // Tiles keep the index j, so they hold their rows rotated, and all statements that share them turn alike.
 // Only the run that wraps around is then moved element by element.
 #include "passes/Passes.h"
+#include "passes/analysis/Neighbours.h"
 #include "passes/analysis/RowGroups.h"
 #include "passes/analysis/Runs.h"
 #include "passes/analysis/StagedBuffers.h"
-#include "passes/analysis/Vectors.h"
 #include "passes/support/Build.h"
 #include "passes/transfer/ExpandCopies.h"
 

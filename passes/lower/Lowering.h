@@ -105,7 +105,7 @@ void buildRun(Lowering& lowering, Builder& builder, mlir::Operation* loop,
 /// The longest of their spans, or 1.
 int64_t spanOf(llvm::ArrayRef<VectorAccess> vectors);
 /// Remarks on the width of an access.
-void explain(const VectorAccess& vector);
+void explain(const VectorAccess& vector, llvm::StringRef obstacle = {});
 /// Gives vector accesses to a thread's own unrolled loop, if it can have any.
 void widen(Lowering& lowering, mlir::scf::ForOp loop);
 

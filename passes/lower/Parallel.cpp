@@ -29,16 +29,13 @@ void leaveEffectsTo(tile::ParallelOp loop, Value primary) {
     guard(op, primary);
 }
 
-void explainAccesses(tile::ParallelOp loop, ArrayRef<VectorAccess> vectors) {
+void explainAccesses(tile::ParallelOp loop, ArrayRef<VectorAccess> vectors, int64_t run) {
   for (const tile::Access& access : tile::accessesWithin(loop)) {
-    const auto* vector = llvm::find_if(vectors, [&](const VectorAccess& one) {
-      return llvm::any_of(one.members, [&](const tile::Access& member) { return member.op == access.op; });
-    });
-    // An unrolled loop inside may still be widened.
-    if (access.op->getParentOp()->hasAttr(tile::kUnrollAttribute))
+    if (access.op->getParentOp()->hasAttr(tile::kUnrollAttribute)) // That loop may still be widened.
       continue;
-    if (vector == vectors.end())
-      explain({{access}});
+    const auto* vector = llvm::find_if(vectors, [&](const VectorAccess& one) { return one.has(access.op); });
+    if (vector == vectors.end() || vector->width == 1)
+      explain({{access}}, Place(access.buffer).tensor() ? obstacleToVectors(access, loop, run) : "");
     else if (vector->first().op == access.op)
       explain(*vector);
   }
@@ -156,9 +153,10 @@ void distribute(Lowering& lowering, tile::ParallelOp loop) {
   if (writesFragments && layout.hasReplicas())
     leaveEffectsTo(loop, primary);
 
-  const SmallVector<VectorAccess> vectors = findVectorAccesses(loop, settleRun(loop));
+  const int64_t run = settleRun(loop);
+  const SmallVector<VectorAccess> vectors = findVectorAccesses(loop, run);
   const int64_t length = spanOf(vectors), runs = layout.registerCount() / length;
-  explainAccesses(loop, vectors);
+  explainAccesses(loop, vectors, run);
   if (llvm::any_of(vectors, std::mem_fn(&VectorAccess::isChecked)))
     revealThreadRange(lowering.kernel);
 

@@ -337,21 +337,22 @@ int64_t spanOf(ArrayRef<VectorAccess> vectors) {
   return span;
 }
 
-void explain(const VectorAccess& vector) {
+void explain(const VectorAccess& vector, StringRef obstacle) {
   const tile::Access& access = vector.first();
   const Place place(access.buffer);
-  const StringRef verb = access.effect == tile::Effect::Atomic && vector.width > 1 ? "adds to `"
-                         : access.writes()                                         ? "writes `"
-                                                                                   : "reads `";
-  if (access.fieldBits > 0 && vector.width == 1)
+  const bool adds = access.effect == tile::Effect::Atomic && vector.width > 1;
+  const StringRef verb = adds ? "adds to `" : access.writes() ? "writes `" : "reads `";
+  if (access.fieldBits > 0 && vector.width == 1) {
     emitRemark(access.op->getLoc()) << verb << place.name() << "` one packed element at a time"
                                     << (access.writes() ? ", by atomics" : "");
-  else if (place.tensor())
-    emitRemark(access.op->getLoc()) << verb << place.name() << "` " << unitsOf(vector) * place.elementBytes()
-                                    << " bytes at a time"
-                                    << (vector.isChecked && vector.width > 1
-                                            ? ", wherever a run is whole and aligned"
-                                            : "");
+  } else if (place.tensor()) {
+    InFlightDiagnostic remark = emitRemark(access.op->getLoc());
+    remark << verb << place.name() << "` " << unitsOf(vector) * place.elementBytes() << " bytes at a time";
+    if (!obstacle.empty())
+      remark << ": " << obstacle;
+    else if (vector.isChecked)
+      remark << ", wherever a run is whole and aligned";
+  }
 }
 
 void widen(Lowering& lowering, scf::ForOp loop) {
@@ -362,7 +363,9 @@ void widen(Lowering& lowering, scf::ForOp loop) {
   const SmallVector<VectorAccess> vectors = findVectorAccesses(loop, count);
   if (vectors.empty())
     return;
-  llvm::for_each(vectors, explain);
+  for (const VectorAccess& vector : vectors)
+    if (vector.width > 1)
+      explain(vector);
   const int64_t length = spanOf(vectors);
   Builder builder = builderAt(loop);
   repeat(builder, count / length, Unroll::Yes,

@@ -3,9 +3,9 @@
 //     held = load 0
 //     for i:  shared = held;  held = load i + 1;  compute i
 #include "passes/Passes.h"
+#include "passes/analysis/Neighbours.h"
 #include "passes/analysis/Registers.h"
 #include "passes/analysis/StagedBuffers.h"
-#include "passes/analysis/Vectors.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
+import tlc.ops
+from harness import assert_close, normal
 from programs import check, messages, whole
 
 WIDE = "`{}` 16 bytes at a time"
@@ -81,7 +83,7 @@ def test_masks_are_tested_at_run_time(run, mask):
 def test_a_mask_that_may_change_twice_in_a_run_is_not_judged_by_its_ends(run):
     body = "for j in T.Parallel(2048):\n    if j != n:\n        Y[j] = X[j] + 1"
     check(run, body, X=halves(2048), Y=halves(2048), n=11)
-    assert "writes `Y` 2 bytes at a time" in messages(run)
+    assert "writes `Y` 2 bytes at a time: its place or its mask may change" in messages(run)
 
 
 @pytest.mark.parametrize("store", ["Y[j] = X[Start[0] + j]", "Y[Start[0] + j] = X[Start[0] + j]"])
@@ -128,6 +130,18 @@ def test_odd_rows_are_rotated(run, name, dtype):
     x, y = whole(8, 1101, dtype=dtype, low=-1, high=1), whole(8, 1101, dtype=dtype)
     check(run, ODD_ROWS[name], grid=3, threads=64, X=x, Y=y, W=whole(1101))
     assert ROTATES in messages(run)
+    assert is_wide(run, "X", "Y")
+
+
+@pytest.mark.parametrize("width", [1027, 4098, 20001])
+def test_softmax_and_norms_of_odd_rows(run, width):
+    x, weight = normal(9, width), normal(width)
+    wide = x.astype(np.float64)
+    terms = np.exp(wide - wide.max(1, keepdims=True))
+    assert_close(run.call(tlc.ops.softmax, x, sanitize=True), terms / terms.sum(1, keepdims=True), 2e-3)
+    assert is_wide(run, "X", "Y")
+    want = (wide - wide.mean(1, keepdims=True)) / wide.std(1, keepdims=True) * weight + weight
+    assert_close(run.call(tlc.ops.layer_norm, x, weight, weight, sanitize=True), want, 2e-3)
     assert is_wide(run, "X", "Y")
 
 
