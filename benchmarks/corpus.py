@@ -215,7 +215,7 @@ def entropy(rows: int, vocabulary: int, bar: float) -> Case:
 
 
 def cast(m: int, n: int, bar: float) -> Case:
-    def work(**defines: object) -> GpuWork:
+    def work(**defines: Any) -> GpuWork:
         return GpuWork(
             make=lambda: [bfloats((m, n))[0].float() / 3],
             ours=kernel("tile_cast", **defines),
