@@ -230,7 +230,7 @@ def test_ring_with_late_releases(tmp_path):
 @pytest.mark.parametrize(
     ("consumer", "slots", "problem"),
     [
-        (LATE_RELEASE, 1, "this wait never ends"),
+        (LATE_RELEASE, 1, "a wait never ends"),
         (LATE_RELEASE.replace("wait(1)", "wait(2)"), 2, "released before T.gemm_wait has finished"),
         (LATE_RELEASE.replace("3)", "4)"), 2, "takes more turns"),
         (LATE_RELEASE.replace("3)", "2)"), 2, "takes fewer turns"),
@@ -243,3 +243,60 @@ def test_wrong_schedules_are_undefined(tmp_path, consumer, slots, problem):
     status, text = interpret(tmp_path, two_roles(consumer, slots), X=whole(3, 8, 8), Y=whole(8, 8))
     assert status == UNDEFINED_STATUS
     assert problem in text
+
+
+def three_roles(last="T.copy(b, Y[k, 0, 0])", middle="T.copy(a, Z[k, 0, 0])", turns=3):
+    """They are written against the flow of the data. Two of them read the first ring."""
+    return f"""
+        a, b = T.alloc_shared((8, 8), T.float32), T.alloc_shared((8, 8), T.float32)
+        first, second = T.alloc_ring(a, slots=2), T.alloc_ring(b, slots=1)
+        with T.role(threads=32):
+            for k in range({turns}):
+                T.ring_wait(first)
+                T.ring_wait(second)
+                {last}
+                T.ring_release(second)
+                if k > 0: T.ring_release(first)
+        with T.role(threads=64):
+            for k in range(3):
+                T.ring_wait(first)
+                {middle}
+                thread = T.get_thread_binding()
+                with T.produce(second):
+                    b[thread // 8, thread % 8] = a[0, 0] + thread
+                T.ring_release(first)
+        with T.role():
+            for k in range(3):
+                with T.produce(first):
+                    T.copy(X[2 - k, 0, 0], a)
+    """
+
+
+def test_roles_run_in_the_order_of_their_rings(tmp_path):
+    x, y, z = (whole(3, 8, 8) for _ in range(3))
+    assert interpret(tmp_path, three_roles(), X=x, Y=y, Z=z) == (0, "")
+    assert_array_equal(y, x[::-1, :1, :1] + np.arange(64).reshape(8, 8))
+    assert_array_equal(z, x[::-1])
+
+
+@pytest.mark.parametrize(
+    ("body", "problem"),
+    [
+        (three_roles(last="T.copy(Z[k, :, :], Y[k, :, :])"), "clash between two blocks or roles"),
+        (three_roles(turns=2), "takes fewer turns"),
+        (three_roles().replace("if k > 0", "if k > 1"), "a wait never ends"),
+    ],
+    ids=range(3),
+)
+def test_wrong_graphs_of_roles_are_undefined(tmp_path, body, problem):
+    status, text = interpret(tmp_path, body, X=whole(3, 8, 8), Y=whole(3, 8, 8), Z=whole(3, 8, 8))
+    assert status == UNDEFINED_STATUS
+    assert problem in text
+
+
+def test_blocks_draw_tickets_only_from_a_declared_counter(tmp_path):
+    body = "if T.get_thread_binding() == 0: Y[T.atomic_add(Next[0], 1, return_prev=True)] = 7"
+    counter, y = np.zeros(1, np.int32), np.zeros(4, np.int32)
+    assert interpret(tmp_path, body, grid=3, Next=counter, Y=y)[0] == UNDEFINED_STATUS
+    assert interpret(tmp_path, body, grid=3, options=["--counter", "Next"], Next=counter, Y=y) == (0, "")
+    assert (counter.tolist(), y.tolist()) == ([3], [7, 7, 7, 0])

@@ -37,6 +37,7 @@ class Tensor:
     start: int  # In bytes.
     strides: Shape  # In items, which for a packed type are bytes.
     nibbles: Sequence[int]  # Those that it may hold, if it is the metadata of a sparse product.
+    is_counter: bool  # Blocks draw tickets from it, starting at 0.
 
     @classmethod
     def described_in(cls, line: str, description: dict[str, Any]) -> "Tensor":
@@ -53,6 +54,7 @@ class Tensor:
             description.get("offset", 0) * _carrier(dtype).itemsize,
             tuple(ast.literal_eval(declared[1]) if declared else description.get("strides", row_major)),
             description.get("nibbles", ()),
+            description.get("counter", False),
         )
 
     @property
@@ -127,7 +129,7 @@ class Arguments:
         self.memory: Bytes = np.full(size, POISON, np.uint8)
         for tensor in self.tensors:
             if tensor.is_input:
-                tensor.within(self.memory)[...] = tensor.random_items()
+                tensor.within(self.memory)[...] = 0 if tensor.is_counter else tensor.random_items()
 
     def difference(self, got: Bytes, want: Bytes) -> str:
         """Empty if every tensor has the same values in both memories, and no byte outside them differs."""

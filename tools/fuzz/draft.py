@@ -31,6 +31,9 @@ PACKED_FORMS = {
     "local": Form.PACKED_LOCAL,
 }
 HOLDER = "_holder"  # Ends the name of a tensor that only brings a size to the launch.
+WARP = 32
+MOST_ELEMENTS = 64  # Of a tile, for each thread.
+MOST_TERMS = 128  # Of a product without matrix instructions, for each thread.
 
 # Thread counts, numbers of rows, and other extents.
 FAMILIES = {
@@ -51,7 +54,9 @@ class Draft:
         self.themes = {theme: self.pick([0.2, 0.4, 0.8]) for theme in Theme if self.chance(0.25)}
         if Theme.PACKED in self.themes and self.chance(0.4):
             self.operand_dtype = "int8"  # For the integer matrix instructions.
-        self.has_rings = Theme.RINGS in self.themes and self.family == "warpgroups"
+        self.sum_dtype = {"int8": "int32", "float64": "float64"}.get(self.operand_dtype, "float32")
+        self.has_roles = Theme.ROLES in self.themes and self.family != "odd" and self.chance(0.7)
+        self.has_rings = self.has_roles or (Theme.RINGS in self.themes and self.family == "warpgroups")
         # If any arguments overlap, the compiler takes all for written, and no ring may load them.
         self.may_overlap_arguments = Theme.OVERLAP in self.themes and not self.has_rings
         self.is_producing = False
@@ -71,8 +76,8 @@ class Draft:
         # Large tiles are slow to simulate, and a few of them fill shared memory.
         if self.chance(0.85):
             self.extents = [min(extent, 64 if self.rows < 192 else 32) for extent in self.extents]
-        if self.threads < 8:  # Each has only so many registers.
-            self.rows, self.extents = 1 + self.rows % 16, [1 + extent % 16 for extent in self.extents]
+        self.shrink_tiles(self.threads)
+        self.is_clustered = self.leans(Theme.CLUSTERS)
         self.earlier += self.written
         self.written = []
         self.allocations: list[str] = []
@@ -85,6 +90,16 @@ class Draft:
         self.defined: list[Tile] = []  # In scope, and written in full on every path.
         self.unread: list[Tile] = []
         self.busy: list[str] = []  # Names of the buffers whose new values are being prepared.
+
+    def shrink_tiles(self, threads: int) -> None:
+        """A thread's share of a tile is unrolled, and NVRTC's time grows faster than the code."""
+        while self.rows * max(self.extents) > MOST_ELEMENTS * threads or (
+            threads < WARP and self.rows * math.prod(self.extents) > MOST_TERMS * threads
+        ):
+            if self.rows > max(self.extents):
+                self.rows //= 2
+            else:
+                self.extents[self.extents.index(max(self.extents))] //= 2
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -134,9 +149,7 @@ class Draft:
         """One that is not packed."""
         if self.irregular() or (self.family == "odd" and self.chance(0.5)):
             return self.pick(DTYPES[level])
-        if level == Level.SMALL:
-            return self.operand_dtype
-        return {"int8": "int32", "float64": "float64"}.get(self.operand_dtype, "float32")
+        return self.operand_dtype if level == Level.SMALL else self.sum_dtype
 
     def repeats(self) -> int:
         """How often the current statement may run."""

@@ -14,6 +14,9 @@ class Theme(Enum):
     PLACEMENT = auto()
     ROWS = auto()
     SLICES = auto()
+    ROLES = auto()
+    CLUSTERS = auto()
+    TICKETS = auto()
 
 
 class Form(StrEnum):
@@ -38,6 +41,33 @@ class Form(StrEnum):
     SEVERAL_RINGS = "several rings in one kernel"
     LATE_RELEASE = "a slot released in a later turn"
     ASYNC_PRODUCT = "T.gemm_async"
+    UNEQUAL_ROLES = "roles of unequal size"
+    CHAIN_OF_ROLES = "a role that reads one ring and fills another"
+    SEVERAL_READERS = "a ring that several roles read"
+    GATHERED_RING = "a ring by hand that a gather fills"
+    COMPUTED_RING = "a ring by hand that ordinary statements fill"
+    CLUSTER = "T.Kernel(cluster=)"
+    TICKETS = "tiles that are drawn from a counter"
+    TABLE_GATHER = "a pipelined gather by a table"
+    TENSOR_TABLE = "a pipelined load by a table in a tensor"
+    LOADED_TABLE = "a pipelined load by a table that is loaded into shared memory"
+    COMPUTED_TABLE = "a pipelined load by a table that is computed in shared memory"
+    VARIABLE_INDEX = "a pipelined load whose place is in a variable"
+    SEVERAL_COPIES = "a pipelined tile of several copies"
+    WHILE_AROUND_PIPELINE = "a pipeline in a while loop"
+    WRITTEN_BEFORE = "a pipelined load from a tensor that is written before the loop"
+    WRITTEN_BEHIND = "a pipelined load from a tensor that the loop writes behind it"
+    WRITTEN_AHEAD = "a pipelined load from a tensor that the loop writes ahead of it"
+    WRITTEN_AFTER = "a pipelined load from a tensor that is written after the loop"
+    SEVERAL_PRODUCTS = "a pipeline of several products"
+    SCALE_LOAD = "scales that a pipeline reads from a tensor in T.Parallel"
+    FRAGMENT_LOAD = "a copy from a tensor to a fragment between products"
+    RUNNING_REDUCTION = "a reduction between products"
+    STORE_IN_PIPELINE = "a store or an atomic between products"
+    LOADED_STORE = "a tile store at an offset that is loaded"
+    LOADED_ATOMIC = "a tile atomic at an offset that is loaded"
+    MASKED_STORE = "a product's result that is stored by elements, under a mask"
+    SCATTER = "a product's result whose rows are scattered"
     LONG_ROWS = "rows that are long enough to be rotated"
     INTERLEAVED = "an iteration that takes several neighbours"
     ROW_ATOMIC = "an atomic addition along a row"

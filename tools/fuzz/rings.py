@@ -26,7 +26,7 @@ class _Ring:
     copies: list[tuple[Tile, Tile]] = field(default_factory=list)
 
 
-def _suits_tma(shape: Shape, dtype: str) -> bool:
+def suits_tma(shape: Shape, dtype: str) -> bool:
     """Rows are whole vectors, and each matrix of a stack is a box, which starts on 128 bytes."""
     has_aligned_boxes = len(shape) < 3 or shape[-2] * shape[-1] % elements_filling(BOX_BITS, dtype) == 0
     return has_aligned_boxes and shape[-1] % elements_filling(VECTOR_BITS, dtype) == 0
@@ -41,7 +41,7 @@ class _Turn:
         self.async_products = 0
 
     def fetch(self, draft: Draft, shape: Shape, dtype: str, source: Callable[[], Tile]) -> Tile:
-        if not _suits_tma(shape, dtype):
+        if not suits_tma(shape, dtype):
             return fetch_by_copy(draft, shape, dtype, source)
         if not self.rings or draft.chance(0.3):
             self.rings.append(_Ring(draft.name("r"), draft.pick([0, 0, 1, 1, 2]) if self.may_lag else 0))

@@ -121,7 +121,9 @@ def input_tile(draft: Draft, shape: Shape, dtype: str, level: Level) -> Tile:
         tensor = draft.pick(earlier)
         tensor = replace(tensor, axes=tensor.axes[-len(shape) :])
         return tensor.part([times(uniform(draft, 2), extent) for extent in shape], shape)
-    wanted = [counter for counter in reversed(draft.blocks + draft.loops) if draft.chance(0.85)]
+    # The blocks of a cluster share the tiles that do not depend on them.
+    blocks = [block for block in draft.blocks if not draft.is_clustered or draft.chance(0.4)]
+    wanted = [counter for counter in reversed(blocks + draft.loops) if draft.chance(0.85)]
     if draft.irregular() or (draft.is_producing and draft.chance(0.2)):
         wanted.insert(0, Index(uniform(draft, 3), 3))
     counters = _affordable(draft, shape, [], wanted)
@@ -136,10 +138,10 @@ def metadata_tile(draft: Draft, shape: Shape, dtype: str, nibbles: Sequence[int]
     return replace(tile, name=declare_tensor(draft, sizes, dtype, nibbles=nibbles))
 
 
-def own_tile(draft: Draft, shape: Shape, dtype: str, level: Level, kind: str) -> Tile:
-    """A tile of a new tensor, which no other block touches."""
+def own_tile(draft: Draft, shape: Shape, dtype: str, level: Level, kind: str, is_fixed: bool = False) -> Tile:
+    """A tile of a new tensor, which no other block touches. A fixed one is the same in all turns of loops."""
     is_scratch = kind == "scratch"
-    loops = [loop for loop in draft.loops if not is_scratch and draft.chance(0.8)]
+    loops = [loop for loop in draft.loops if not (is_scratch or is_fixed) and draft.chance(0.8)]
     counters = _affordable(draft, shape, draft.blocks, loops)
     tile, sizes = _arrange(
         draft, whole("", "global", dtype, level, shape), counters, is_ragged=not is_scratch

@@ -64,6 +64,7 @@ class Bench:
         for tensor in arguments.tensors:
             numbers = ",".join(map(str, (tensor.start, *tensor.byte_strides)))
             options += ["--place", f"{tensor.name}=memory,{numbers}"]
+            options += ["--counter", tensor.name] * tensor.is_counter
         with tempfile.TemporaryDirectory(prefix="tlc-fuzz-") as name:
             Path(name, "program.py").write_text(source)
             arguments.memory.tofile(Path(name, "before"))

@@ -142,9 +142,10 @@ bool Interpreter::runBufferOp(Operation* op, const Lanes& lanes) {
     lanes.store(buffer, values(store.getIndices()), nextAccess(),
                 asElements(store.getValue(), buffer, lanes));
   } else if (auto atomic = dyn_cast<tile::AtomicOp>(op)) {
-    words(atomic) = lanes.update(tileOf(atomic.getBuffer()).buffer, values(atomic.getIndices()), nextAccess(),
-                                 words(atomic.getValue()),
-                                 {foldOf(atomic.getKind()), !atomic->use_empty(), mustBeExact_});
+    const Buffer& buffer = tileOf(atomic.getBuffer()).buffer;
+    const bool usesPrevious = !atomic->use_empty() && !arguments_.counters.contains(buffer.name);
+    words(atomic) = lanes.update(buffer, values(atomic.getIndices()), nextAccess(), words(atomic.getValue()),
+                                 {foldOf(atomic.getKind()), usesPrevious, mustBeExact_});
   } else {
     return false;
   }

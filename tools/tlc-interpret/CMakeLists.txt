@@ -3,7 +3,8 @@ tlc_component(tlc_interpreter_core Lanes.cpp Memory.cpp Rings.cpp Scalars.cpp Ti
               LINKS tlc_llvm_support fmt::fmt-header-only)
 target_compile_options(tlc_interpreter_core PRIVATE -O2)
 
-tlc_component(tlc_interpreter USES_MLIR BufferOps.cpp Interpreter.cpp LINKS tlc_interpreter_core tlc_dialects)
+tlc_component(tlc_interpreter USES_MLIR BufferOps.cpp Interpreter.cpp Roles.cpp
+              LINKS tlc_interpreter_core tlc_dialects)
 
 add_executable(tlc-interpret Main.cpp)
 target_link_libraries(tlc-interpret PRIVATE tlc_interpreter tlc_frontend)

@@ -81,8 +81,8 @@ void Interpreter::run(Block& block, const Lanes& lanes) {
 void Interpreter::run(Operation* op, const Lanes& lanes) {
   current_ = op;
   llvm::TypeSwitch<Operation*>(op)
-      .Case<tile::KernelOp, tile::ParallelOp, tile::RoleOp, tile::ProduceOp, scf::IfOp, scf::ForOp,
-            scf::WhileOp>([&](auto control) { run(control, lanes); })
+      .Case<tile::KernelOp, tile::ParallelOp, tile::ProduceOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
+          [&](auto control) { run(control, lanes); })
       .Case<tile::SizeOp, tile::ScalarOp>(
           [&](auto number) { words(number) = parameter(number.getName(), number.getType()); })
       .Case([&](tile::ThreadIdOp thread) {
@@ -128,32 +128,18 @@ void Interpreter::run(tile::KernelOp kernel, const Lanes& /*lanes*/) {
   if (llvm::any_of(grid, [](std::int64_t extent) { return extent <= 0; }))
     return;
   ++accessor_.launch;
-  for (accessor_.block = 0; accessor_.block < countOf(grid); ++accessor_.block) {
-    std::int64_t rest = accessor_.block;
+  for (std::int64_t block = 0; block < countOf(grid); ++block) {
+    ++accessor_.block;
+    std::int64_t rest = block;
     for (const auto [index, extent] : llvm::zip(kernel.getBody()->getArguments(), grid)) {
       words(index) = Words::uniform(rest % extent);
       rest /= extent;
     }
-    run(*kernel.getBody(), Lanes(static_cast<int>(kernel.getThreads())));
+    if (kernel.getOps<tile::RoleOp>().empty())
+      run(*kernel.getBody(), Lanes(static_cast<int>(kernel.getThreads())));
+    else
+      runRoles(kernel);
   }
-}
-
-// The producer reads nothing that the kernel writes, so all of it can run first. The front end puts it last.
-void Interpreter::run(tile::RoleOp role, const Lanes& lanes) {
-  if (role.getOneThread())
-    return;
-  run(*cast<tile::RoleOp>(role->getNextNode()).getBody(), Lanes(1));
-  run(*role.getBody(), lanes);
-  current_ = role;
-  rings_.finish();
-}
-
-void Interpreter::run(tile::ProduceOp produce, const Lanes& lanes) {
-  run(*produce.getBody(), lanes);
-  std::vector<Storage*> buffers;
-  for (tile::CopyOp copy : produce.getOps<tile::CopyOp>())
-    buffers.push_back(tileOf(copy.getDestination()).buffer.storage.get());
-  rings_.produce(produce.getRing().getDefiningOp(), buffers);
 }
 
 // Any thread may run any iteration. So an iteration sees only what all threads agree on, and nothing is known

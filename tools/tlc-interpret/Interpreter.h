@@ -7,6 +7,7 @@
 #include "tools/tlc-interpret/Tiles.h"
 
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 namespace tlc::interpreter {
@@ -23,6 +24,8 @@ struct Arguments {
   /// Bytes. A tensor without a placement is row-major, and fills the memory of its own name.
   std::map<std::string, std::string> memories;
   std::map<std::string, Placement> placements;
+  /// Tensors that blocks draw tickets from, with the promise that it does not matter which block gets which.
+  std::set<std::string> counters;
 };
 
 class Interpreter {
@@ -44,10 +47,12 @@ private:
   void run(mlir::scf::IfOp branch, const Lanes& lanes);
   void run(mlir::scf::ForOp loop, const Lanes& lanes);
   void run(mlir::scf::WhileOp loop, const Lanes& lanes);
-  void run(tile::RoleOp role, const Lanes& lanes);
-  void run(tile::ProduceOp produce, const Lanes& lanes);
   void runScalar(mlir::Operation* op, const Lanes& lanes);
   Words parameter(llvm::StringRef name, mlir::Type type) const;
+
+  // Roles.cpp
+  void runRoles(tile::KernelOp kernel);
+  void run(tile::ProduceOp produce, const Lanes& lanes);
 
   // BufferOps.cpp
   bool runBufferOp(mlir::Operation* op, const Lanes& lanes);

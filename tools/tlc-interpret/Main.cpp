@@ -22,6 +22,8 @@ struct Flags {
   cl::list<std::string> placements{
       "place",
       cl::desc("NAME=MEMORY,OFFSET,STRIDE...: a tensor lies in what --in calls MEMORY; all in bytes")};
+  cl::list<std::string> counters{
+      "counter", cl::desc("NAME: a tensor of tickets; no result depends on which block draws which")};
   cl::opt<bool> exact{"exact",
                       cl::desc("Count a result that a device may round in another way as undefined")};
 };
@@ -59,7 +61,8 @@ void writeFile(const std::string& path, const std::string& bytes) {
 int main(int argc, char** argv) {
   const Flags flags;
   cl::ParseCommandLineOptions(argc, argv, "Runs a kernel by the definition of the language\n");
-  interpreter::Arguments arguments{.numbers = byName(flags.defines)};
+  interpreter::Arguments arguments{.numbers = byName(flags.defines),
+                                   .counters = {flags.counters.begin(), flags.counters.end()}};
   for (const auto& [name, path] : byName(flags.inputs))
     arguments.memories[name] = readFile(path)->getBuffer();
   for (const auto& [name, text] : byName(flags.placements))

@@ -136,7 +136,7 @@ void Buffer::claim(const Field& field, const Point& at, const Accessor& accessor
       if (!claims.amongLanes.admits(accessor.step, accessor.lane, use, mustBeAlone))
         fail(at, "has a clash between two threads or iterations");
       if (!claims.amongBlocks.admits(accessor.launch, accessor.block, use, mustBeAlone))
-        fail(at, "has a clash between two blocks");
+        fail(at, "has a clash between two blocks or roles");
     }
   });
 }

@@ -12,7 +12,7 @@ namespace tlc::interpreter {
 
 using Point = std::vector<std::int64_t>;
 
-/// Who makes an access. Nothing orders the lanes of one step, or the blocks of one launch.
+/// Who makes an access. Nothing orders the lanes of one step, or the blocks and roles of one launch.
 struct Accessor {
   int launch = 0;
   int block = 0;
