@@ -2,6 +2,7 @@
 #include "compiler/Compiler.h"
 
 #include "compiler/DescribeLayouts.h"
+#include "compiler/DescribeTiming.h"
 #include "compiler/LargeStack.h"
 #include "compiler/SourceLines.h"
 #include "compiler/emit/Emit.h"
@@ -59,6 +60,8 @@ Signature withAccesses(Signature signature, const Signature& lowered) {
     parameter.read |= accessed.read;
     parameter.written |= accessed.written;
   }
+  // Tracing adds one.
+  llvm::append_range(signature.parameters, llvm::drop_begin(lowered.parameters, signature.parameters.size()));
   return signature;
 }
 
@@ -122,6 +125,21 @@ public:
     return layouts;
   }
 
+  std::vector<LoopSchedule> describeSchedules(const Assumptions& assumptions) override {
+    std::vector<LoopSchedule> schedules;
+    runUpTo(Stage::Tile, assumptions, [&](tile::ProgramOp program) {
+      schedules = compiler::describeSchedules(program, lines_);
+      return mlir::success();
+    });
+    return schedules;
+  }
+
+  std::shared_ptr<const CompiledVariant> withStamps(const CompiledVariant& variant,
+                                                    const TraceOptions& options) override {
+    return stamped_.get({&variant, options},
+                        [&] { return compileVariant(variant.manifest.assumptions, options); });
+  }
+
 private:
   /// Gives the warnings and remarks of one use of the context, or throws its errors.
   std::vector<Diagnostic> run(llvm::function_ref<mlir::LogicalResult()> work) {
@@ -157,9 +175,11 @@ private:
 
   /// Hands `use` a copy of the program at that stage.
   std::vector<Diagnostic> runUpTo(Stage stage, const Assumptions& assumptions,
-                                  llvm::function_ref<mlir::LogicalResult(tile::ProgramOp)> use) {
+                                  llvm::function_ref<mlir::LogicalResult(tile::ProgramOp)> use,
+                                  std::optional<TraceOptions> trace = {}) {
     PipelineOptions options = options_;
     options.assumptions = assumptions;
+    options.trace = trace;
     options.stop = stage == Stage::Tile ? PipelineOptions::Stop::Scheduled : PipelineOptions::Stop::Lowered;
     return run([&] {
       const Module module(input_->clone());
@@ -169,10 +189,12 @@ private:
     });
   }
 
-  std::shared_ptr<const CompiledVariant> compileVariant(const Assumptions& assumptions) {
+  std::shared_ptr<const CompiledVariant> compileVariant(const Assumptions& assumptions,
+                                                        std::optional<TraceOptions> trace = {}) {
     auto compiled = std::make_shared<CompiledVariant>();
-    const std::vector<Diagnostic> diagnostics =
-        runUpTo(Stage::Simt, assumptions, [&](tile::ProgramOp program) {
+    const std::vector<Diagnostic> diagnostics = runUpTo(
+        Stage::Simt, assumptions,
+        [&](tile::ProgramOp program) {
           mlir::FailureOr<std::string> source = emit::printSource(program);
           mlir::FailureOr<Signature> signature = emit::describeSignature(program);
           mlir::FailureOr<std::vector<Launch>> launches = emit::describeLaunches(program);
@@ -182,8 +204,11 @@ private:
           compiled->manifest = {options_.target,   fileName_,
                                 options_.fastMath, withAccesses(signature_, *signature),
                                 assumptions,       std::move(*launches)};
+          if (trace)
+            compiled->stamps = describeStamps(program, *trace, compiled->manifest.launches, lines_);
           return mlir::success();
-        });
+        },
+        trace);
     compiled->diagnostics = inputDiagnostics_;
     llvm::append_range(compiled->diagnostics, diagnostics);
     return compiled;
@@ -200,6 +225,8 @@ private:
   std::vector<Diagnostic> inputDiagnostics_;
   Signature signature_; ///< Of the input, whose shapes no assumption has simplified.
   runtime::Memo<runtime::VariantKey, std::shared_ptr<const CompiledVariant>> variants_;
+  runtime::Memo<std::pair<const CompiledVariant*, TraceOptions>, std::shared_ptr<const CompiledVariant>>
+      stamped_;
 };
 
 } // namespace

@@ -56,6 +56,7 @@ tlc_component(tlc_passes USES_MLIR
   lower/Rings.cpp
   lower/Scan.cpp
   lower/Roles.cpp
+  lower/StampLines.cpp
   lower/Threads.cpp
   lower/Vectors.cpp
   memory/AllocateShared.cpp

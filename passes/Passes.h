@@ -59,6 +59,7 @@ KernelPass splitBranches;
 KernelPass injectFences;
 KernelPass staggerWarpgroups;
 
+ProgramPass stampLines;
 KernelPass lowerToSimt;
 ProgramPass splitOffsets;
 ProgramPass invertDivisors;

@@ -99,6 +99,7 @@ def : Pass<"stagger-warpgroups", "Has three or more warpgroups start their overl
 }
 
 let group = Lower in {
+def : Pass<"stamp-lines", "In a [traced](profiling.md) program, reads the clock wherever a role comes to another line, or waits.">;
 def : Pass<"lower-to-simt", "Rewrites `tile` as `simt`. `simplify` then runs again.">;
 def : Pass<"split-offsets", "Splits each offset into what leaves the loop, what changes in it, and an immediate.">;
 def : Pass<"invert-divisors", "Turns a division by a number that is known at launch into a multiplication.">;

@@ -56,6 +56,7 @@ const Pass kSynchronize[] = {
 };
 
 const Pass kLower[] = {
+    {"stamp-lines", stampLines}, // After all choices, so that tracing changes none of them.
     {"lower-to-simt", lowerToSimt},        {"simplify", simplify}, // For the arithmetic of layouts.
     {"split-offsets", splitOffsets},       {"invert-divisors", invertDivisors},
     {"narrow-indices", narrowIndices},     {"guard-shifts", guardShifts}, // After all arithmetic is final.

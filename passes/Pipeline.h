@@ -2,11 +2,13 @@
 #pragma once
 
 #include "runtime/program/Assumptions.h"
+#include "tlc/Trace.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace tlc {
@@ -22,6 +24,7 @@ struct PipelineOptions {
   Stop stop = Stop::Lowered;
   std::string afterPass; ///< Each time that it has run, `onIr` gets what it left.
   std::function<void(const std::string&)> onIr;
+  std::optional<TraceOptions> trace; ///< Makes the kernels record clock stamps.
 };
 
 /// Loads the dialects that the front end and the passes create.

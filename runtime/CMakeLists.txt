@@ -53,6 +53,8 @@ tlc_component(tlc_runtime
   storage/SavedProgram.cpp
   support/DataTypes.cpp
   support/SharedLibrary.cpp
+  trace/Stamps.cpp
+  trace/TraceEvents.cpp
   LINKS tlc_runtime_base tlc_simulator tlc_templates)
 set_source_files_properties(CApi.cpp program/Program.cpp PROPERTIES COMPILE_DEFINITIONS TLC_VERSION="${PROJECT_VERSION}")
 

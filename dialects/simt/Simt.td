@@ -304,6 +304,10 @@ def Simt_FailOp : Simt_Op<"fail"> {
   let assemblyFormat = "$message attr-dict";
 }
 
+def Simt_StampOp : Simt_Call<"stamp",
+    "While `cursor` is below `limit`, stores `site` and the clock in that entry of `buffer`, and moves it on by `stride`",
+    (ins I64Attr:$site, I64Attr:$stride, I64Attr:$limit), (ins I64:$buffer, Simt_Pointer:$cursor), (outs), 0>;
+
 def Simt_CommentOp : Simt_Op<"comment"> {
   let summary = "A comment in the printed source";
   let arguments = (ins StrAttr:$text);

@@ -5,6 +5,7 @@
 #include "tlc/Device.h"
 #include "tlc/Error.h"
 #include "tlc/Reports.h"
+#include "tlc/Trace.h"
 
 #include <cstdint>
 #include <functional>
@@ -75,6 +76,10 @@ public:
   double measure(std::span<const Argument> inputs, std::span<const DLTensor> outputs = {},
                  Stream stream = nullptr) const;
 
+  /// Like `launch`, but with a variant that reads the clock at each source line. It waits for the end.
+  Trace trace(std::span<const Argument> inputs, std::span<const DLTensor> outputs = {},
+              Stream stream = nullptr, const TraceOptions& options = {}) const;
+
 private:
   friend class Program;
   explicit Kernel(std::shared_ptr<runtime::Executable> executable) : executable_(std::move(executable)) {}
@@ -99,6 +104,7 @@ public:
   std::string ir(Stage stage) const;
   std::vector<KernelInfo> kernels() const;
   std::vector<FragmentLayout> layouts() const;
+  std::vector<LoopSchedule> schedules() const;
 
   /// These three run NVRTC or hipRTC, once between them. AMD's targets have no PTX.
   const std::string& ptx() const;
@@ -107,6 +113,9 @@ public:
 
   /// The same program, showing the variant that these arguments select.
   Program variantFor(std::span<const Argument> inputs, std::span<const DLTensor> outputs = {}) const;
+
+  /// The same program, with the source, binary and resources of its variant as `trace` runs it.
+  Program withStamps(const TraceOptions& options = {}) const;
 
   /// One type for each of `signature().outputs`.
   std::vector<TensorType> inferOutputs(std::span<const Argument> inputs) const;
@@ -120,6 +129,10 @@ public:
   /// Like `Kernel::launch`, on the device that holds the tensors. Each device loads the program once.
   void launch(std::span<const Argument> inputs, std::span<const DLTensor> outputs = {},
               Stream stream = nullptr) const;
+
+  /// Like `Kernel::trace`, on the device that holds the tensors.
+  Trace trace(std::span<const Argument> inputs, std::span<const DLTensor> outputs = {},
+              Stream stream = nullptr, const TraceOptions& options = {}) const;
 
   /// Like `launch`, but it runs on both a GPU and the simulator, waits for them, and throws an `Error` that
   /// names the first element in which they differ by more than rounding. The tensors get the result of the

@@ -69,4 +69,20 @@ struct FragmentLayout {
   std::vector<Owner> owners; ///< One for each element, in row-major order.
 };
 
+/// What the compiler's model of the GPU expects of one pipelined loop.
+struct LoopSchedule {
+  struct Span {
+    std::string track; ///< A unit such as "matrix", or a warpgroup such as "warpgroup 0".
+    SourceLocation location;
+    std::int64_t begin = 0; ///< In cycles.
+    std::int64_t end = 0;
+  };
+
+  SourceLocation location;
+  std::int64_t cycles = 0; ///< Of one iteration of the source's loop.
+  int steps = 1;           ///< How many of those one trip of the compiled loop runs.
+  std::string bound;       ///< The unit that limits it.
+  std::vector<Span> spans; ///< About two iterations of the steady state.
+};
+
 } // namespace tlc

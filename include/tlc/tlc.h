@@ -13,3 +13,4 @@
 #include "tlc/Program.h"
 #include "tlc/Quantized.h"
 #include "tlc/Reports.h"
+#include "tlc/Trace.h"

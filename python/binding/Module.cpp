@@ -44,6 +44,11 @@ void launch(const Launchable& launchable, const Inputs& inputs, const Tensors& o
   launchable.launch(argumentsOf(inputs), viewsOf(outputs), reinterpret_cast<Stream>(stream));
 }
 
+template <typename Launchable>
+Trace trace(const Launchable& launchable, const Inputs& inputs, const Tensors& outputs, std::uintptr_t stream, int blocks, int stamps, bool lines) {
+  return launchable.trace(argumentsOf(inputs), viewsOf(outputs), reinterpret_cast<Stream>(stream), {blocks, stamps, lines});
+}
+
 std::string stringOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 nb::bytes bytesOf(const std::string& text) { return nb::bytes(text.data(), text.size()); }
@@ -154,7 +159,16 @@ void bindPrograms(nb::module_& module) {
       .value("tile", Stage::Tile)
       .value("simt", Stage::Simt);
 
+  nb::class_<Trace>(module, "Trace")
+      .def("sites", [](const Trace& recorded) { return toPython(recorded.sites); })
+      .def("tracks", [](const Trace& recorded) { return toPython(recorded.tracks); })
+      .def("warnings", [](const Trace& recorded) { return toPython(recorded.warnings); })
+      .def("json", &Trace::json, WithoutGil());
+  module.attr("TRACED_BLOCKS") = TraceOptions().blocks;
+  module.attr("TRACED_STAMPS") = TraceOptions().stamps;
+
   nb::class_<Kernel>(module, "LoadedProgram")
+      .def("trace", &trace<Kernel>, WithoutGil())
       .def("launch", &launch<Kernel>, WithoutGil())
       .def(
           "measure",
@@ -169,6 +183,7 @@ void bindPrograms(nb::module_& module) {
       .def("diagnostics", &report<&Program::diagnostics>)
       .def("source", &report<&Program::source>)
       .def("kernels", &report<&Program::kernels>)
+      .def("schedules", &report<&Program::schedules>)
       .def("ptx", &report<&Program::ptx>)
       .def("resources", &report<&Program::resources>)
       .def("ir", &Program::ir, WithoutGil())
@@ -195,6 +210,11 @@ void bindPrograms(nb::module_& module) {
           WithoutGil())
       .def("load", &Program::load, WithoutGil())
       .def("launch", &launch<Program>, WithoutGil())
+      .def("trace", &trace<Program>, WithoutGil())
+      .def(
+          "with_stamps",
+          [](const Program& program, int blocks, int stamps) { return program.withStamps({blocks, stamps}); },
+          WithoutGil())
       .def(
           "compare",
           [](const Program& program, const Inputs& inputs, const Tensors& outputs, std::uintptr_t stream,

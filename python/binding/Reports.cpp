@@ -70,6 +70,26 @@ nb::object toPython(const ResourceReport& report) {
   return record("Resources", report.kernels, report.warnings, report.log);
 }
 
+nb::object toPython(const LoopSchedule::Span& span) {
+  return record("ScheduledSpan", span.track, span.location, span.begin, span.end);
+}
+
+nb::object toPython(const LoopSchedule& schedule) {
+  return record("LoopSchedule", schedule.location, schedule.cycles, schedule.steps, schedule.bound,
+                schedule.spans);
+}
+
+nb::object toPython(const Trace::Site& site) {
+  return record("Site", site.kind, site.location, site.steps, site.predictedCycles);
+}
+
+// A trace may have a million of them, so they stay tuples.
+nb::object toPython(const Trace::Span& span) { return nb::make_tuple(span.site, span.begin, span.end); }
+
+nb::object toPython(const Trace::Track& track) {
+  return record("Track", track.kernel, track.block, track.role, track.warpgroup, track.complete, track.spans);
+}
+
 void raiseInPython(const Error& error) {
   nb::object raised = record("Error", std::string(error.what()), error.diagnostics());
   PyErr_SetObject(raised.type().ptr(), raised.ptr());

@@ -22,6 +22,11 @@ nanobind::object toPython(const TargetInfo& target);
 nanobind::object toPython(const KernelInfo& kernel);
 nanobind::object toPython(const KernelResources& resources);
 nanobind::object toPython(const ResourceReport& report);
+nanobind::object toPython(const LoopSchedule::Span& span);
+nanobind::object toPython(const LoopSchedule& schedule);
+nanobind::object toPython(const Trace::Site& site);
+nanobind::object toPython(const Trace::Span& span);
+nanobind::object toPython(const Trace::Track& track);
 
 template <typename Number>
   requires std::is_arithmetic_v<Number>

@@ -9,11 +9,12 @@ from tlc import _moved, _native
 from tlc._native import gpu_count, has_hiprtc, has_nvrtc
 from tlc._runtime.functions import JitFunction, compile, jit
 from tlc._runtime.kernel import Kernel
-from tlc._runtime.launching import launch_options, record_launches
+from tlc._runtime.launching import launch_options, record_launches, record_traces
 from tlc._runtime.packing import pack, unpack
 from tlc._runtime.program import Program, load
 from tlc._runtime.targets import targets
 from tlc._runtime.tensors import multiprocessor_count
+from tlc._runtime.trace import Trace
 from tlc._runtime.warning import CompileWarning
 from tlc._tuning.autotune import autotune
 from tlc.arithmetic import cdiv, next_power_of_2
@@ -26,6 +27,7 @@ __all__ = [
     "JitFunction",
     "Kernel",
     "Program",
+    "Trace",
     "autotune",
     "cdiv",
     "compile",
@@ -39,6 +41,7 @@ __all__ = [
     "next_power_of_2",
     "pack",
     "record_launches",
+    "record_traces",
     "targets",
     "unpack",
 ]

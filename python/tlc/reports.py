@@ -114,3 +114,45 @@ class Resources:
     @property
     def spilled_bytes(self) -> int:
         return sum(kernel.spill_store_bytes for kernel in self.kernels)
+
+
+@dataclass(frozen=True)
+class ScheduledSpan:
+    track: str  # A unit such as "matrix", or a warpgroup such as "warpgroup 0".
+    location: SourceLocation
+    begin: int  # In cycles.
+    end: int
+
+
+@dataclass(frozen=True)
+class LoopSchedule:
+    """What the compiler's model of the GPU expects of one pipelined loop."""
+
+    location: SourceLocation
+    cycles: int  # Of one iteration of the source's loop.
+    steps: int  # How many of those one trip of the compiled loop runs.
+    bound: str  # The unit that limits it.
+    spans: tuple[ScheduledSpan, ...] = field(repr=False)  # About two iterations of the steady state.
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place in traced code. One line has several if it was unrolled, or if it also waits."""
+
+    kind: str  # "work", "barrier", "wait for ..." or "loop", whose spans are trips.
+    location: SourceLocation
+    steps: int  # Of a loop: the source's iterations in one trip.
+    predicted_cycles: int  # For each of those steps; 0 unless the loop was scheduled.
+
+
+@dataclass(frozen=True)
+class Track:
+    """What the first thread of one warpgroup did."""
+
+    kernel: str
+    block: int
+    role: str  # Empty in a kernel without roles.
+    warpgroup: int  # Within the role.
+    complete: bool  # Whether there was room for all its stamps.
+    # Each is a site's index, a beginning and an end, in cycles since the block's first stamp.
+    spans: tuple[tuple[int, int, int], ...] = field(repr=False)

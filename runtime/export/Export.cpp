@@ -162,6 +162,8 @@ int {0}_load({0}_module* module) {{
 } // namespace
 
 std::map<std::string, std::string> Program::exportToC() const {
+  if (shown_->stamps)
+    throw Error("a program with stamps cannot be exported; export the one that it was made from");
   Variants variants = variantsToKeep(VariantSource::of(*this), /*withGeneral=*/true);
   // The launcher takes no strides.
   std::erase_if(variants, [](const auto& variant) {

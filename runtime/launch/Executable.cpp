@@ -92,6 +92,19 @@ llvm::SmallVector<PlannedLaunch, 2> plan(const Manifest& manifest, const Binding
   return launches;
 }
 
+/// What makes a trace a poor picture of the kernel without stamps.
+std::vector<std::string> costsOfStamps(const ResourceReport& plain, const ResourceReport& stamped) {
+  std::vector<std::string> costs;
+  for (const auto [before, after] : llvm::zip(plain.kernels, stamped.kernels))
+    if (after.spillStoreBytes > before.spillStoreBytes)
+      costs.push_back(fmt::format("with stamps, {} spills {} bytes instead of {}", after.entry,
+                                  after.spillStoreBytes, before.spillStoreBytes));
+  if (stamped.warnings.size() > plain.warnings.size())
+    for (const std::string& warning : stamped.warnings)
+      costs.push_back("with stamps, the assembler warns: " + warning);
+  return costs;
+}
+
 } // namespace
 
 Executable::Executable(std::shared_ptr<VariantSource> variants, std::shared_ptr<Device> device)
@@ -114,7 +127,10 @@ void Executable::launch(Binding& binding, Stream stream) {
 }
 
 void Executable::run(Binding& binding, Stream stream) {
-  const Loaded& loaded = load(VariantKey::of(binding, fastest_));
+  run(load(VariantKey::of(binding, fastest_)), binding, stream);
+}
+
+void Executable::run(const Loaded& loaded, Binding& binding, Stream stream) {
   const Scratch scratch = allocateScratch(binding, *device_, stream);
 
   llvm::SmallVector<Region, 8> regions;
@@ -129,6 +145,40 @@ void Executable::run(Binding& binding, Stream stream) {
   } catch (const Error& error) {
     throw withSourceLines(error);
   }
+}
+
+Trace Executable::trace(std::span<const Argument> inputs, std::span<const DLTensor> outputs, Stream stream,
+                        const TraceOptions& options) {
+  const Binding given = Binding::ofCall(signature(), inputs, outputs);
+  given.checkPlace(*device_);
+  if (device_->isCapturing(stream))
+    throw Error("tracing waits for the GPU, so it cannot be captured in a graph");
+  const auto plain = variants_->variant(VariantKey::of(given, fastest_));
+  const auto variant = variants_->withStamps(*plain, options);
+  const Loaded& loaded =
+      stamped_.get(variant.get(), [&] { return Loaded{variant, device_->load(*variant)}; });
+
+  // One more entry, since a program may have no kernel, and an allocation may not be empty.
+  std::vector<Stamp> stamps(variant->stamps->columns() * options.stamps + 1);
+  const std::size_t bytes = stamps.size() * sizeof(Stamp);
+  const Scratch::value_type buffer(device_->allocate(bytes, stream), {device_.get(), stream});
+  // Uploads belong to the default stream.
+  device_->synchronize(stream);
+  device_->upload(buffer.get(), stamps.data(), bytes);
+  device_->synchronize(nullptr);
+
+  std::vector<Argument> withBuffer(inputs.begin(), inputs.end());
+  withBuffer.emplace_back(std::uint64_t{reinterpret_cast<std::uintptr_t>(buffer.get())});
+  Binding binding = Binding::ofCall(variant->manifest.signature, withBuffer, outputs);
+  run(loaded, binding, stream);
+  device_->synchronize(stream);
+  device_->download(stamps.data(), buffer.get(), bytes);
+
+  Trace trace = decode(*variant->stamps, stamps);
+  if (!isHostMemory(device_->place()))
+    llvm::append_range(trace.warnings,
+                       costsOfStamps(plain->assembly().resources, variant->assembly().resources));
+  return trace;
 }
 
 Error Executable::withSourceLines(const Error& error) const {
@@ -150,6 +200,11 @@ void Kernel::launch(std::span<const Argument> inputs, std::span<const DLTensor> 
                     Stream stream) const {
   runtime::Binding binding = runtime::Binding::ofCall(executable_->signature(), inputs, outputs);
   executable_->launch(binding, stream);
+}
+
+Trace Kernel::trace(std::span<const Argument> inputs, std::span<const DLTensor> outputs, Stream stream,
+                    const TraceOptions& options) const {
+  return executable_->trace(inputs, outputs, stream, options);
 }
 
 double Kernel::measure(std::span<const Argument> inputs, std::span<const DLTensor> outputs,

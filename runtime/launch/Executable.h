@@ -16,6 +16,8 @@ public:
   void launch(Binding& binding, Stream stream);
   /// For tensors that have been copied to this device, wherever the binding says that they were passed.
   void launchRelocated(Binding binding, Stream stream) { run(binding, stream); }
+  Trace trace(std::span<const Argument> inputs, std::span<const DLTensor> outputs, Stream stream,
+              const TraceOptions& options);
 
   Device& device() const { return *device_; }
   const std::shared_ptr<VariantSource>& variants() const { return variants_; }
@@ -27,6 +29,7 @@ private:
   };
 
   void run(Binding& binding, Stream stream);
+  void run(const Loaded& loaded, Binding& binding, Stream stream);
   const Loaded& load(const VariantKey& key);
   Error withSourceLines(const Error& error) const;
 
@@ -34,6 +37,7 @@ private:
   std::shared_ptr<Device> device_;
   VariantKey fastest_ = VariantKey::fastest(signature());
   Memo<VariantKey, Loaded> loaded_; ///< After `device_`, which outlives its modules.
+  Memo<const CompiledVariant*, Loaded> stamped_;
 };
 
 } // namespace tlc::runtime

@@ -62,6 +62,10 @@ std::vector<FragmentLayout> Program::layouts() const {
   return state_->variants->describeLayouts(shown_->manifest.assumptions);
 }
 
+std::vector<LoopSchedule> Program::schedules() const {
+  return state_->variants->describeSchedules(shown_->manifest.assumptions);
+}
+
 const std::string& Program::ptx() const {
   if (!runtime::cuda::Architecture::of(target()))
     throw Error(fmt::format("there is no PTX for {}, which is not NVIDIA's; ask for the binary", target()));
@@ -76,6 +80,10 @@ Program Program::variantFor(std::span<const Argument> inputs, std::span<const DL
   const Binding binding = Binding::ofCall(state_->variants->signature(), inputs,
                                           outputs.empty() ? std::nullopt : std::optional(outputs));
   return {state_, state_->variants->variant(VariantKey::of(binding))};
+}
+
+Program Program::withStamps(const TraceOptions& options) const {
+  return {state_, state_->variants->withStamps(*shown_, options)};
 }
 
 std::vector<TensorType> Program::inferOutputs(std::span<const Argument> inputs) const {
@@ -107,6 +115,13 @@ void Program::launch(std::span<const Argument> inputs, std::span<const DLTensor>
   Binding binding = Binding::ofCall(state_->variants->signature(), inputs, outputs);
   const DLDevice place = binding.place() ? *binding.place() : Device::automatic().place();
   state_->kernelAt(place, *this).executable_->launch(binding, stream);
+}
+
+Trace Program::trace(std::span<const Argument> inputs, std::span<const DLTensor> outputs, Stream stream,
+                     const TraceOptions& options) const {
+  const Binding binding = Binding::ofCall(state_->variants->signature(), inputs, outputs);
+  const DLDevice place = binding.place() ? *binding.place() : Device::automatic().place();
+  return state_->kernelAt(place, *this).trace(inputs, outputs, stream, options);
 }
 
 void Program::compare(std::span<const Argument> inputs, std::span<const DLTensor> outputs, Stream stream,

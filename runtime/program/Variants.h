@@ -4,6 +4,7 @@
 #include "runtime/program/Assembly.h"
 #include "runtime/program/VariantKey.h"
 #include "runtime/support/Memo.h"
+#include "runtime/trace/Stamps.h"
 #include "tlc/Program.h"
 
 namespace tlc {
@@ -13,6 +14,8 @@ struct CompiledVariant {
   Manifest manifest;
   std::vector<Diagnostic> diagnostics;
   std::optional<runtime::Assembly> stored; ///< Of a program that was saved with its binaries.
+  /// Of a variant that is traced. Its signature ends with one more scalar, the address of their buffer.
+  std::optional<runtime::StampTable> stamps;
   mutable runtime::Lazy<runtime::Assembly> assembled;
 
   const runtime::Assembly& assembly() const {
@@ -43,6 +46,14 @@ public:
   virtual std::string printIr(const Assumptions& /*assumptions*/, Stage /*stage*/) { throw withoutIr(); }
   virtual std::vector<FragmentLayout> describeLayouts(const Assumptions& /*assumptions*/) {
     throw withoutIr();
+  }
+  virtual std::vector<LoopSchedule> describeSchedules(const Assumptions& /*assumptions*/) {
+    throw withoutIr();
+  }
+  /// One of this source's variants, compiled again to record stamps. It is none of the `compiled` ones.
+  virtual std::shared_ptr<const CompiledVariant> withStamps(const CompiledVariant& /*variant*/,
+                                                            const TraceOptions& /*options*/) {
+    throw Error("a saved program cannot be traced; compile its source");
   }
 
   /// The public face of a source, and the way back.

@@ -64,6 +64,21 @@ TLC_DEVICE void barrier_arrive(int, int id) {
 }
 TLC_DEVICE void sync_warp(int) { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
+// The store is predicated by hand, since a branch would also be a border for ptxas's scheduling.
+template <int site, int stride, int limit>
+TLC_DEVICE void stamp(u64 buffer, int* cursor) {
+  asm volatile("{\n"
+               ".reg .pred records;\n"
+               ".reg .b32 now;\n"
+               "mov.u32 now, %%clock;\n"
+               "setp.lt.s32 records, %0, %4;\n"
+               "@records st.global.v2.b32 [%1], {%2, now};\n"
+               "@records add.s32 %0, %0, %3;\n"
+               "}"
+               : "+r"(*cursor)
+               : "l"(reinterpret_cast<u64*>(buffer) + u32(*cursor)), "r"(site), "n"(stride), "n"(limit));
+}
+
 template <class... Values>
 TLC_DEVICE void print(const char* format, Values... values) {
   printf(format, values...);

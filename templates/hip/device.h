@@ -59,6 +59,19 @@ TLC_DEVICE void sync_warp(int) {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 
+template <int site, int stride, int limit>
+TLC_DEVICE void stamp(u64 buffer, int* cursor) {
+#ifdef __GFX11__
+  const u64 now = __builtin_readsteadycounter(); // RDNA3 counts cycles in only 20 bits.
+#else
+  const u64 now = __builtin_readcyclecounter();
+#endif
+  if (*cursor < limit) {
+    reinterpret_cast<u64*>(buffer)[*cursor] = now << 32 | site;
+    *cursor += stride;
+  }
+}
+
 template <class... Values>
 TLC_DEVICE void print(const char* format, Values... values) {
   __builtin_printf(format, values...);

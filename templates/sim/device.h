@@ -83,6 +83,18 @@ void barrier_arrive(int line, i64 id) {
 }
 inline void sync_warp(int line) { host->syncWarp(TLC_SITE(line)); }
 
+// The clock counts the stamps. It starts just before it wraps, which a GPU's does only every few seconds.
+static u32 stamps_taken = -16;
+
+template <int site, int stride, int limit>
+void stamp(u64 buffer, int* cursor) {
+  if (*cursor < limit) {
+    const u64 now = __atomic_fetch_add(&stamps_taken, 1, __ATOMIC_RELAXED);
+    reinterpret_cast<u64*>(buffer)[*cursor] = now << 32 | site;
+    *cursor += stride;
+  }
+}
+
 template <class... Values>
 void print(const char* format, Values... values) {
   __builtin_printf(format, values...);

@@ -14,7 +14,7 @@ from harness import BUILD, ROOT, assert_close, normal, output_of, random
 
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 # They build, fuzz or benchmark for minutes.
-LONG_COMMANDS = ("tools/", "cmake ", ".venv/bin/python -m tools.fuzz", "benchmarks/run.py")
+LONG_COMMANDS = ("tools/", "cmake ", ".venv/bin/python -m tools.fuzz", "benchmarks/")
 
 
 def text_of(page):

@@ -19,6 +19,7 @@ struct Flags {
                                     llvm::cl::init("sm_90a")};
   llvm::cl::opt<std::string> prefer{"prefer",
                                     llvm::cl::desc("The only family of matrix instructions to use")};
+  llvm::cl::opt<bool> trace{"trace", llvm::cl::desc("Make the kernels record clock stamps")};
 };
 
 class NamedPass : public PassWrapper<NamedPass, OperationPass<ModuleOp>> {
@@ -32,8 +33,11 @@ public:
 
   void runOnOperation() override {
     const tlc::Target* target = tlc::findTarget(flags_.target);
-    const tlc::PipelineOptions options{
-        .target = flags_.target, .preferredFamily = flags_.prefer, .verifyEachPass = true};
+    const tlc::PipelineOptions options{.target = flags_.target,
+                                       .preferredFamily = flags_.prefer,
+                                       .verifyEachPass = true,
+                                       .trace =
+                                           flags_.trace ? std::optional(tlc::TraceOptions()) : std::nullopt};
     if (!target)
       emitError(getOperation().getLoc()) << "unknown target " << flags_.target;
     if (!target || failed(action_(getOperation(), {*target, options})))

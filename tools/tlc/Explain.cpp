@@ -88,7 +88,8 @@ std::string explainAsText(const Program& program) {
 }
 
 void explainKernel(const Options& options) {
-  const Program program = compileFile(options.file, options.compile);
+  const Program compiled = compileFile(options.file, options.compile);
+  const Program program = options.stamps ? compiled.withStamps() : compiled;
   writeFiles({{options.output, options.html ? explainAsHtml(program) : explainAsText(program)}});
 }
 

@@ -8,7 +8,8 @@ namespace tlc::command {
 /// The remarks and warnings under their source lines, then what each kernel costs.
 std::string explainAsText(const Program& program);
 
-/// The same, and a drawing of each fragment's layout. The page needs no script and no other file.
+/// The same, and drawings of each loop's schedule and each fragment's layout. The page needs no script and no
+/// other file.
 std::string explainAsHtml(const Program& program);
 
 } // namespace tlc::command

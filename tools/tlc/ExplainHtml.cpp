@@ -1,8 +1,9 @@
 // Draws fragment layouts as grids, with a colour for each thread.
 #include "tools/tlc/Explain.h"
 
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/raw_ostream.h"
+#include "tools/tlc/Html.h"
+
+#include "llvm/ADT/STLExtras.h"
 
 #include <fmt/format.h>
 
@@ -21,13 +22,6 @@ th { position: sticky; top: 0; left: 0; padding: 0 4px; font-weight: normal; col
 td { padding: 2px 3px; text-align: center; white-space: nowrap;
      background: hsl(calc(var(--w) * 137 + var(--l) * 2), 70%, calc(90% - var(--q) * 8%)); }
 )";
-
-std::string escape(llvm::StringRef text) {
-  std::string escaped;
-  llvm::raw_string_ostream stream(escaped);
-  llvm::printHTMLEscaped(text, stream);
-  return escaped;
-}
 
 /// The indices of a row along all dimensions but the last.
 std::string labelRow(const std::vector<std::int64_t>& shape, std::int64_t row) {
@@ -59,8 +53,7 @@ std::string drawLayouts(const std::vector<FragmentLayout>& layouts) {
     html += fmt::format("<h3 id=\"layout{}\">{} ({})</h3>\n", index, escape(layout.name),
                         fmt::join(layout.shape, " &times; "));
     if (layout.location.line > 0)
-      html += fmt::format("<pre>{}:{}: {}</pre>\n", escape(layout.location.file), layout.location.line,
-                          escape(llvm::StringRef(layout.location.text).trim()));
+      html += fmt::format("<pre>{}</pre>\n", quote(layout.location));
     html += fmt::format(
         "<p>{} threads with {} elements each{}. <code>{}</code></p>\n", layout.threads, layout.slots,
         layout.replicas > 1
@@ -80,10 +73,10 @@ std::string drawLayouts(const std::vector<FragmentLayout>& layouts) {
 std::string explainAsHtml(const Program& program) {
   return fmt::format(
       "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n<title>{0}</title>\n"
-      "<style>{1}</style>\n</head>\n<body>\n<h1>{0}</h1>\n<pre>{2}</pre>\n<h2>Layouts</h2>\n{3}</body>\n</"
-      "html>\n",
+      "<style>{1}</style>\n</head>\n<body>\n<h1>{0}</h1>\n<pre>{2}</pre>\n"
+      "{3}<h2>Layouts</h2>\n{4}</body>\n</html>\n",
       escape(program.signature().name), kStyle, escape(explainAsText(program)),
-      drawLayouts(program.layouts()));
+      drawSchedules(program.schedules()), drawLayouts(program.layouts()));
 }
 
 } // namespace tlc::command

@@ -68,8 +68,10 @@ cl::opt<std::string> output("o", cl::value_desc("OUT"),
                             cl::sub(compileCommand), cl::sub(explainCommand), cl::cat(category));
 cl::opt<std::string> folder("o", cl::value_desc("DIR"), cl::desc("The folder to write"), cl::Required,
                             cl::sub(exportCommand), cl::cat(category));
-cl::opt<bool> html("html", cl::desc("Write a web page that also draws the layouts"), cl::sub(explainCommand),
-                   cl::cat(category));
+cl::opt<bool> html("html", cl::desc("Write a web page that also draws schedules and layouts"),
+                   cl::sub(explainCommand), cl::cat(category));
+cl::opt<bool> stamps("stamps", cl::desc("Tell what the kernel costs with the clock stamps of --trace"),
+                     cl::sub(explainCommand), cl::cat(category));
 
 cl::list<std::string> inputs("in", cl::value_desc("NAME=x.npy"), cl::desc("Read an argument"),
                              cl::sub(withInputs), cl::cat(category));
@@ -91,6 +93,15 @@ cl::opt<bool>
 cl::opt<std::uint64_t> seed("seed", cl::value_desc("N"),
                             cl::desc("Seeds random inputs and the simulator's scheduler"),
                             cl::sub(withInputs), cl::cat(category));
+cl::opt<std::string> traceFile("trace", cl::value_desc("OUT.json"),
+                               cl::desc("Write when each warpgroup was at which line, for Perfetto"),
+                               cl::sub(withInputs), cl::cat(category));
+cl::opt<int> traceBlocks("trace-blocks", cl::value_desc("N"), cl::desc("How many blocks are traced"),
+                         cl::init(TraceOptions().blocks), cl::sub(withInputs), cl::cat(category));
+cl::opt<int> traceStamps("trace-stamps", cl::value_desc("N"),
+                         cl::desc("The most stamps that a warpgroup records"),
+                         cl::init(TraceOptions().stamps), cl::sub(withInputs), cl::cat(category));
+cl::opt<bool> traceLoops("trace-only-loops", cl::desc("Time the trips of loops, and not their lines"), cl::sub(withInputs), cl::cat(category));
 
 std::map<std::string, std::string> splitAssignments(const cl::list<std::string>& option) {
   const std::string flag = (option.ArgStr.size() == 1 ? "-" : "--") + option.ArgStr.str();
@@ -127,6 +138,8 @@ Command chosenCommand() {
 /// No output may replace the kernel's file, or another output.
 void checkDestinations(const Options& options) {
   std::vector<std::string> paths = {options.output};
+  if (!options.traceFile.empty())
+    paths.push_back(options.traceFile);
   for (const auto& [name, path] : options.outputFiles)
     paths.push_back(path);
   std::set<std::filesystem::path> seen;
@@ -158,6 +171,11 @@ Options parseCommandLine(int count, char** words) {
     throw UsageError(fmt::format("{} takes one FILE, but got {}", words[1], files.size()));
   if (sanitize && !compare && device == DeviceChoice::Gpu)
     throw UsageError("--sanitize needs the simulator; leave out --device gpu");
+  if (traceFile.empty() &&
+      llvm::any_of(std::array<cl::Option*, 4>{&traceFile, &traceBlocks, &traceStamps, &traceLoops}, std::mem_fn(&cl::Option::getNumOccurrences)))
+    throw UsageError("name the trace's file with --trace");
+  if (!traceFile.empty() && compare)
+    throw UsageError("give either --trace or --compare");
   if (!printAfter.empty() && !stopAfter.empty())
     throw UsageError("give either --print-after or --stop-after");
 
@@ -173,6 +191,9 @@ Options parseCommandLine(int count, char** words) {
                   .emit = emit,
                   .output = exportCommand ? folder : output,
                   .html = html,
+                  .stamps = stamps,
+                  .traceFile = traceFile,
+                  .trace = {traceBlocks, traceStamps, !traceLoops},
                   .inputFiles = splitAssignments(inputs),
                   .outputFiles = splitAssignments(outputs),
                   .device = benchCommand           ? DeviceChoice::Gpu

@@ -37,6 +37,9 @@ struct Options {
   Emit emit = Emit::Source;
   std::string output; ///< "-" is standard output.
   bool html = false;
+  bool stamps = false;   ///< The program is explained as it would be traced.
+  std::string traceFile; ///< Empty for no trace.
+  TraceOptions trace;
   std::map<std::string, std::string> inputFiles; ///< By parameter name, like the next.
   std::map<std::string, std::string> outputFiles;
   DeviceChoice device = DeviceChoice::Auto;

@@ -128,18 +128,28 @@ Call::Call(const Options& options)
              arguments.random.empty() ? "" : ", with random ", fmt::join(arguments.random, ", "));
 }
 
+/// Launches once.
+OutputFile traceOf(const Call& call, const Options& options) {
+  const Trace trace = call.kernel.trace(call.inputs, call.outputs, nullptr, options.trace);
+  for (const std::string& warning : trace.warnings)
+    fmt::print(stderr, "warning: {}\n", warning);
+  return {options.traceFile, trace.json()};
+}
+
 } // namespace
 
 void runKernel(const Options& options) {
   const Call call(options);
+  std::vector<OutputFile> files;
   if (options.compare)
     call.program.compare(call.inputs, call.outputs, nullptr, options.simulator);
+  else if (!options.traceFile.empty())
+    files.push_back(traceOf(call, options));
   else
     call.kernel.launch(call.inputs, call.outputs);
   call.device.synchronize();
 
-  std::vector<OutputFile> files;
-  files.reserve(options.outputFiles.size());
+  files.reserve(files.size() + options.outputFiles.size());
   for (const auto& [name, path] : options.outputFiles)
     files.push_back({path, encodeNpy(call.tensors.at(name).download())});
   writeFiles(files);
@@ -149,7 +159,13 @@ void runKernel(const Options& options) {
 
 void benchKernel(const Options& options) {
   const Call call(options);
-  writeFiles({{"-", fmt::format("{:.2f} us\n", call.kernel.measure(call.inputs, call.outputs))}});
+  const std::string time = fmt::format("{:.2f} us\n", call.kernel.measure(call.inputs, call.outputs));
+  if (!options.traceFile.empty())
+    writeFiles({traceOf(call, options)});
+  if (options.traceFile == "-")
+    fmt::print(stderr, "{}", time);
+  else
+    writeFiles({{"-", time}});
 }
 
 } // namespace tlc::command

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tlc._runtime.options import PLAIN, LaunchOptions, current_options, using
+from tlc import _native
+from tlc._runtime.options import PLAIN, LaunchOptions, Tracing, current_options, using
 from tlc._runtime.program import Program
+from tlc._runtime.trace import Trace
 from tlc.reports import Error
 
-__all__ = ["PLAIN", "LaunchOptions", "current_options", "launch_options", "record_launches"]
+__all__ = ["PLAIN", "LaunchOptions", "current_options", "launch_options", "record_launches", "record_traces"]
 
 
 @contextmanager
@@ -37,6 +39,7 @@ def launch_options(
         outer.poison_outputs if poison_outputs is None else bool(poison_outputs),
         outer.observers,
         outer.compare if compare is None else bool(compare),
+        outer.tracing,
     )
     with using(inner):
         yield
@@ -50,3 +53,20 @@ def record_launches() -> Iterator[list[Program]]:
     observers = *outer.observers, lambda variant: programs.append(Program(variant))
     with using(replace(outer, observers=observers)):
         yield programs
+
+
+@contextmanager
+def record_traces(
+    *, blocks: int = _native.TRACED_BLOCKS, stamps: int = _native.TRACED_STAMPS, lines: bool = True
+) -> Iterator[list[Trace]]:
+    """Gives a list that gains a trace for each call of a kernel, which then waits for the GPU.
+
+    Each warpgroup of a kernel's first `blocks` records up to so many `stamps`. Without `lines`, only the
+    trips of loops are timed, which disturbs them least.
+    """
+    for name, count in ("blocks", blocks), ("stamps", stamps):
+        if not isinstance(count, int) or not 0 < count < 2**31:
+            raise Error(f"'{name}' must be an integer from 1 to 2**31 - 1, not {count!r}")
+    traces: list[Trace] = []
+    with using(replace(current_options(), tracing=Tracing(blocks, stamps, bool(lines), traces.append))):
+        yield traces

@@ -6,6 +6,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from tlc import _native
+from tlc._runtime.trace import Trace
+
+
+@dataclass(frozen=True)
+class Tracing:
+    blocks: int
+    stamps: int
+    lines: bool
+    keep: Callable[[Trace], None]
 
 
 @dataclass(frozen=True)
@@ -15,6 +24,7 @@ class LaunchOptions:
     poison_outputs: bool = False
     observers: tuple[Callable[[_native.Program], None], ...] = ()  # Each is told the variant that ran.
     compare: bool = False
+    tracing: Tracing | None = None
 
 
 PLAIN = LaunchOptions()

@@ -11,7 +11,8 @@ from tlc import _native
 from tlc._runtime.frameworks import on_host
 from tlc._runtime.options import current_options
 from tlc._runtime.tensors import Home, Input, input_of, place_of, view_of
-from tlc.reports import Diagnostic, Error, Launch, Resources, Signature
+from tlc._runtime.trace import Trace
+from tlc.reports import Diagnostic, Error, Launch, LoopSchedule, Resources, Signature
 
 
 class Reporting(ABC):
@@ -48,6 +49,11 @@ class Reporting(ABC):
         return self._shown().kernels()
 
     @property
+    def schedules(self) -> tuple[LoopSchedule, ...]:
+        """What the compiler predicts of each pipelined loop."""
+        return self._shown().schedules()
+
+    @property
     def ptx(self) -> str:
         """Needs NVRTC and no GPU, like `binary` and `resources`. For AMD's targets, those two need hipRTC."""
         return self._shown().ptx()
@@ -66,6 +72,10 @@ class Reporting(ABC):
             raise Error(f"unknown stage {stage!r}; the stages are {', '.join(_native.Stage.__members__)}")
         return self._shown().ir(_native.Stage[stage])
 
+    def with_stamps(self) -> "Program":
+        """The same program, with the source, binary and resources that `tlc.record_traces` runs."""
+        return Program(self._shown().with_stamps(_native.TRACED_BLOCKS, _native.TRACED_STAMPS))
+
     def save(self, path: str | os.PathLike[str], *, binaries: bool = True, general: bool = True) -> None:
         """Writes the variants compiled so far, for `tlc.load` or the C++ runtime.
 
@@ -77,6 +87,20 @@ class Reporting(ABC):
 @lru_cache(maxsize=16)
 def _simulated(program: _native.Program, seed: int, sanitize: bool) -> _native.LoadedProgram:
     return program.load(_native.Device.simulator(seed, sanitize))
+
+
+def _start(
+    program: _native.Program | _native.LoadedProgram,
+    inputs: Sequence[Input],
+    outputs: Sequence[_native.Tensor],
+    stream: int,
+) -> None:
+    if tracing := current_options().tracing:
+        tracing.keep(
+            Trace(program.trace(inputs, outputs, stream, tracing.blocks, tracing.stamps, tracing.lines))
+        )
+    else:
+        program.launch(inputs, outputs, stream)
 
 
 class Program(Reporting):
@@ -113,11 +137,13 @@ class Program(Reporting):
 
         options = current_options()
         if options.compare:
+            if options.tracing:
+                raise Error("a launch cannot be both compared and traced")
             self.native.compare(inputs, outputs, home.stream(), options.seed, options.sanitize)
         elif on_host(home.place) and (options.seed or options.sanitize):
-            _simulated(self.native, options.seed, options.sanitize).launch(inputs, outputs, 0)
+            _start(_simulated(self.native, options.seed, options.sanitize), inputs, outputs, 0)
         else:
-            self.native.launch(inputs, outputs, home.stream())
+            _start(self.native, inputs, outputs, home.stream())
         for observe in options.observers:
             observe(self.native.variant_for(inputs, outputs))
         return self._results([*values, *given, *home.finish(made)])
