@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Checks the scheduler's model: the predicted against the measured cycles of the corpus's pipelined loops.
+"""Checks the scheduler's model: the predicted against the measured cycles of pipelined loops.
 
+The kernels are those of the corpus, the plain GEMM and attention, at their benchmarks' shapes.
 The measure is the median trip in a trace that times only loops, over the source iterations in a trip.
 """
 
@@ -20,6 +21,8 @@ sys.path.append(
     str(Path(__file__).resolve().parents[1] / os.environ.get("TLC_BUILD_DIR", "build") / "python")
 )
 
+import corpus
+import products
 import tlc
 from cases import CASES
 from measure import GpuWork, describe
@@ -33,6 +36,9 @@ WORKS = KERNELS | {
         "mla_decode": "corpus_mla",
         "paged_decode": "corpus_paged",
         "gated_delta": "corpus_delta",
+        "gemm_plain": "gemm_plain_4096",
+        "attention_d128": "attention_d128",
+        "attention_d64": "attention_d64",
     }.items()
 }
 
@@ -76,7 +82,7 @@ def whole_line(place: SourceLocation) -> SourceLocation:
 
 
 def record(work: GpuWork, inputs: Inputs, lines: bool) -> list[tlc.Trace]:
-    with tlc.record_traces(lines=lines) as traces:
+    with tlc.record_traces(blocks=2, stamps=32768, lines=lines) as traces:
         work.ours(*inputs)
     return traces
 
@@ -135,6 +141,9 @@ def main() -> int:
     patterns = arguments.kernels or ["*"]
     inputs = {name: WORKS[name].make() for name in WORKS if any(fnmatch.fnmatch(name, p) for p in patterns)}
     details = (False, True) if arguments.verbose else (False,)
+    products.plain_matmul()  # Running a file is not thread-safe, so all are read now.
+    for path in corpus.FOLDER.glob("*.py"):
+        corpus.names_in(path.stem)
     # A first call compiles. Its trace is dropped, and an error of its will come again.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for lines in details:
