@@ -1,5 +1,6 @@
 tlc_component(tlc_passes USES_MLIR
   Pipeline.cpp
+  analysis/AccessIndex.cpp
   analysis/BulkCopy.cpp
   analysis/Conflicts.cpp
   analysis/Coalescing.cpp

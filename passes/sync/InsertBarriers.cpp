@@ -1,5 +1,6 @@
 // Puts a barrier wherever a thread might otherwise touch memory that another has not finished with.
 #include "passes/Passes.h"
+#include "passes/analysis/AccessIndex.h"
 #include "passes/analysis/ForwardWalk.h"
 #include "passes/analysis/Hazards.h"
 #include "passes/analysis/Place.h"
@@ -10,7 +11,7 @@ namespace tlc {
 namespace {
 
 /// The accesses that some path has made since its last barrier.
-using Unordered = PathSet<const tile::Access*>;
+using Unordered = AccessSet;
 
 /// An attempt to prove a barrier needless walks the whole kernel, so there are only so many.
 constexpr int kMaxAttempts = 16;
@@ -22,7 +23,8 @@ struct Reason {
 
 class BarrierInserter : public ForwardWalk<Unordered> {
 public:
-  explicit BarrierInserter(tile::KernelOp kernel) : kernel_(kernel), hazards_(kernel), shared_(kernel) {}
+  explicit BarrierInserter(tile::KernelOp kernel)
+      : kernel_(kernel), hazards_(kernel), shared_(kernel), index_(shared_.within(kernel)) {}
 
   void insertAll() {
     run(kernel_);
@@ -51,10 +53,14 @@ private:
       state.clear();
     const SmallVector<const tile::Access*> accesses = shared_.within(op);
     order(op, accesses, state);
-    // What runs in the background counts from the wait that ends it.
+    record(accesses, state);
+  }
+
+  // What runs in the background counts from the wait that ends it.
+  void record(ArrayRef<const tile::Access*> accesses, Unordered& state) const {
     for (const tile::Access* access : accesses)
       if (access->phase != tile::Phase::Start)
-        state.insert(access);
+        index_.insert(state, *access);
   }
 
   // A barrier that only the first iteration needs stands before the loop, and one for a branch that some
@@ -62,7 +68,7 @@ private:
   void enter(Operation* control, Unordered& state) override {
     if (hazards_.threads().diverges(control))
       order(control, shared_.within(control), state);
-    else if (isa<LoopLikeOpInterface>(control) && !state.empty() && !onTrial_)
+    else if (isa<LoopLikeOpInterface>(control) && state.any() && !onTrial_)
       order(control, beforeOwnBarrier(control), state);
   }
 
@@ -70,19 +76,17 @@ private:
   void leave(Block& block, Unordered& state) override {
     if (auto loop = dyn_cast<scf::ForOp>(block.getParentOp());
         loop && loop.getStep().getDefiningOp<tile::BlockCountOp>())
-      state.remove_if([](const tile::Access* access) { return Place(access->buffer).tensor(); });
+      index_.removeIf(state,
+                      [](const tile::Access& access) { return Place(access.buffer).tensor() != nullptr; });
   }
 
   bool takesBothArms(scf::IfOp branch) override { return hazards_.threads().diverges(branch); }
 
   /// The loop's accesses up to the first barrier that it has, or will get for its own sake.
   SmallVector<const tile::Access*> beforeOwnBarrier(Operation* loop) {
-    const SmallVector<const tile::Access*> inside = shared_.within(loop);
-    auto needsBarrier = [&](const tile::Access* later) {
-      return llvm::any_of(inside, [&](const tile::Access* other) {
-        return other->phase != tile::Phase::Start && hazards_.crossesThreads(*other, *later, later->op);
-      });
-    };
+    Unordered inside;
+    record(shared_.within(loop), inside);
+    auto needsBarrier = [&](const tile::Access* later) { return findHazard(inside, *later, later->op); };
     SmallVector<const tile::Access*> leading;
     loop->walk<WalkOrder::PreOrder>([&](Operation* op) {
       if (isa<scf::SCFDialect>(op->getDialect()))
@@ -96,13 +100,17 @@ private:
     return leading;
   }
 
+  const tile::Access* findHazard(const Unordered& state, const tile::Access& later, Operation* statement) {
+    return index_.findRival(state, later, [&](const tile::Access& earlier) {
+      return hazards_.crossesThreads(earlier, later, statement);
+    });
+  }
+
   void order(Operation* op, ArrayRef<const tile::Access*> accesses, Unordered& state) {
     if (auto role = op->getParentOfType<tile::RoleOp>(); role && role.getOneThread())
       return;
     for (const tile::Access* later : accesses)
-      for (const tile::Access* earlier : state) {
-        if (!hazards_.crossesThreads(*earlier, *later, op))
-          continue;
+      if (const tile::Access* earlier = findHazard(state, *later, op)) {
         isMissed_ = true;
         if (Builder builder(later->op->getLoc(), op); !onTrial_)
           inserted_.emplace_back(tile::BarrierOp::create(builder), Reason{earlier, later});
@@ -113,6 +121,7 @@ private:
   tile::KernelOp kernel_;
   Hazards hazards_;
   ContendedAccesses shared_;
+  AccessIndex index_;
   SmallVector<std::pair<Operation*, Reason>> inserted_;
   Operation* onTrial_ = nullptr; ///< While there is one, a walk skips that barrier and inserts none.
   bool isMissed_ = false;

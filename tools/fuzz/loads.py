@@ -8,7 +8,7 @@ from .copies import emit_copy
 from .draft import Draft
 from .forms import Form
 from .storage import allocate, condition, input_tile, own_tile
-from .stores import TABLE_SPAN
+from .stores import TABLE_SPAN, entry_of
 from .tiles import ON_CHIP, Index, Level, Shape, Tile, times
 from .values import assign, elementwise, load, operand
 
@@ -55,8 +55,7 @@ def _table_entry(draft: Draft, around: Surroundings, count: int, index: str) -> 
             table, is_loaded = allocate(draft, "shared", shape, "int32", Level.SMALL), draft.chance(0.5)
             assign(draft, table, load if is_loaded else elementwise)
             draft.forms.add(Form.LOADED_TABLE if is_loaded else Form.COMPUTED_TABLE)
-    entry = table.at([f"{times(turn.text, count)} + {index}"])
-    return f"({entry} + 2) % {TABLE_SPAN}"
+    return entry_of(table, f"{times(turn.text, count)} + {index}")
 
 
 def _source(draft: Draft, around: Surroundings, shape: Shape, dtype: str) -> Tile:

@@ -10,9 +10,14 @@ from .tiles import Level, Tile, times, whole
 TABLE_SPAN = 5  # The data of a tensor go from -2 to 2.
 
 
+def entry_of(table: Tile, index: str) -> str:
+    """A number from 0 up to `TABLE_SPAN`. A table that an earlier kernel has left may have any dtype."""
+    element = table.at([index])
+    return f"({element if table.dtype in ('int32', 'int64') else f'T.int32({element})'} + 2) % {TABLE_SPAN}"
+
+
 def _loaded(draft: Draft, length: int = 1, index: str = "0") -> str:
-    """A number from 0 up to `TABLE_SPAN`, from a tensor."""
-    return f"({input_tile(draft, (length,), 'int32', Level.SMALL).at([index])} + 2)"
+    return f"({entry_of(input_tile(draft, (length,), 'int32', Level.SMALL), index)})"
 
 
 def _stored_dtype(draft: Draft, tile: Tile) -> str:
