@@ -90,6 +90,8 @@ std::string BulkCopy::obstacle(Facts& facts) const {
   if (llvm::any_of(memory.sizes(),
                    [](Value size) { return !isa<tile::ProgramOp>(size.getParentBlock()->getParentOp()); }))
     return "the sizes of this view of " + tensor + " are computed inside the kernel";
+  if (!global.tensor().getAligned())
+    return tensor + " is empty, or does not start on a 16-byte boundary";
   if (global.rowVectorWidth(facts) * global.elementBytes() != kVectorBytes)
     return "the rows of " + tensor +
            " are not known to be contiguous and to start and end on 16-byte boundaries";

@@ -32,7 +32,11 @@ RingEnds::RingEnds(Value ring) {
   byThreads |= !byTma && !byAsyncCopy;
 }
 
+// An end of a ring is missing if all its turns stood in code that never runs. An mbarrier still needs a
+// count.
 int64_t RingEnds::arrivalsToFill(int64_t waveSize) const {
+  if (!filler)
+    return 1;
   return (byTma ? 1 : 0) + (byAsyncCopy ? tile::threadsAround(filler) : 0) +
          (byThreads ? wavesOf(filler, waveSize) : 0);
 }
@@ -41,7 +45,7 @@ int64_t RingEnds::arrivalsToFree(int64_t waveSize) const {
   int64_t arrivals = 0;
   for (const tile::RoleOp role : readers)
     arrivals += wavesOf(role, waveSize);
-  return arrivals;
+  return std::max<int64_t>(arrivals, 1);
 }
 
 bool fillsSlot(const tile::Access& access) {

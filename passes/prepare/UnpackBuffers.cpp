@@ -154,23 +154,35 @@ Builder builderBeforeUses(tile::AllocOp alloc) {
     alloc->moveBefore(control);
   Builder builder = builderAt(alloc);
   builder.setInsertionPointAfter(alloc);
-  if (const auto roles = alloc->getBlock()->getOps<tile::RoleOp>(); !roles.empty())
-    builder.setInsertionPointToStart((*roles.begin()).getBody()); // The consumer.
+  for (tile::RoleOp role : alloc->getBlock()->getOps<tile::RoleOp>())
+    if (accessesByRoot(role).contains(alloc))
+      builder.setInsertionPointToStart(role.getBody());
   return builder;
 }
 
-/// A field is stored by changing the byte that it shares, which must then hold something.
-void clear(tile::AllocOp alloc) {
-  if (alloc.getSlots()) // A ring fills it.
-    return;
+void clear(Builder builder, tile::AllocOp alloc) {
   const bool isLocal = alloc.getType().getSpace() == tile::Space::Local;
-  Builder builder = isLocal ? Builder(alloc.getLoc(), alloc->getNextNode()) : builderBeforeUses(alloc);
   const Value zero = zeroOf(builder, alloc.getType().getScalarType());
   auto store = [&](ValueRange at) { tile::StoreOp::create(builder, zero, alloc, at); };
   if (isLocal)
     serialLoops(builder, alloc.getType().getShape(), Unroll::Yes, store);
   else
     parallelLoop(builder, alloc.getType().getShape(), store);
+}
+
+/// A field is stored by changing the byte that it shares, which must then hold something.
+void initialize(tile::AllocOp alloc) {
+  if (alloc.getType().getSpace() == tile::Space::Local)
+    return clear(Builder(alloc.getLoc(), alloc->getNextNode()), alloc);
+  if (!alloc.getSlots())
+    return clear(builderBeforeUses(alloc), alloc);
+  // Each slot of a ring starts afresh.
+  llvm::SetVector<tile::ProduceOp> fills;
+  for (Operation* user : alloc->getUsers())
+    if (auto produce = user->getParentOfType<tile::ProduceOp>(); produce && isa<tile::StoreOp>(user))
+      fills.insert(produce);
+  for (tile::ProduceOp produce : fills)
+    clear(Builder::atBlockBegin(alloc.getLoc(), produce.getBody()), alloc);
 }
 
 } // namespace
@@ -197,7 +209,7 @@ LogicalResult unpackBuffers(tile::ProgramOp program, const PassContext& /*contex
       retype(buffer);
   });
   for (const Value buffer : partlyWritten)
-    clear(Place(buffer).alloc());
+    initialize(Place(buffer).alloc());
   return success();
 }
 

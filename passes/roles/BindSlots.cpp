@@ -20,7 +20,9 @@ LogicalResult checkProducer(tile::RoleOp producer, const StagedBuffers& staging)
           if (obstacle.empty() && !staging.isReadOnly(load.getSource()))
             obstacle = "the kernel may write the memory of `" + Place(load.getSource()).name().str() + "`";
           return obstacle.empty() ? success()
-                                  : emitError(op->getLoc()) << "TMA cannot fill this ring: " << obstacle;
+                                  : emitError(op->getLoc())
+                                        << "TMA cannot fill this ring: " << obstacle
+                                        << "; T.role() in place of T.producer() can do without it";
         }
         const bool isOwnBusiness = llvm::all_of(tile::accessesWithin(op), [&](const tile::Access& access) {
           return Place(access.buffer).space() == tile::Space::Local || staging.isReadOnly(access.buffer);
@@ -50,6 +52,12 @@ Operation* statementOf(Operation* access) {
   return statement;
 }
 
+bool readsFragment(Operation& op) {
+  return llvm::any_of(tile::accessesWithin(&op), [](const tile::Access& access) {
+    return Place(access.buffer).space() == tile::Space::Fragment;
+  });
+}
+
 /// A load that is all that the body does with its buffer may finish in the background.
 void chooseMeans(tile::ProduceOp produce, ArrayRef<Value> buffers, const StagedBuffers& staging) {
   const AccessesByRoot accesses = accessesByRoot(produce);
@@ -63,6 +71,8 @@ void chooseMeans(tile::ProduceOp produce, ArrayRef<Value> buffers, const StagedB
     if (!staging.isReadOnly(load->source) || accesses.lookup(tile::rootOf(load->destination)).size() > 1) {
       remark << "is waited for at once: the kernel may write its source, or this T.produce touches its "
                 "buffer again";
+    } else if (readsFragment(op)) { // Its layout decides which thread takes which element.
+      remark << "is waited for at once: its place depends on a fragment; keep that in shared memory";
     } else if (noTma.empty()) {
       cast<tile::CopyOp>(op).setKind(tile::CopyKind::Bulk);
       remark << "loads by TMA";

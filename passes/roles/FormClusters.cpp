@@ -55,7 +55,7 @@ std::string obstacleToSharing(tile::KernelOp kernel, const Target& target) {
       needed.addStatement(op);
   });
   if (llvm::any_of(needed.statements(), llvm::IsaPred<tile::ConsumeOp>))
-    return "its producer waits for what the block itself has written or loaded";
+    return "its producer waits for a ticket, or for what the block itself has written or loaded";
   // A block that only pads the grid gets no answer from its atomics.
   if (holds(kernel, synchronizes))
     return "its blocks may wait for each other through an atomic";

@@ -4,6 +4,7 @@
 #include "passes/analysis/ForwardWalk.h"
 #include "passes/analysis/Hazards.h"
 #include "passes/analysis/Place.h"
+#include "passes/analysis/Rings.h"
 
 using namespace mlir;
 
@@ -72,8 +73,14 @@ private:
       order(control, beforeOwnBarrier(control), state);
   }
 
-  // The tiles of a persistent kernel are blocks in their own right, and promise each other no order.
   void leave(Block& block, Unordered& state) override {
+    // Every wave arrives at a slot that threads have filled, and the ring gives it back only after that.
+    if (auto produce = dyn_cast<tile::ProduceOp>(block.getParentOp()))
+      if (const RingEnds ends(produce.getRing()); !ends.byTma && !ends.byAsyncCopy)
+        index_.removeIf(state, [&](const tile::Access& access) {
+          return Place(access.buffer).slot == block.getArgument(0);
+        });
+    // The tiles of a persistent kernel are blocks in their own right, and promise each other no order.
     if (auto loop = dyn_cast<scf::ForOp>(block.getParentOp());
         loop && loop.getStep().getDefiningOp<tile::BlockCountOp>())
       index_.removeIf(state,

@@ -1,5 +1,7 @@
 """Kernels with any number of roles, written by hand with `T.role`."""
 
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -172,3 +174,72 @@ FILL = "with T.role():\n    with T.produce(ring):\n        T.fill(r, 1)\n"
 def test_misuse_is_refused(body, message):
     with pytest.raises(tlc.Error, match=message):
         tlc.compile(source([BUFFERS, body], Y=whole(8, 32)), target="sm_90a").source  # noqa: B018
+
+
+def passing(fill, dtype="float16", steps=3, filler="T.role(threads=96)"):
+    """The role that fills the ring is not the block's first."""
+    return f"""
+        a, spare = T.alloc_shared((48, 8), T.{dtype}), T.alloc_shared((48, 8), T.int2)
+        rows = T.alloc_fragment(48, T.int32)
+        ring = T.alloc_ring(a, slots=2)
+        with T.role():
+            for step in range({steps}):
+                T.ring_wait(ring)
+                T.copy(a, Y[step, 0, 0])
+                T.ring_release(ring)
+        with {filler}:
+            for step in range({steps}):
+                with T.produce(ring):
+{textwrap.indent(textwrap.dedent(fill), " " * 20)}
+    """
+
+
+def test_a_gather_by_a_fragment_is_waited_for(run):
+    fill = """
+        T.copy(Rows[step, :], rows)
+        for i, j in T.Parallel(48, 8):
+            a[i, j] = X[rows[i], j]
+    """
+    x, y = whole(48, 8, dtype=np.float16), nans((3, 48, 8), np.float16)
+    rows = whole(3, 48, dtype=np.int32, low=0, high=47)
+    launch(run, passing(fill), X=x, Rows=rows, Y=y)
+    assert_close(y, x[rows], 0)
+    assert "its place depends on a fragment" in messages(run)
+
+
+@pytest.mark.parametrize("buffer", ["a", "spare"])
+def test_any_role_stores_packed_elements(run, buffer):
+    fill = f"""
+        for i, j in T.Parallel(48, 8):
+            {buffer}[i, 3 * j % 8] = X[step, i, j]
+        if {buffer == "spare"}: T.copy(spare, a)
+    """
+    x, y = whole(3, 48, 8, dtype=np.int32, low=-2, high=1), whole(3, 48, 8, dtype=np.int32)
+    launch(run, passing(fill, dtype="int4"), X=x, Y=y)
+    assert_close(y[:, :, 3 * np.arange(8) % 8], x, 0)
+
+
+@pytest.mark.parametrize("filler", ["T.role()", "T.producer()"])
+def test_a_ring_may_take_no_turn(run, filler):
+    y = np.ones((3, 48, 8), np.float16)
+    launch(run, passing("T.copy(X, a)", steps=0, filler=filler), X=whole(48, 8, dtype=np.float16), Y=y)
+    assert (y == 1).all()
+
+
+def test_an_empty_tensor_needs_a_role(run):
+    x, y = np.zeros((0, 8), np.float16), nans((3, 48, 8), np.float16)
+    with pytest.raises(tlc.Error, match=r"`X` is empty, .* T.role\(\) in place of T.producer\(\)"):
+        launch(run, passing("T.copy(X[0, 0], a)", filler="T.producer()"), X=x, Y=y)
+    launch(run, passing("T.copy(X[0, 0], a)"), X=x, Y=y)
+    assert (y == 0).all()
+
+
+def test_the_ring_orders_the_fills_of_its_slots(run):
+    fill = """
+        for i, j in T.Parallel(48, 8):
+            a[(i + step) % 48, j] = X[i, j] + step
+    """
+    x, y = whole(48, 8, dtype=np.float16), nans((5, 48, 8), np.float16)
+    launch(run, passing(fill, steps=5), X=x, Y=y)
+    assert_close(y, np.stack([np.roll(x, step, 0) + step for step in range(5)]), 0)
+    assert "barrier: `a` is written" not in messages(run)

@@ -41,7 +41,7 @@ class _Role:
 def _ring(draft: Draft, turn: Index) -> _Ring:
     tiles = []
     for _ in range(draft.pick([1, 1, 2])):
-        shape, dtype = (draft.rows, draft.extent()), draft.wide_dtype(Level.SMALL)
+        shape, dtype = (draft.rows, draft.extent()), draft.dtype(Level.SMALL)
         tiles.append(whole(draft.name(RING_BUFFER), "shared", dtype, Level.SMALL, shape))
         draft.allocations.append(draft.allocation(tiles[-1].name, "shared", shape, dtype))
     guard = [f"if {turn.text} % 3 != {draft.between(0, 2)}"] * draft.chance(0.15)
