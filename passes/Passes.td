@@ -48,7 +48,7 @@ def : Pass<"expand-reductions", "Spells out reductions and scans: registers, the
 let group = Schedule in {
 def : Pass<"form-transfers", [{
   Takes the stores and atomics out of a loop over a product's result. They become a copy if they cover a box, and otherwise
-  a loop of their own that reads whole rows from shared memory.
+  a loop of their own that reads whole rows from shared memory. A loop that only sends a shared tile to a box becomes a copy too.
 }]>;
 def : Pass<"stage-stores", [{
   Sends a product's result to global memory through shared memory, in pieces: one is written while the other drains.

@@ -58,6 +58,16 @@ bool boxesMayMeet(const tile::Access& first, const tile::Access& second, Facts& 
   return true;
 }
 
+/// Whether it comes from outside the loop, through a few steps of arithmetic at most.
+bool isInvariant(Value value, Operation* loop, int depth = 4) {
+  if (!loop->isAncestor(value.getParentBlock()->getParentOp()))
+    return true;
+  Operation* op = value.getDefiningOp();
+  return op && depth > 0 && op->getNumRegions() == 0 && isMemoryEffectFree(op) &&
+         llvm::all_of(op->getOperands(),
+                      [&](Value operand) { return isInvariant(operand, loop, depth - 1); });
+}
+
 /// Of an atomic whose result nothing uses.
 std::optional<tile::AtomicKind> blindKindOf(Operation* op) {
   if (auto copy = dyn_cast<tile::CopyOp>(op))
@@ -105,7 +115,7 @@ bool Conflicts::mayMeetAcross(const tile::Access& first, const tile::Access& sec
       const bool counts =
           step > 0 && llvm::isInt<32>(step) && llvm::isInt<20>(factor) && term == counted.getInductionVar();
       if (b.terms.lookup(term) != factor || threads_.varies(term) ||
-          (loop && !counts && loop->isAncestor(term.getParentBlock()->getParentOp())))
+          (loop && !counts && !isInvariant(term, loop)))
         continue;
       lead = counts ? factor * step : lead;
       a.take(term);

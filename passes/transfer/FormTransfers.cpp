@@ -5,7 +5,8 @@
 //       if first + i < end:          ->     copy value to Y[first, 0] below [end - first, ...]
 //         Y[first + i, j] = f(total[i, j])
 //
-// Rows that are scattered, or masked in another way, pass through shared memory to a second loop.
+// Rows that are scattered, or masked in another way, pass through shared memory to a second loop. A loop that
+// only sends a shared tile to a box, as a tile atomic does, becomes a copy too, for TMA.
 #include "passes/Passes.h"
 #include "passes/analysis/FragmentUses.h"
 #include "passes/analysis/Runs.h"
@@ -263,9 +264,54 @@ void formAll(tile::ParallelOp loop, const tile::Layout& layout, const Uniformity
   }
 }
 
+/// The whole shared matrix whose elements the access sends to a tensor as they are, or null.
+Value sharedSourceOf(const tile::Access& write, tile::ParallelOp loop) {
+  const Place destination(write.buffer);
+  if (!destination.tensor() || write.fieldBits > 0 || write.indices.empty())
+    return nullptr;
+  auto load = write.op->getOperand(0).getDefiningOp<tile::LoadOp>();
+  if (!load || tile::accessesWithin(load).front().fieldBits > 0 ||
+      !llvm::equal(load.getIndices(), loop.getBody()->getArguments()))
+    return nullptr;
+  const Place source(load.getBuffer());
+  const bool isMatrix = source.space() == tile::Space::Shared && !source.isView && source.shape().size() == 2;
+  return isMatrix && source.shape() == loop.getExtents() && source.elementType() == destination.elementType()
+             ? load.getBuffer()
+             : Value();
+}
+
+void formSharedCopies(tile::KernelOp kernel) {
+  SmallVector<std::tuple<tile::ParallelOp, tile::Access, Value>> candidates;
+  const AccessesByRoot accesses = accessesByRoot(kernel);
+  kernel.walk([&](tile::ParallelOp loop) {
+    const auto writes =
+        llvm::filter_to_vector(tile::accessesWithin(loop), std::mem_fn(&tile::Access::writes));
+    if (writes.size() != 1 || holds(loop, llvm::IsaPred<tile::PrintOp, tile::AssertOp>))
+      return;
+    if (const Value source = sharedSourceOf(writes[0], loop);
+        source && !loop->isAncestor(source.getDefiningOp()) &&
+        obstacleToBulkStores(accesses.find(tile::rootOf(writes[0].buffer))->second).empty())
+      candidates.emplace_back(loop, writes[0], source);
+  });
+  if (candidates.empty())
+    return;
+  const Uniformity threads = Uniformity::onThread(kernel);
+  SmallVector<tile::ParallelOp> replaced;
+  for (auto [loop, write, source] : candidates)
+    if (Transfer transfer(loop, write, threads); transfer.obstacle().empty() && transfer.isBox()) {
+      Builder builder(write.op->getLoc(), loop);
+      transfer.copyBox(builder, source);
+      replaced.push_back(loop);
+    }
+  for (tile::ParallelOp loop : replaced)
+    loop.erase();
+}
+
 } // namespace
 
-LogicalResult formTransfers(tile::KernelOp kernel, const PassContext& /*context*/) {
+LogicalResult formTransfers(tile::KernelOp kernel, const PassContext& context) {
+  if (context.target.hasBulkCopy)
+    formSharedCopies(kernel);
   SmallVector<std::pair<tile::ParallelOp, tile::Layout>> loops;
   kernel.walk([&](tile::ParallelOp loop) {
     if (const std::optional<tile::Layout> layout = matrixLayoutOf(loop))

@@ -34,8 +34,23 @@ def test_programs_reach_the_fast_paths():
     texts = [BENCH.device_source(generate(seed), "sm_90a") for seed in SEEDS]
     for instruction in "tma_load", "tma_store", "mbarrier_wait", "wgmma", "mma", "cp_async", "shuffle_xor":
         assert sum(bool(re.search(rf"tlc::{instruction}\b", text)) for text in texts) >= 5, instruction
-    for instruction in "mma_sparse", "wgmma_sparse", "tma_load_pixels", "unpack", "pack":
-        assert any(re.search(rf"tlc::{instruction}\b", text) for text in texts), instruction
+
+
+@pytest.mark.parametrize(
+    ("instruction", "word"),
+    [
+        ("mma_sparse", "T.gemm_sp"),
+        ("wgmma_sparse", "T.gemm_sp"),
+        ("tma_load_pixels", "T.im2col"),
+        ("unpack", "T.uint4"),
+        ("pack", "T.uint4"),
+        ("cp_async_arrive", "T.Pipelined"),
+        ("mbarrier_arrive_in", "cluster="),
+    ],
+)
+def test_programs_reach_the_rare_instructions(instruction, word):
+    programs = (program for program in map(generate, range(300)) if word in program)
+    assert any(re.search(rf"tlc::{instruction}\b", BENCH.device_source(one, "sm_90a")) for one in programs)
 
 
 def test_programs_use_every_form():

@@ -53,6 +53,24 @@ def test_a_product_leaves_by_its_layout(run, ending, dtype):
         assert ENDINGS[ending] in messages(run)
 
 
+SHARED_ENDINGS = {
+    "T.atomic_add(Y[n, 0], tile)": "adds by TMA",
+    "T.atomic_max(Y[n, 0], tile)": "stores without TMA",
+    EACH + "if i < n: T.atomic_add(Y[8 + i, j], tile[i, j])": "adds by TMA, unless",
+    EACH + "Y[n + i, j] = tile[i, j]": "stores by TMA",
+    EACH + "Y[n + i, j] = tile[63 - i, j]": "writes `Y`",
+}
+
+
+@pytest.mark.parametrize("ending", SHARED_ENDINGS)
+def test_a_shared_tile_leaves_by_tma(run, ending):
+    load = "tile = T.alloc_shared((64, 64), T.float32)\nT.copy(X, tile)"
+    for n in -5, 21, 90:
+        check(run, [load, ending], X=whole(64, 64), Y=whole(100, 64), n=n)
+    if run.target == "sm_90a":
+        assert SHARED_ENDINGS[ending] in messages(run)
+
+
 def test_a_missing_drain_is_reported():
     body = [PRODUCT, "for k in range(3):\n    T.copy(total, Y[k * 8, 0])"]
     arguments = factors() | {"Y": whole(100, 64)}

@@ -165,7 +165,8 @@ def from_written(draft: Draft, around: Surroundings, tile: Tile) -> None:
 def stream(draft: Draft, around: Surroundings, shape: Shape, dtype: str) -> Tile:
     """A shared matrix that each turn loads afresh."""
     tile = allocate(draft, "shared", shape, dtype, Level.SMALL)
-    way = draft.favour({plain: 6, by_table: 1, in_pieces: 1, by_variable: 1, from_written: 2})
+    ways = {plain: 6, by_table: 1, in_pieces: 1, by_variable: 1, from_written: 0 if draft.is_plain else 2}
+    way = draft.favour(ways)
     assign(draft, tile, lambda draft, tile: way(draft, around, tile))
     draft.mark_read(tile)
     return tile
