@@ -52,7 +52,7 @@ class Draft:
         self.irregularity = self.pick([0.0, 0.03, 0.1, 0.1, 0.2, 0.4])
         self.operand_dtype = self.pick(["float16"] * 8 + ["bfloat16"] * 3 + RARE_OPERANDS)
         self.themes = {theme: self.pick([0.2, 0.4, 0.8]) for theme in Theme if self.chance(0.25)}
-        # Almost anything else keeps blocks from sharing their loads, or a producer from drawing their tickets.
+        # Almost anything else keeps blocks from sharing loads, or a producer from drawing tickets.
         fragile = [theme for theme in (Theme.CLUSTERS, Theme.TICKETS) if theme in self.themes]
         self.is_plain = bool(fragile) and self.chance(0.35)
         if self.is_plain:
