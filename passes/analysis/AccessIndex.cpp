@@ -21,6 +21,26 @@ private:
   std::map<Key, unsigned> numbers_;
 };
 
+/// Subscripts with the same spacing and different places never meet. `4 * t` and `4 * t + 1` leave different
+/// remainders, and for `t` below 128, `t` and `t + 128` have different ranges.
+void locate(Value subscript, Facts& facts, SmallVector<int64_t>& spacing, SmallVector<int64_t>& place) {
+  LinearForm form(subscript);
+  const int64_t constant = std::exchange(form.constant, 0);
+  const Fact terms = form.fact(facts);
+  const int64_t step = terms.divisor;
+  if (step == 0) {
+    spacing.append({0, 0, 0, 0});
+    place.push_back(constant);
+  } else if (terms.fitsInt32()) {
+    const int64_t count = (terms.max - terms.min) / step + 1;
+    spacing.append({step, terms.min, count, llvm::mod(llvm::divideFloorSigned(constant, step), count)});
+    place.push_back(constant);
+  } else {
+    spacing.append({step, 0, 0, 0});
+    place.push_back(llvm::mod(constant, step));
+  }
+}
+
 } // namespace
 
 AccessIndex::AccessIndex(ArrayRef<const tile::Access*> accesses) {
@@ -32,17 +52,13 @@ AccessIndex::AccessIndex(ArrayRef<const tile::Access*> accesses) {
     // Windows overlap each other, and packed elements share bytes.
     const bool isElement =
         !access->indices.empty() && access->fieldBits == 0 && !Place(access->buffer).windows();
-    SmallVector<int64_t> steps, remainders;
-    for (const Value index : isElement ? access->indices : ValueRange()) {
-      LinearForm form(index);
-      const int64_t constant = std::exchange(form.constant, 0), step = form.fact(facts).divisor;
-      steps.push_back(step);
-      remainders.push_back(step > 0 ? llvm::mod(constant, step) : constant);
-    }
+    SmallVector<int64_t> spacing, place;
+    for (const Value index : isElement ? access->indices : ValueRange())
+      locate(index, facts, spacing, place);
     const Value buffer = isElement ? access->buffer : tile::rootOf(access->buffer);
-    const unsigned lattice = lattices({buffer.getAsOpaquePointer(), steps});
+    const unsigned lattice = lattices({buffer.getAsOpaquePointer(), spacing});
     entries_.push_back(
-        {access, entries_.size(), families({lattice, access->writes()}), lattice, cells(remainders)});
+        {access, entries_.size(), families({lattice, access->writes()}), lattice, cells(place)});
   }
   std::ranges::sort(entries_, {}, [](const Entry& entry) { return std::pair(entry.key(), entry.position); });
   for (auto [number, entry] : llvm::enumerate(entries_))

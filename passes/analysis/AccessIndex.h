@@ -39,8 +39,8 @@ private:
     size_t position = 0; ///< In the program.
     /// Its members have one root, and either all write or none does.
     unsigned family = 0;
-    /// Subscripts in one lattice have the same buffer, and move in steps of the same sizes. Two in different
-    /// cells, which are their remainders, never meet. The lattice of a tile is its root, with one cell.
+    /// Elements in one lattice have the same buffer, and subscripts that are spaced alike. Two in different
+    /// cells never meet. The lattice of a tile is its root, with one cell.
     unsigned lattice = 0, cell = 0;
 
     auto key() const { return std::pair(family, cell); }

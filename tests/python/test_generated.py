@@ -16,7 +16,7 @@ from tools.fuzz.forms import Form
 from tools.fuzz.generator import count_forms, generate
 from tools.fuzz.launcher import TOO_SLOW
 from tools.fuzz.reducer import reduce
-from tools.fuzz.trial import Bench
+from tools.fuzz.trial import OVER_A_LIMIT, Bench
 
 BENCH = Bench(BUILD)
 DEVICES = ["sim", pytest.param("gpu", marks=pytest.mark.gpu)]
@@ -27,11 +27,14 @@ SEEDS = range(45)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_program_agrees(seed, device):
     outcome = replace(BENCH, device=device).compare(generate(seed))
+    if outcome.verdict == "too large":  # One program in fifty is; the next test limits their number.
+        pytest.skip(outcome.message)
     assert outcome.verdict == "agrees", f"python -m tools.fuzz {seed} --device {device}\n{outcome.message}"
 
 
 def test_programs_reach_the_fast_paths():
     texts = [BENCH.device_source(generate(seed), "sm_90a") for seed in SEEDS]
+    assert sum(bool(OVER_A_LIMIT.search(text)) for text in texts) <= 3
     for instruction in "tma_load", "tma_store", "mbarrier_wait", "wgmma", "mma", "cp_async", "shuffle_xor":
         assert sum(bool(re.search(rf"tlc::{instruction}\b", text)) for text in texts) >= 5, instruction
 
