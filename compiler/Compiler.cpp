@@ -33,10 +33,13 @@ frontend::Options frontendOptions(const CompileOptions& options) {
 }
 
 PipelineOptions pipelineOptions(const CompileOptions& options) {
+  std::uint64_t scheduleSeed = 0;
+  llvm::StringRef(std::getenv("TLC_SCHEDULE_SEED")).getAsInteger(10, scheduleSeed);
   return {.target = options.target,
           .preferredFamily = options.preferredFamily,
           .fastMath = options.fastMath,
           .verifyEachPass = llvm::StringRef(std::getenv("TLC_VERIFY")) == "1",
+          .scheduleSeed = scheduleSeed,
           .afterPass = options.afterPass,
           .onIr = options.onIr};
 }

@@ -1,6 +1,8 @@
 // Turns the attributes of loops and programs into plain data.
 #include "compiler/DescribeTiming.h"
 
+#include "passes/schedule/Labels.h"
+
 #include "passes/lower/StampLines.h"
 
 namespace tlc::compiler {
@@ -42,7 +44,7 @@ std::vector<LoopSchedule> describeSchedules(tile::ProgramOp program, const Sourc
   // Roles and the arms of a branch repeat a loop.
   llvm::DenseSet<std::pair<mlir::Attribute, mlir::Attribute>> seen;
   program.walk<mlir::WalkOrder::PreOrder>([&](mlir::scf::ForOp loop) {
-    const mlir::Attribute attribute = loop->getAttr("tile.timeline");
+    const mlir::Attribute attribute = loop->getAttr(label::kTimeline);
     if (!attribute || !seen.insert({loop.getLoc(), attribute}).second)
       return;
     const Record timeline(attribute, lines);

@@ -18,7 +18,6 @@ tlc_component(tlc_passes USES_MLIR
   analysis/Rings.cpp
   analysis/RowGroups.cpp
   analysis/Runs.cpp
-  analysis/Statements.cpp
   analysis/Stores.cpp
   analysis/StagedBuffers.cpp
   analysis/TileLoad.cpp
@@ -84,10 +83,15 @@ tlc_component(tlc_passes USES_MLIR
   roles/FormClusters.cpp
   roles/SplitRoles.cpp
   schedule/CarryOperands.cpp
-  schedule/DeferReleases.cpp
-  schedule/OverlapProducts.cpp
-  schedule/PrefetchLoads.cpp
-  schedule/SkewLoops.cpp
+  schedule/Costs.cpp
+  schedule/ExpandStages.cpp
+  schedule/ExtractLoads.cpp
+  schedule/LoopGraph.cpp
+  schedule/Predictions.cpp
+  schedule/Replay.cpp
+  schedule/ScheduleLoops.cpp
+  schedule/Search.cpp
+  schedule/StageLoads.cpp
   schedule/StaggerWarpgroups.cpp
   support/Bits.cpp
   support/Build.cpp

@@ -32,6 +32,7 @@ KernelPass rotateRows;
 KernelPass inferLayouts;
 KernelPass expandReductions;
 
+KernelPass extractLoads;
 KernelPass formTransfers;
 KernelPass stageStores;
 KernelPass swizzleShared;
@@ -41,15 +42,14 @@ KernelPass bindSlots;
 KernelPass formRings;
 KernelPass expandWindows;
 KernelPass carryOperands;
-KernelPass skewLoops;
-KernelPass prefetchLoads;
+KernelPass stageLoads;
 KernelPass expandCopies;
 KernelPass resolveLayouts;
 KernelPass formClusters;
 KernelPass linearizeGrid;
 KernelPass splitRoles;
-KernelPass overlapProducts;
-KernelPass deferReleases;
+KernelPass scheduleLoops;
+KernelPass expandStages;
 KernelPass placeWaits;
 KernelPass allocateShared;
 

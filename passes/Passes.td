@@ -10,7 +10,7 @@ class Pass<string flag, string text> {
 def Distribute : Group<"Each product gets an instruction, and each fragment a layout.">;
 def Schedule : Group<[{
   Loads run ahead, and shared buffers get their offsets. If a kernel does not fit in shared memory, the group runs
-  again with fewer stages, and at last without staged stores.
+  again with fewer stages, or without staged loads, staged stores or persistence, and the fastest prediction wins.
 }]>;
 def Synchronise : Group<"See [synchronization.md](synchronization.md).">;
 def Lower : Group<"From what a block does to one thread's code.">;
@@ -46,6 +46,10 @@ def : Pass<"expand-reductions", "Spells out reductions and scans: registers, the
 }
 
 let group = Schedule in {
+def : Pass<"extract-loads", [{
+  Makes a statement of each load that a pipelined loop has inside a parallel loop, or sends straight to a fragment, so that it can
+  run ahead.
+}]>;
 def : Pass<"form-transfers", [{
   Takes the stores and atomics out of a loop over a product's result. They become a copy if they cover a box, and otherwise
   a loop of their own that reads whole rows from shared memory. A loop that only sends a shared tile to a box becomes a copy too.
@@ -55,43 +59,44 @@ def : Pass<"stage-stores", [{
 }]>;
 def : Pass<"swizzle-shared", "Cuts shared matrices into swizzled columns, as TMA and wgmma expect and as spares the banks.">;
 def : Pass<"choose-stores", "Hands copies out of fragments to stmatrix, and out of shared memory to TMA, where that is legal.">;
-def : Pass<"store-by-warp", "Lets each warp send its own 16 rows out by TMA, so that an epilogue needs no barrier.">;
+def : Pass<"store-by-warp", "Lets each warp send its own 16 rows, or its part of them, out by TMA, so that an epilogue needs no barrier.">;
 def : Pass<"bind-slots", "Checks the rings and roles that a user wrote, and binds each use of a ring's buffer to the current slot.">;
-def : Pass<"form-rings", "Turns the loads that TMA can carry out, and that may run ahead, into rings.">;
+def : Pass<"form-rings", [{
+  Turns the loads, gathers and tickets that a producer can run ahead into rings, and lends it what the consumers have written.
+}]>;
 def : Pass<"expand-windows", "Makes gathers of the windows that TMA does not load.">;
 def : Pass<"carry-operands", [{
   Has a pipelined `mma` product multiply its last operands after the next iteration's barrier, if the registers allow.
 }]>;
-def : Pass<"skew-loops", "Starts the remaining loads of a pipelined loop some iterations early, as groups of cp.async.">;
-def : Pass<"prefetch-loads", "Loads what is still left one iteration ahead, through registers.">;
+def : Pass<"stage-loads", [{
+  Gives the remaining loads of a pipelined loop somewhere to arrive early: slots of their buffer, by cp.async, or a fragment.
+}]>;
 def : Pass<"expand-copies", "Turns the other copies and fills into parallel loops.">;
 def : Pass<"resolve-layouts", [{
   Gives each parallel loop a layout. A fragment that then lies in the wrong threads is shuffled within each wave, or passes through
   shared memory. Loads from shared memory that would wait behind a loop's stores or branches move ahead of it.
 }]>;
 def : Pass<"form-clusters", [{
-  Runs two neighbouring blocks as a cluster, in which each fetches half of their common tiles for both. It needs blocks that
-  load in step, more than a quarter of their loads in common, and a grid that is known to be even along that dimension:
-  either a constant one, if each multiprocessor will load 1 MiB, or one that is written as a multiple of 2.
+  Runs neighbouring blocks as a cluster, in which each fetches a part of their common tiles for all. They must load in step.
+  Unless the kernel asks for a cluster, it takes pairs with more than a quarter of their loads in common, on a grid that is known
+  to be even: either a constant one, if each multiprocessor will load 1 MiB, or one that is written as a multiple of 2.
 }]>;
 def : Pass<"linearize-grid", [{
-  Gives the grid one dimension, ordered in panels. A kernel with rings becomes persistent, unless its trip counts differ from
+  Gives the grid one dimension, ordered in panels and padded to whole clusters. A kernel with rings becomes persistent, unless its trip counts differ from
   block to block.
 }]>;
-def : Pass<"split-roles", "Gives the producing side of the rings to one thread of an added warpgroup.">;
-def : Pass<"overlap-products", [{
-  In a loop that multiplies, works on the result and multiplies again, runs the second product behind the next iteration's
-  work. That product must end the body, and its ring must have two slots.
+def : Pass<"split-roles", "Gives the labelled statements to an added warpgroup, with the control flow that they need.">;
+def : Pass<"schedule-loops", [{
+  Labels each statement of a pipelined loop with a stage and an order, from the loop's dependences and a model of the
+  multiprocessor. See [scheduling.md](scheduling.md).
 }]>;
-def : Pass<"defer-releases", [{
-  In a loop that only multiplies, releases each slot once the next product has started. The ring must have three slots.
-}]>;
+def : Pass<"expand-stages", "Builds each labelled loop's prologue, steady loop and epilogue, for any number of iterations.">;
 def : Pass<"place-waits", "Waits for asynchronous products and stores just before something else needs their buffers.">;
 def : Pass<"allocate-shared", "Gives each shared buffer and ring its offset. Buffers that are never live together share bytes.">;
 }
 
 let group = Synchronise in {
-def : Pass<"budget-registers", "Moves the producer's registers to the consumers, and fits two blocks on a multiprocessor where it can.">;
+def : Pass<"budget-registers", "Shares the registers among the roles by their needs, and fits two blocks on a multiprocessor where it can.">;
 def : Pass<"insert-barriers", "Puts a barrier wherever a thread might touch memory that another has not finished with.">;
 def : Pass<"split-branches", "Lifts barriers out of branches that only some threads take.">;
 def : Pass<"inject-fences", "Orders ordinary accesses to shared memory before those of TMA and wgmma.">;

@@ -33,17 +33,26 @@ const Pass kDistribute[] = {
 
 /// These run again, with fewer stages, on a kernel that does not fit in shared memory.
 const Pass kSchedule[] = {
-    {"form-transfers", formTransfers},   {"stage-stores", stageStores},
+    {"extract-loads", extractLoads},
+    {"form-transfers", formTransfers},
+    {"stage-stores", stageStores},
     {"swizzle-shared", swizzleShared}, // TMA's boxes follow from the swizzle.
-    {"choose-stores", chooseStores},     {"store-by-warp", storeByWarp},
-    {"bind-slots", bindSlots},           {"form-rings", formRings},
+    {"choose-stores", chooseStores},
+    {"store-by-warp", storeByWarp},
+    {"bind-slots", bindSlots},
+    {"form-rings", formRings},
     {"expand-windows", expandWindows}, // Those that TMA does not load become gathers.
-    {"carry-operands", carryOperands},   {"skew-loops", skewLoops}, // Takes the loads that rings left.
-    {"prefetch-loads", prefetchLoads},   {"expand-copies", expandCopies},
-    {"resolve-layouts", resolveLayouts}, {"swizzle-shared", swizzleShared}, // For the scratch of conversions.
-    {"form-clusters", formClusters},     {"linearize-grid", linearizeGrid},
-    {"split-roles", splitRoles},         {"overlap-products", overlapProducts}, // On the consumer alone.
-    {"defer-releases", deferReleases},   {"place-waits", placeWaits}, // A buffer is live until its wait.
+    {"carry-operands", carryOperands},
+    {"stage-loads", stageLoads}, // Takes the loads that rings left.
+    {"expand-copies", expandCopies},
+    {"resolve-layouts", resolveLayouts},
+    {"swizzle-shared", swizzleShared}, // For the scratch of conversions.
+    {"form-clusters", formClusters},
+    {"linearize-grid", linearizeGrid},
+    {"split-roles", splitRoles},
+    {"schedule-loops", scheduleLoops}, // Each role's loops by themselves.
+    {"expand-stages", expandStages},
+    {"place-waits", placeWaits}, // A buffer is live until its wait.
     {"allocate-shared", allocateShared},
 };
 

@@ -21,6 +21,8 @@ struct PipelineOptions {
   std::string preferredFamily; ///< Of matrix instructions; empty for the best one.
   bool fastMath = false;
   bool verifyEachPass = false;
+  /// Unless it is 0, each pipelined loop gets a legal schedule that this draws, and not the best one.
+  std::uint64_t scheduleSeed = 0;
   Stop stop = Stop::Lowered;
   std::string afterPass; ///< Each time that it has run, `onIr` gets what it left.
   std::function<void(const std::string&)> onIr;

@@ -16,6 +16,13 @@ constexpr int kKibibyte = 1024;
 /// Each generation has what those before it had.
 enum class Generation : std::uint8_t { Volta, Turing, Ampere, Hopper };
 
+/// The chips with the most shared memory are also those with the widest matrix units.
+Rates ratesOf(Generation generation, int sharedKibibytes) {
+  if (generation == Generation::Hopper || sharedKibibytes > 164)
+    return {.multiplyAdds = 2048, .operations = 128, .globalBytes = 56, .memoryBytes = 14};
+  return {.multiplyAdds = sharedKibibytes == 164 ? 1024 : 512};
+}
+
 Target nvidia(llvm::StringRef name, llvm::StringRef description, Generation generation, int multiprocessors,
               int sharedKibibytes, Rows rows) {
   const int reserved = generation >= Generation::Ampere ? kKibibyte : 0; // By the system, for each block.
@@ -27,6 +34,7 @@ Target nvidia(llvm::StringRef name, llvm::StringRef description, Generation gene
           .sharedBytesPerMultiprocessor = sharedKibibytes * kKibibyte,
           .registersPerMultiprocessor = 65536,
           .registersPerThread = 255,
+          .rates = ratesOf(generation, sharedKibibytes),
           .hasMatrixLoad = generation >= Generation::Turing,
           .hasMatrixStore = generation >= Generation::Hopper,
           .hasAsyncCopy = generation >= Generation::Ampere,
@@ -49,6 +57,7 @@ Target amd(llvm::StringRef name, llvm::StringRef description, int waveSize, int 
           .sharedBytesPerMultiprocessor = 64 * kKibibyte,
           .registersPerMultiprocessor = 131072,
           .registersPerThread = 8 * waveSize,
+          .rates = {.multiplyAdds = 512},
           .instructions = std::move(rows)};
 }
 

@@ -36,6 +36,17 @@ struct MatrixInstruction {
 
 enum class Vendor : std::uint8_t { Nvidia, Amd };
 
+/// What one multiprocessor does in a cycle. They only rank schedules, so they need not be exact.
+struct Rates {
+  int multiplyAdds = 0; ///< Of 16-bit floats, in the matrix units.
+  int operations = 64;
+  int specialFunctions = 16;
+  int sharedBytes = 128;
+  int globalBytes = 32;    ///< From the L2 cache.
+  int memoryBytes = 8;     ///< From the device's memory, while all multiprocessors load.
+  int globalLatency = 700; ///< In cycles.
+};
+
 struct Target {
   llvm::StringRef name;
   Vendor vendor = Vendor::Nvidia;
@@ -46,6 +57,7 @@ struct Target {
   int sharedBytesPerMultiprocessor = 0;
   int registersPerMultiprocessor = 0;
   int registersPerThread = 0;
+  Rates rates;
   bool hasMatrixLoad = false;                  ///< ldmatrix
   bool hasMatrixStore = false;                 ///< stmatrix
   bool hasAsyncCopy = false;                   ///< cp.async

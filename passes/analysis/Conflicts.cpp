@@ -99,6 +99,16 @@ bool commute(const tile::Access& first, const tile::Access& second) {
          (!later || later.getOrder() == tile::MemoryOrder::Relaxed);
 }
 
+bool conflict(Operation* first, Operation* second) {
+  const SmallVector<tile::Access> others = tile::accessesWithin(second);
+  return llvm::any_of(tile::accessesWithin(first), [&](const tile::Access& a) {
+    return llvm::any_of(others, [&](const tile::Access& b) {
+      const Value x = tile::rootOf(a.buffer), y = tile::rootOf(b.buffer);
+      return (a.writes() || b.writes()) && (x == y || (mayOverlap(x) && mayOverlap(y)));
+    });
+  });
+}
+
 bool Conflicts::mayMeet(const tile::Access& first, const tile::Access& second) {
   return boxesMayMeet(first, second, facts_, [](LinearForm&, LinearForm&) { return 0; });
 }

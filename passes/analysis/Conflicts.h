@@ -20,6 +20,9 @@ bool synchronizes(mlir::Operation* op);
 /// Whether both are atomics of one kind whose order cannot be observed.
 bool commute(const tile::Access& first, const tile::Access& second);
 
+/// Whether both touch one buffer, and one of them writes it. Tensors that may overlap count as one.
+bool conflict(mlir::Operation* first, mlir::Operation* second);
+
 class Conflicts {
 public:
   explicit Conflicts(const Uniformity& threads) : threads_(threads) {}

@@ -27,6 +27,7 @@ bool overwrites(const tile::Access& access) {
 class Pressure {
 public:
   int64_t peak = 0;
+  DenseMap<Operation*, Live> carried;
 
   void walk(Block& block, Live& live) {
     for (Operation& op : llvm::reverse(block)) {
@@ -52,15 +53,15 @@ public:
 private:
   // What a loop carries round is kept between visits, so that nested loops do not take exponential time.
   void walkLoop(Operation* loop, Live& live) {
-    for (size_t before = SIZE_MAX; before != carried_[loop].size();) {
-      carried_[loop].insert_range(live);
-      before = carried_[loop].size();
-      live = carried_[loop];
+    for (size_t before = SIZE_MAX; before != carried[loop].size();) {
+      carried[loop].insert_range(live);
+      before = carried[loop].size();
+      live = carried[loop];
       for (Region& region : llvm::reverse(loop->getRegions()))
         walk(region.front(), live);
-      carried_[loop].insert_range(live);
+      carried[loop].insert_range(live);
     }
-    live = carried_[loop];
+    live = carried[loop];
   }
 
   void visit(Operation* op, Live& live) {
@@ -91,8 +92,6 @@ private:
       registers += registersOf(buffer.getDefiningOp<tile::AllocOp>());
     return registers;
   }
-
-  DenseMap<Operation*, Live> carried_;
 };
 
 } // namespace
@@ -102,6 +101,13 @@ int64_t registerPressure(Operation* scope) {
   Live live;
   pressure.walk(scope->getRegion(0).front(), live);
   return pressure.peak;
+}
+
+DenseMap<Operation*, DenseSet<Value>> liveAroundLoops(Operation* scope) {
+  Pressure pressure;
+  Live live;
+  pressure.walk(scope->getRegion(0).front(), live);
+  return std::move(pressure.carried);
 }
 
 } // namespace tlc

@@ -9,4 +9,7 @@ namespace tlc {
 /// its life. The result of an elementwise statement takes the registers of the inputs that die there.
 int64_t registerPressure(mlir::Operation* scope);
 
+/// The fragments and arrays that each loop in a kernel or a role carries round, or past itself.
+llvm::DenseMap<mlir::Operation*, llvm::DenseSet<mlir::Value>> liveAroundLoops(mlir::Operation* scope);
+
 } // namespace tlc

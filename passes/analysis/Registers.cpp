@@ -62,6 +62,15 @@ int64_t registersAvailable(tile::KernelOp kernel, const Target& target) {
                            target.registersPerMultiprocessor / kernel.getThreadsAttr().getInt());
 }
 
+int64_t registerLimit(tile::KernelOp kernel, const Target& target) {
+  const int64_t threads = tile::threadsAround(kernel), total = blockThreads(kernel);
+  const auto beside = [&](int64_t blocks) {
+    const int64_t left = evenShare(target, total, blocks) * total - kLeanProducer * (total - threads);
+    return inGranules(std::min<int64_t>(target.registersPerThread, left / threads));
+  };
+  return threads <= kWarpgroup && estimateRegisters(kernel) <= beside(2) ? beside(2) : beside(1);
+}
+
 bool productsFitTwice(tile::KernelOp kernel, const Target& target) {
   const int64_t half = target.registersPerMultiprocessor / (2 * kernel.getThreadsAttr().getInt());
   return registersAtMost(kernel) <= half && half < target.registersPerThread &&

@@ -12,6 +12,7 @@ namespace {
 
 /// Beyond this many, comparing each pair is not worth its time.
 constexpr size_t kMaxStoresInFlight = 32;
+constexpr StringLiteral kPieceAttribute = "tile.piece";
 constexpr int64_t kMaxPieceBytes = 64 * 1024;
 
 /// As wide as a swizzle atom, if the threads' columns allow.
@@ -26,6 +27,13 @@ int64_t pieceWidth(const tile::Layout& layout, int64_t columns, const Place& des
 bool isInMatrixBlocks(const tile::Layout& layout) {
   return layout.threads.size() >= 2 && layout.threads[0] == tile::Digit{4, 1, 2} &&
          layout.threads[1] == tile::Digit{8, 0, 1};
+}
+
+bool isMatrix(const Place& source, Facts& facts) {
+  return source.space() == tile::Space::Fragment && source.shape().size() == 2 &&
+         source.whole.getType().getRank() == 2 && isInMatrixBlocks(source.layout()) &&
+         source.startsAtMultiple(facts, 0, source.layout().threadPeriod(0)) &&
+         source.startsAtMultiple(facts, 1, source.layout().threadPeriod(1));
 }
 
 std::optional<tile::Layout> matrixStoreLayout(tile::CopyOp copy, Facts& facts) {
@@ -61,14 +69,25 @@ void stageInPieces(Builder& builder, Value fragment, const Place& destination, b
   const SmallVector<int64_t> shape = {source.shape()[0], width};
   const int64_t pieces = source.shape()[1] / width;
 
-  // A buffer that drains in the background outlives the statement.
-  Builder outside = builder;
-  if (staysInFlight)
-    outside.setInsertionPointToStart(source.alloc()->getParentOfType<tile::KernelOp>().getBody());
+  const auto type =
+      tile::BufferType::get(builder.getContext(), shape, destination.elementType(), tile::Space::Shared);
   Values buffers;
-  while (std::cmp_less(buffers.size(), std::min<int64_t>(pieces, 2)))
+  // A buffer that drains in the background outlives the statement, and serves the role's other stores too.
+  Builder outside = builder;
+  if (staysInFlight) {
+    Operation* scope = source.alloc()->getParentOfType<tile::RoleOp>();
+    Block& body = (scope ? scope : source.alloc()->getParentOfType<tile::KernelOp>())->getRegion(0).front();
+    outside.setInsertionPointToStart(&body);
+    for (tile::AllocOp other : body.getOps<tile::AllocOp>())
+      if (other->hasAttr(kPieceAttribute) && other.getType() == type)
+        buffers.push_back(other);
+  }
+  while (std::cmp_less(buffers.size(), std::min<int64_t>(pieces, 2))) {
     buffers.push_back(
         allocate(outside, tile::Space::Shared, shape, destination.elementType(), source.name() + "_piece"));
+    if (staysInFlight)
+      buffers.back().getDefiningOp()->setAttr(kPieceAttribute, builder.getUnitAttr());
+  }
   for (int64_t piece = 0; piece < pieces; ++piece) {
     tile::CopyOp::create(builder, boxOf(builder, fragment, {0, piece * width}, shape), buffers[piece % 2]);
     send(buffers[piece % 2], piece * width);

@@ -9,6 +9,9 @@ namespace tlc {
 /// row.
 bool isInMatrixBlocks(const tile::Layout& layout);
 
+/// Whether it is a part of a product's result that keeps its elements in their threads.
+bool isMatrix(const Place& source, Facts& facts);
+
 /// The layout in which stmatrix can carry out this copy from a fragment, if it can.
 std::optional<tile::Layout> matrixStoreLayout(tile::CopyOp copy, Facts& facts);
 

@@ -127,25 +127,11 @@ std::string TileLoad::obstacleToAsyncCopy(Facts& facts) const {
   return "";
 }
 
-void TileLoad::makeAsync(Operation* statement) const {
+void TileLoad::makeAsync() const {
   if (Facts facts; isGather())
-    cast<tile::ParallelOp>(statement).setAsyncWidth(asyncWidth(facts));
+    cast<tile::ParallelOp>(op).setAsyncWidth(asyncWidth(facts));
   else
-    cast<tile::CopyOp>(statement).setKind(tile::CopyKind::Async);
-}
-
-Operation* TileLoad::cloneAhead(Builder& builder, scf::ForOp loop, Value position, Value tile) const {
-  IRMapping mapping;
-  mapping.map(loop.getInductionVar(), position);
-  Values needed = inputs();
-  if (tile)
-    mapping.map(destination, tile);
-  else
-    needed.push_back(destination);
-  for (Operation* step : computationOf(needed, loop))
-    if (!op->isAncestor(step))
-      builder.clone(*step, mapping);
-  return builder.clone(*op, mapping);
+    cast<tile::CopyOp>(op).setKind(tile::CopyKind::Async);
 }
 
 } // namespace tlc

@@ -39,12 +39,8 @@ struct TileLoad {
   int64_t asyncWidth(Facts& facts) const;
   /// Why cp.async cannot carry it out, in a user's words; empty if it can.
   std::string obstacleToAsyncCopy(Facts& facts) const;
-  /// Has cp.async carry out the statement, or a clone of it.
-  void makeAsync(mlir::Operation* statement) const;
-  /// Repeats the statement, as the iteration of `loop` whose variable is `position` would run it. With a
-  /// `tile`, that takes the destination's place.
-  mlir::Operation* cloneAhead(Builder& builder, mlir::scf::ForOp loop, mlir::Value position,
-                              mlir::Value tile = {}) const;
+  /// Has cp.async carry it out.
+  void makeAsync() const;
 };
 
 } // namespace tlc

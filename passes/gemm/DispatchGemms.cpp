@@ -1,7 +1,7 @@
 // Picks a matrix instruction for each product from the target's table, and falls back on multiply-adds.
 #include "passes/analysis/Place.h"
-#include "passes/analysis/Statements.h"
 #include "passes/gemm/Dispatch.h"
+#include "passes/gemm/GemmTiling.h"
 #include "passes/layout/Spaces.h"
 #include "passes/support/Build.h"
 

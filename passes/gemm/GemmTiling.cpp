@@ -12,6 +12,11 @@ tile::Layout repeated(const tile::Layout& unit, tile::Digit rows, tile::Digit co
 
 } // namespace
 
+bool isAsynchronousProduct(mlir::Operation* op) {
+  auto gemm = llvm::dyn_cast<tile::GemmOp>(op);
+  return gemm && gemm.getAsynchronous();
+}
+
 GemmTiling GemmTiling::of(tile::GemmOp gemm, const Target& target) {
   const llvm::ArrayRef<int64_t> groups = *gemm.getGroups();
   const MatrixInstruction* instruction = target.findInstruction(*gemm.getInstruction());

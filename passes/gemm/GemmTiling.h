@@ -9,6 +9,9 @@
 
 namespace tlc {
 
+/// Whether the op is a product that runs in the background until a wait.
+bool isAsynchronousProduct(mlir::Operation* op);
+
 struct GemmTiling {
   const MatrixInstruction* instruction = nullptr;
   int64_t m = 0;

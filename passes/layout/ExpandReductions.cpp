@@ -1,8 +1,8 @@
 // Spells out reductions and scans. A reduction runs over registers, then across lanes, then through shared
 // memory for the threads that shuffles cannot join.
 #include "passes/Passes.h"
+#include "passes/analysis/Conflicts.h"
 #include "passes/analysis/Place.h"
-#include "passes/analysis/Statements.h"
 #include "passes/analysis/WaveReduction.h"
 #include "passes/layout/ExpandScans.h"
 #include "passes/support/Build.h"

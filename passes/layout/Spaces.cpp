@@ -1,6 +1,5 @@
 #include "passes/layout/Spaces.h"
 
-#include "passes/analysis/Statements.h"
 #include "passes/gemm/GemmTiling.h"
 #include "passes/layout/Conversion.h"
 

@@ -121,8 +121,12 @@ void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, Valu
     }
   }
   if (const int64_t rows = bulk.shared.warpRows(); rows > 0) {
+    const int64_t down = bulk.shared.shape().front() / rows;
+    const int64_t across = Lowering::threads(builder) / lowering.target.waveSize / down;
     boxes.front().extent = rows / boxes.front().stride;
-    origin.front() = lowering.wave(builder) % (Lowering::threads(builder) / lowering.target.waveSize) * rows;
+    origin.front() = lowering.wave(builder) % down * rows;
+    boxes.back().extent /= across;
+    origin.back() = lowering.wave(builder) / down % across * (bulk.shared.shape().back() / across);
   }
   Lowering::forEachRegister(builder, boxes, origin, Unroll::Yes, [&](ValueRange at) {
     const Value offset = Lowering::unswizzledOffset(builder, bulk.shared, bulk.shared.indicesOf(builder, at));

@@ -84,9 +84,11 @@ tile::Layout layoutInPlaceOfTma(const Lowering& lowering, Builder& builder, cons
   const int64_t run = kVectorBytes / source.elementBytes(), wave = lowering.target.waveSize;
   if (source.warpRows() == 0)
     return tile::Layout::coalesced(source.shape(), Lowering::threads(builder), run);
-  const int64_t across = std::gcd(source.shape()[1] / run, wave);
+  const int64_t down = source.shape()[0] / source.warpRows(),
+                beside = Lowering::threads(builder) / wave / down;
+  const int64_t columns = source.shape()[1] / beside, across = std::gcd(columns / run, wave);
   return tile::Layout::fromThreads(
-      {{across, 1, run}, {wave / across, 0, 1}, {Lowering::threads(builder) / wave, 0, source.warpRows()}},
+      {{across, 1, run}, {wave / across, 0, 1}, {down, 0, source.warpRows()}, {beside, 1, columns}},
       source.shape());
 }
 

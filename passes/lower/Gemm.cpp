@@ -230,6 +230,24 @@ void pinRegisters(Lowering& lowering, Builder& builder, Value buffer) {
     simt::PinRegistersOp::create(builder, place.layout().registerCount(), lowering.registers[place.root]);
 }
 
+Values narrowedResults(tile::ParallelOp loop) {
+  const AccessesByRoot accesses = accessesByRoot(loop);
+  Values narrowed;
+  if (llvm::none_of(llvm::make_first_range(accesses), [](Value root) {
+        return llvm::any_of(root.getUsers(), [&](Operation* user) {
+          return isAsynchronousProduct(user) && cast<tile::GemmOp>(user).getC() == root;
+        });
+      }))
+    return narrowed;
+  for (const auto& [root, uses] : accesses)
+    if (const Place place(root);
+        place.space() == tile::Space::Fragment && isa<FloatType>(place.elementType()) &&
+        place.elementBytes() == 2 && place.layout().registerCount() % 2 == 0 &&
+        !loop->isAncestor(place.alloc()) && llvm::all_of(uses, std::mem_fn(&tile::Access::writes)))
+      narrowed.push_back(root);
+  return narrowed;
+}
+
 void lower(Lowering& lowering, Builder& builder, tile::GemmOp gemm) {
   GemmLowering product(lowering, builder, gemm);
   if (gemm.getAsynchronous())

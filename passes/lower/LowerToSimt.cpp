@@ -53,6 +53,13 @@ Value blockCount(Builder& builder) {
 
 /// First the ops that leave element accesses behind, and those that facts about others rest on.
 void distributeAll(Lowering& lowering) {
+  // A wait that leaves every group pending only pins its buffers.
+  lowering.kernel.walk([](tile::ParallelOp loop) {
+    Builder builder = builderAt(loop);
+    builder.setInsertionPointAfter(loop);
+    if (const Values narrowed = lower::narrowedResults(loop); !narrowed.empty())
+      tile::WaitOp::create(builder, tile::Queue::Gemm, lower::kNoWait, narrowed);
+  });
   lowering.kernel.walk([&](Operation* op) {
     Builder builder = builderAt(op);
     if (isa<tile::ThreadIdOp, tile::BlockCountOp>(op))

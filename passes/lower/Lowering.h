@@ -12,6 +12,9 @@
 
 namespace tlc::lower {
 
+/// As a wait's `pending`.
+inline constexpr int64_t kNoWait = INT32_MAX;
+
 class Lowering {
 public:
   Lowering(simt::KernelOp kernel, const Target& target);
@@ -144,6 +147,11 @@ void moveBody(mlir::Operation* from, Builder& builder);
 
 /// Starts a bulk copy. A load reports to the mbarrier at `barrier`.
 void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, mlir::Value barrier);
+
+/// The 16-bit fragments that the loop makes from an accumulator. They must be pinned at once: if their pairs
+/// are packed in a later basic block, ptxas converts them next to the running product, and then serialises
+/// it.
+Values narrowedResults(tile::ParallelOp loop);
 
 /// Keeps the compiler from moving uses of a fragment across the start or the end of an asynchronous product.
 void pinRegisters(Lowering& lowering, Builder& builder, mlir::Value buffer);

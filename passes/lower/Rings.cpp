@@ -176,7 +176,8 @@ void lower(Lowering& lowering, Builder& builder, tile::ReleaseOp release) {
 void lower(Lowering& lowering, Builder& builder, tile::WaitOp wait) {
   switch (wait.getQueue()) {
   case tile::Queue::Gemm:
-    simt::WgmmaWaitOp::create(builder, wait.getPending());
+    if (wait.getPending() != kNoWait)
+      simt::WgmmaWaitOp::create(builder, wait.getPending());
     for (const Value buffer : wait.getBuffers())
       pinRegisters(lowering, builder, buffer);
     break;

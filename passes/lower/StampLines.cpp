@@ -9,6 +9,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Registers.h"
 #include "passes/lower/Lowering.h"
+#include "passes/schedule/Labels.h"
 
 using namespace mlir;
 
@@ -127,7 +128,7 @@ private:
     }
     if (loop)
       point.set("loop", loop->getLoc());
-    if (const auto timeline = loop ? loop->getAttrOfType<DictionaryAttr>("tile.timeline") : nullptr)
+    if (const auto timeline = loop ? loop->getAttrOfType<DictionaryAttr>(label::kTimeline) : nullptr)
       for (const StringRef name : {"steps", "cycles"})
         point.set(name, timeline.get(name));
     stamp(builder, point);

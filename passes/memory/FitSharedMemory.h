@@ -6,7 +6,7 @@
 
 namespace tlc {
 
-/// Replaces `kernel` by the first copy of it that fits once `schedule` has run on it. Only that copy's
+/// Replaces `kernel` by the fastest copy of it that fits once `schedule` has run on it. Only that copy's
 /// remarks are kept.
 mlir::LogicalResult fitSharedMemory(tile::KernelOp kernel, const Target& target,
                                     llvm::function_ref<mlir::LogicalResult(tile::KernelOp)> schedule);

@@ -4,7 +4,7 @@
 #include "passes/analysis/Conflicts.h"
 #include "passes/analysis/ProgramSlice.h"
 #include "passes/analysis/Registers.h"
-#include "passes/analysis/Statements.h"
+#include "passes/gemm/GemmTiling.h"
 #include "passes/support/Build.h"
 
 #include "mlir/Transforms/RegionUtils.h"

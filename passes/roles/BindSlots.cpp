@@ -77,7 +77,7 @@ void chooseMeans(tile::ProduceOp produce, ArrayRef<Value> buffers, const StagedB
       cast<tile::CopyOp>(op).setKind(tile::CopyKind::Bulk);
       remark << "loads by TMA";
     } else if (noAsyncCopy.empty() && !Place(load->source).windows()) {
-      load->makeAsync(&op);
+      load->makeAsync();
       remark << "loads by cp.async (not by TMA: " << noTma << ")";
     } else {
       remark << "is waited for at once: " << noTma;

@@ -35,7 +35,7 @@ void chooseMeans(const TileLoad& load, int64_t slots) {
     cast<tile::CopyOp>(load.op).setKind(tile::CopyKind::Bulk);
     remark << "loads by TMA from a producer thread";
   } else {
-    load.makeAsync(load.op);
+    load.makeAsync();
     remark << "loads by cp.async from a producer warpgroup (not by TMA: " << obstacle << ")";
   }
   remark << ", in a ring of " << slots << (slots == 1 ? " slot" : " slots");

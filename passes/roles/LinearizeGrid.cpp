@@ -5,6 +5,7 @@
 #include "passes/analysis/Facts.h"
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Rings.h"
+#include "passes/schedule/Labels.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;
@@ -85,6 +86,9 @@ bool choosePersistence(tile::KernelOp kernel) {
     remark << "is not persistent: its trip counts differ from block to block";
   else if (kernel.getCluster() && ShapedType::getNumElements(*kernel.getCluster()) > 2)
     remark << "is not persistent: clusters of more than 2 blocks may not fill every multiprocessor";
+  else if (kernel->hasAttr(label::kOneTile))
+    remark << "is not persistent: it gains more from a stage, which fits only if other buffers lie over its "
+              "finished rings";
   else
     kernel.setPersistent(true);
   if (kernel.getPersistent())

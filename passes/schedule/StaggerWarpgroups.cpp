@@ -2,7 +2,7 @@
 // multiplies while the others work on their results.
 #include "passes/Passes.h"
 #include "passes/analysis/Registers.h"
-#include "passes/analysis/Statements.h"
+#include "passes/gemm/GemmTiling.h"
 #include "passes/support/Build.h"
 
 using namespace mlir;

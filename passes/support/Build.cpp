@@ -170,8 +170,8 @@ void storeFrom(Builder& builder, Type type, Value value, Value buffer, ValueRang
 
 void eraseDeadCode(Operation* scope) {
   scope->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation* op) {
-    const bool isPlain =
-        isa<tile::LoadOp, scf::IfOp, scf::ForOp>(op) || (op->getNumRegions() == 0 && isMemoryEffectFree(op));
+    const bool isPlain = isa<tile::LoadOp, tile::ParallelOp, scf::IfOp, scf::ForOp>(op) ||
+                         (op->getNumRegions() == 0 && isMemoryEffectFree(op));
     if (op != scope && isPlain && isOpTriviallyDead(op))
       op->erase();
   });

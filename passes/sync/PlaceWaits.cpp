@@ -3,12 +3,26 @@
 #include "passes/Passes.h"
 #include "passes/analysis/ForwardWalk.h"
 #include "passes/analysis/Place.h"
-#include "passes/analysis/Statements.h"
+#include "passes/gemm/GemmTiling.h"
+#include "passes/schedule/Labels.h"
+#include "passes/schedule/LoopGraph.h"
 
 using namespace mlir;
 
 namespace tlc {
 namespace {
+
+/// The most groups that a wait can leave pending.
+constexpr int64_t kMaxPending = 7;
+
+/// One start of an op. It reads the latest slot of a ring until the role waits for the next; the mask has a
+/// bit for each of its accesses of which that is no longer true.
+using Started = std::pair<Operation*, uint32_t>;
+
+tile::ConsumeOp waitBehind(const tile::Access& access) {
+  const Value slot = Place(access.buffer).slot;
+  return slot ? slot.getDefiningOp<tile::ConsumeOp>() : nullptr;
+}
 
 std::optional<tile::Queue> queueOf(Operation* op) {
   if (isAsynchronousProduct(op))
@@ -26,7 +40,8 @@ SmallVector<tile::Access> ownedBy(Operation* op) {
   return accesses;
 }
 
-bool mustWait(Operation* running, const tile::Access& access) {
+bool mustWait(Started started, const tile::Access& access) {
+  Operation* running = started.first;
   // Products into one accumulator are kept in order by the hardware.
   auto first = dyn_cast<tile::GemmOp>(running);
   auto second = dyn_cast<tile::GemmOp>(access.op);
@@ -35,15 +50,18 @@ bool mustWait(Operation* running, const tile::Access& access) {
     return false;
   if (first && first.getUnwaited() && isa<tile::ReleaseOp>(access.op))
     return false;
-  return access.phase != tile::Phase::End && llvm::any_of(ownedBy(running), [&](const tile::Access& owned) {
+  return access.phase != tile::Phase::End && llvm::any_of(llvm::enumerate(ownedBy(running)), [&](auto entry) {
+           const tile::Access& owned = entry.value();
+           const bool isKept = access.op->hasAttr(label::kKeepsLatest) && waitBehind(owned) &&
+                               (started.second >> entry.index() & 1) == 0;
            return tile::rootOf(owned.buffer) == tile::rootOf(access.buffer) &&
-                  (owned.writes() || access.writes());
+                  (owned.writes() || access.writes()) && !isKept;
          });
 }
 
 /// For each op that may still be running, the fewest groups that have joined its queue since.
 struct Running {
-  llvm::MapVector<Operation*, int64_t> younger;
+  llvm::MapVector<Started, int64_t> younger;
 
   bool join(const Running& other) {
     bool grew = false;
@@ -60,13 +78,28 @@ class WaitPlacer : public ForwardWalk<Running> {
   void visit(Operation* op, Running& state) override {
     if (auto wait = dyn_cast<tile::WaitOp>(op))
       return retire(wait, state);
+    if (auto wait = dyn_cast<tile::ConsumeOp>(op))
+      return age(wait, state);
     enter(op, state);
     if (const std::optional<tile::Queue> queue = queueOf(op)) {
       for (auto& [other, count] : state.younger)
-        if (queueOf(other) == queue)
+        if (queueOf(other.first) == queue)
           count = std::min(count + 1, kMaxPending);
-      state.younger[op] = 0;
+      state.younger[{op, 0}] = 0;
     }
+  }
+
+  static void age(tile::ConsumeOp wait, Running& state) {
+    Running aged;
+    for (auto [started, count] : state.younger) {
+      uint32_t mask = started.second;
+      for (auto [index, access] : llvm::enumerate(ownedBy(started.first)))
+        if (tile::ConsumeOp earlier = waitBehind(access); earlier && earlier.getRing() == wait.getRing())
+          mask |= 1U << index;
+      int64_t& fewest = aged.younger.insert({{started.first, mask}, count}).first->second;
+      fewest = std::min(fewest, count);
+    }
+    state = std::move(aged);
   }
 
   // What a loop or branch needs is waited for before it: the assembler serialises products that it cannot
@@ -75,7 +108,7 @@ class WaitPlacer : public ForwardWalk<Running> {
     if (state.younger.empty())
       return;
     const SmallVector<tile::Access> accesses = tile::accessesWithin(op);
-    waitFor(state, op->getBlock(), op->getIterator(), [&](Operation* running) {
+    waitFor(state, op->getBlock(), op->getIterator(), [&](Started running) {
       return llvm::any_of(accesses, [&](const tile::Access& access) { return mustWait(running, access); });
     });
   }
@@ -84,9 +117,13 @@ class WaitPlacer : public ForwardWalk<Running> {
     Operation* parent = block.getParentOp();
     const bool isLast = isa<tile::KernelOp, tile::RoleOp>(parent);
     waitFor(state, &block, block.mightHaveTerminator() ? std::prev(block.end()) : block.end(),
-            [&](Operation* running) {
-              return isLast ||
-                     (isa<scf::IfOp>(parent) && parent->isAncestor(running) && isa<tile::GemmOp>(running)) ||
+            [&](Started started) {
+              Operation* running = started.first;
+              auto product = dyn_cast<tile::GemmOp>(running);
+              if (product && !product.getUnwaited() && isa<LoopLikeOpInterface>(parent) &&
+                  !mayOutliveTrip(product, parent))
+                return true;
+              return isLast || (isa<scf::IfOp>(parent) && parent->isAncestor(running) && product) ||
                      llvm::any_of(ownedBy(running), [&](const tile::Access& access) {
                        return tile::rootOf(access.buffer).getParentBlock() == &block;
                      });
@@ -94,13 +131,13 @@ class WaitPlacer : public ForwardWalk<Running> {
   }
 
   static void waitFor(Running& state, Block* block, Block::iterator before,
-                      function_ref<bool(Operation*)> isNeeded) {
+                      function_ref<bool(Started)> isNeeded) {
     for (const tile::Queue queue : {tile::Queue::Gemm, tile::Queue::BulkStore}) {
       Operation* youngest = nullptr;
       int64_t pending = kMaxPending + 1;
-      for (auto [op, count] : state.younger)
-        if (queueOf(op) == queue && count < pending && isNeeded(op))
-          std::tie(youngest, pending) = std::tie(op, count);
+      for (auto [started, count] : state.younger)
+        if (queueOf(started.first) == queue && count < pending && isNeeded(started))
+          std::tie(youngest, pending) = std::tie(started.first, count);
       if (!youngest)
         continue;
       tile::WaitOp wait = waitAt(block, before, youngest->getLoc(), queue);
@@ -125,14 +162,22 @@ class WaitPlacer : public ForwardWalk<Running> {
   }
 
   static void retire(tile::WaitOp wait, Running& state) {
-    state.younger.remove_if([&](const std::pair<Operation*, int64_t>& entry) {
-      if (queueOf(entry.first) != wait.getQueue() || entry.second < wait.getPendingAttr().getInt())
+    llvm::SetVector<Value> freed;
+    state.younger.remove_if([&](const std::pair<Started, int64_t>& entry) {
+      if (queueOf(entry.first.first) != wait.getQueue() || entry.second < wait.getPendingAttr().getInt())
         return false;
-      for (const tile::Access& access : ownedBy(entry.first))
-        if (const Value root = tile::rootOf(access.buffer); !llvm::is_contained(wait.getBuffers(), root))
-          wait.getBuffersMutable().append(root);
+      for (const tile::Access& access : ownedBy(entry.first.first))
+        freed.insert(tile::rootOf(access.buffer));
       return true;
     });
+    // Registers that a younger product still owns are not to be touched yet.
+    for (const Started& started : llvm::make_first_range(state.younger))
+      for (const tile::Access& access : ownedBy(started.first))
+        if (!Place(access.buffer).isMemory())
+          freed.remove(tile::rootOf(access.buffer));
+    for (const Value root : freed)
+      if (!llvm::is_contained(wait.getBuffers(), root))
+        wait.getBuffersMutable().append(root);
   }
 };
 

@@ -97,6 +97,8 @@ public:
 
   /// Leaves the value in a new fragment, in place of the store.
   Value detach(const tile::Layout& layout) {
+    if (const Value fragment = storedAsItIs(layout))
+      return fragment;
     Builder builder(access_.op->getLoc(), loop_);
     tile::AllocOp values = allocate(builder, tile::Space::Fragment, loop_.getExtents(), place_.elementType(),
                                     place_.name() + "_values");
@@ -154,6 +156,20 @@ private:
     unsigned dimension = 0;
     LinearForm limit;
   };
+
+  /// The fragment whose own elements are stored, or null.
+  Value storedAsItIs(const tile::Layout& layout) {
+    auto load = access_.op->getOperand(0).getDefiningOp<tile::LoadOp>();
+    if (!load || !llvm::equal(load.getIndices(), loop_.getBody()->getArguments()))
+      return {};
+    const Place place(load.getBuffer());
+    const bool isSame =
+        place.space() == tile::Space::Fragment && place.isEntire() && place.shape() == loop_.getExtents() &&
+        place.elementType() == place_.elementType() && place.layout().threads == layout.threads &&
+        !loop_->isAncestor(place.alloc()) &&
+        llvm::none_of(accessesByRoot(loop_).lookup(place.root), std::mem_fn(&tile::Access::writes));
+    return isSame ? place.buffer : nullptr;
+  }
 
   Value column() { return loop_.getBody()->getArguments().back(); }
 

@@ -24,14 +24,6 @@ void stage(tile::CopyOp copy, bool staysInFlight) {
   copy.erase();
 }
 
-/// Whether it is a part of a product's result that keeps its elements in their threads.
-bool isMatrix(const Place& source, Facts& facts) {
-  return source.space() == tile::Space::Fragment && source.shape().size() == 2 &&
-         source.whole.getType().getRank() == 2 && isInMatrixBlocks(source.layout()) &&
-         source.startsAtMultiple(facts, 0, source.layout().threadPeriod(0)) &&
-         source.startsAtMultiple(facts, 1, source.layout().threadPeriod(1));
-}
-
 } // namespace
 
 LogicalResult stageStores(tile::KernelOp kernel, const PassContext& context) {

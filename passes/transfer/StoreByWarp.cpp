@@ -1,6 +1,7 @@
 // Lets each wave send its own rows of a result out by TMA, so that no wave waits for another between tiles.
+#include "dialects/tile/SharedLayout.h"
 #include "passes/Passes.h"
-#include "passes/analysis/Place.h"
+#include "passes/analysis/Stores.h"
 
 using namespace mlir;
 
@@ -10,13 +11,18 @@ namespace {
 /// What a wave writes with one stmatrix.
 constexpr int64_t kWarpRows = 16;
 
-/// Whether wave w holds the w-th 16 rows of the buffer, and no others.
+/// Whether each wave writes 16 rows of the buffer, or whole atoms of them: the waves go down the rows first.
 bool writesOwnRows(tile::CopyOp copy) {
-  if (copy.getKind() != tile::CopyKind::Matrix)
+  const Place source(copy.getSource()), destination(copy.getDestination());
+  if (Facts facts; !isMatrix(source, facts) || tile::SharedLayout(destination.alloc()).isPlain())
     return false;
-  const Place source(copy.getSource());
+  ArrayRef<tile::Digit> waves = ArrayRef(source.layout().threads).drop_front(2);
+  if (!waves.empty() && waves.back().dimension == 1 &&
+      waves.back().extent * waves.back().stride == source.shape()[1] &&
+      waves.back().stride % tile::SharedLayout(destination.alloc()).atomColumns() == 0)
+    waves = waves.drop_back();
   int64_t rows = kWarpRows;
-  for (const tile::Digit& digit : ArrayRef(source.layout().threads).drop_front(2)) {
+  for (const tile::Digit& digit : waves) {
     if (digit.dimension != 0 || digit.stride != rows)
       return false;
     rows *= digit.extent;

@@ -85,6 +85,13 @@ TLC_DEVICE void tma_multicast(int, int blocks, int offset, const TensorMap& map,
   TLC_FOR_EACH_RANK(TLC_TMA_MULTICAST)
 }
 
+// Into the first so many blocks. Saved programs call it.
+template <int blocks, class... Integers>
+TLC_DEVICE void tma_multicast(int line, int offset, const TensorMap& map, int barrier,
+                              Integers... coordinates) {
+  tma_multicast(line, (1 << blocks) - 1, offset, map, barrier, coordinates...);
+}
+
 #define TLC_TMA_LOAD_PIXELS(rank, list, offsets)                                                             \
   if constexpr (sizeof...(coordinates) == 2 * rank - 2)                                                      \
     asm volatile("cp.async.bulk.tensor." #rank                                                               \

@@ -48,6 +48,12 @@ void tma_multicast(int line, i64 blocks, i64 offset, const TensorMap& map, i64 b
           ->tmaLoadIn(line, rank, offset, map.fields, barrier, at, sizeof...(coordinates));
 }
 
+// Into the first so many blocks. Saved programs call it.
+template <int blocks, class... Integers>
+void tma_multicast(int line, i64 offset, const TensorMap& map, i64 barrier, Integers... coordinates) {
+  tma_multicast(line, (1 << blocks) - 1, offset, map, barrier, coordinates...);
+}
+
 /// The map says which mode it is for, and so how many coordinates it takes.
 template <class... Integers>
 void tma_load_pixels(int line, i64 offset, const TensorMap& map, i64 barrier, Integers... coordinates) {

@@ -4,6 +4,7 @@ Run it to see the figures and the survivors: `mutants.py [-v] [--target TARGET] 
 """
 
 import argparse
+import copy
 import os
 import re
 import tempfile
@@ -144,7 +145,7 @@ def assert_each_is_needed(text, arguments, calls):
         program = tlc.compile(text, target="sm_90a")
 
         def launch():
-            program(*(array.copy() for array in arguments.values()))
+            program(*(copy.copy(argument) for argument in arguments.values()))
 
         with tlc.record_launches() as variants:
             launch()

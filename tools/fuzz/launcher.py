@@ -21,7 +21,7 @@ class Launch:
     arguments: Arguments
     device: str
     target: str
-    seed: int  # Of the simulator's order of threads.
+    seed: int  # Of the simulator's order of threads. An odd one also draws each loop's schedule.
 
 
 class _Worker:

@@ -1,5 +1,6 @@
 """The process that `launcher` starts. It compiles and launches what comes through its pipe."""
 
+import os
 import sys
 import warnings
 from contextlib import suppress
@@ -25,6 +26,7 @@ def run(request: Launch) -> Bytes:
         if request.device == "gpu"
         else _native.Device.simulator(request.seed, True)
     )
+    os.environ["TLC_SCHEDULE_SEED"] = str(request.seed if request.seed % 2 else 0)
     program = tlc.compile(request.source, target=request.target, defines=arguments.defines).program
     memory = _native.Tensor(device.allocate(arguments.memory.shape, "uint8", False))
     device.upload(memory.address, arguments.memory)

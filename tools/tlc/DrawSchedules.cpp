@@ -42,7 +42,8 @@ public:
     int top = 0;
     for (const auto& [track, rows] : tracks_) {
       body += fmt::format("<text y=\"{}\"{}>{}</text>\n", top + kRowHeight / 2,
-                          track == schedule_.bound ? " font-weight=\"bold\"" : "", escape(track));
+                          schedule_.bound.find(track) != std::string::npos ? " font-weight=\"bold\"" : "",
+                          escape(track));
       for (const Row& row : rows) {
         for (const Span* span : row)
           body += drawSpan(*span, top);

@@ -1,0 +1,272 @@
+// Makes a statement of each load that a pipelined loop has inside a `T.Parallel`, or sends straight to a
+// fragment, so that it can run ahead like any other:
+//
+//     for i, j:                                       copy Scales[k, first] to scales
+//       total[i, j] += x * Scales[k, first + i]  ->   for i, j: total[i, j] += x * scales[i]
+//
+// A box goes through shared memory, where it can be several iterations ahead, and anything else through
+// registers.
+#include "passes/Passes.h"
+#include "passes/analysis/FragmentUses.h"
+#include "passes/analysis/LinearForm.h"
+#include "passes/analysis/Registers.h"
+#include "passes/analysis/StagedBuffers.h"
+#include "passes/schedule/Labels.h"
+#include "passes/support/Build.h"
+
+using namespace mlir;
+
+namespace tlc {
+namespace {
+
+/// Without TMA, a load of so few registers a thread is not worth its trip through shared memory.
+constexpr int64_t kFewRegisters = 8;
+constexpr int64_t kMaxHeldRegisters = 64;
+constexpr int64_t kMinAsyncBytes = 4;
+/// Beside a producer, a thread has about this many fewer.
+constexpr int64_t kProducerShare = 24;
+
+/// A load in a parallel loop, seen over just the dimensions that it depends on.
+class InnerLoad {
+public:
+  InnerLoad(tile::ParallelOp loop, tile::LoadOp load)
+      : loop_(loop), load_(load), steps_(computationOf(load->getOperands(), loop)) {
+    steps_.push_back(load);
+    for (const BlockArgument variable : loop.getBody()->getArguments()) {
+      const bool isUsed = llvm::any_of(
+          steps_, [&](Operation* op) { return llvm::is_contained(op->getOperands(), variable); });
+      renamed_.push_back(isUsed ? static_cast<int>(shape_.size()) : tile::Digit::kReplicated);
+      if (isUsed) {
+        variables_.push_back(variable);
+        shape_.push_back(loop.getExtents()[variable.getArgNumber()]);
+      }
+    }
+  }
+
+  ArrayRef<int64_t> shape() const { return shape_; }
+
+  /// Whether its place follows from the loop's variables, tensors, and what all threads agree on.
+  bool canLeave(const StagedBuffers& staging) const {
+    return llvm::all_of(steps_, [&](Operation* op) {
+      auto load = dyn_cast<tile::LoadOp>(op);
+      return (!load || Place(load.getBuffer()).tensor()) &&
+             llvm::all_of(op->getOperands(), [&](Value operand) {
+               Operation* owner = operand.getParentBlock()->getParentOp();
+               return loop_->isAncestor(owner) ? owner == loop_ || !isa<BlockArgument>(operand)
+                                               : !staging.threads().varies(operand);
+             });
+    });
+  }
+
+  Value loadAt(Builder& builder, ValueRange at) const {
+    IRMapping mapping;
+    mapping.map(variables_, at);
+    for (Operation* op : steps_)
+      builder.clone(*op, mapping);
+    return mapping.lookup(load_->getResult(0));
+  }
+
+  /// The slice that it reads, or null.
+  Value box(Builder& builder) {
+    const Uniformity iterations = Uniformity::onIteration(loop_, variables_);
+    SmallVector<int64_t> dimensions;
+    for (auto [dimension, index] : llvm::enumerate(load_.getIndices())) {
+      LinearForm form(index);
+      if (dimensions.size() < variables_.size() && form.terms.lookup(variables_[dimensions.size()]) == 1) {
+        form.take(variables_[dimensions.size()]);
+        dimensions.push_back(static_cast<int64_t>(dimension));
+      }
+      if (llvm::any_of(form.terms, [&](const auto& term) { return iterations.varies(term.first); }))
+        return {};
+    }
+    if (dimensions.size() != variables_.size())
+      return {};
+    auto first = loadAt(builder, Values(variables_.size(), Index(builder, 0))).getDefiningOp<tile::LoadOp>();
+    const Value slice =
+        tile::SliceOp::create(builder, first.getBuffer(), first.getIndices(), dimensions, shape_);
+    first.erase();
+    return slice;
+  }
+
+  /// That in which each thread holds what its own iterations read.
+  std::optional<tile::Layout> layout() const {
+    Facts facts;
+    const TileLoop loop = *TileLoop::of(loop_, facts);
+    for (const FragmentUse& use : loop.uses)
+      if (const std::optional<tile::Layout> own = use.loopLayout(loop.extents);
+          own && use.spans(loop.extents))
+        return tile::Layout::fromThreads(tile::rename(own->threads, renamed_), shape_);
+    return std::nullopt;
+  }
+
+  void readFrom(Value buffer) {
+    load_.getBufferMutable().assign(buffer);
+    load_.getIndicesMutable().assign(variables_);
+  }
+
+private:
+  tile::ParallelOp loop_;
+  tile::LoadOp load_;
+  SmallVector<Operation*> steps_; ///< What the load is computed from, and then the load.
+  Values variables_;
+  SmallVector<int64_t> shape_;
+  SmallVector<int> renamed_;
+};
+
+/// Whether anything in the loop still depends on the load.
+bool isNeeded(tile::LoadOp load, tile::ParallelOp loop) {
+  const Uniformity users = Uniformity::onValues(loop, load.getResult());
+  return holds(loop, [&](Operation* op) {
+    return op->getNumResults() == 0 || isa<tile::AtomicOp>(op) ? users.anyVaries(op->getOperands()) : false;
+  });
+}
+
+class Extractor {
+public:
+  Extractor(scf::ForOp loop, const Target& target, const StagedBuffers& staging, int64_t spare)
+      : loop_(loop), kernel_(loop->getParentOfType<tile::KernelOp>()), target_(target), staging_(staging),
+        iterations_(Uniformity::onIteration(loop, loop.getInductionVar())), spare_(spare) {}
+
+  void extractFrom(tile::CopyOp copy) {
+    const Place source(copy.getSource()), fragment(copy.getDestination());
+    if (fragment.space() != tile::Space::Fragment || !mayRunAhead(copy, source, copy.getSource()))
+      return;
+    Builder builder = builderAt(copy);
+    const std::optional<tile::Layout> layout =
+        fragment.isEntire() && fragment.offsets.empty() ? std::optional(fragment.layout()) : std::nullopt;
+    Value early = viaShared(builder, source.buffer, layout);
+    if (!early && (early = prefetched(builder, source, source.shape(), layout)))
+      tile::CopyOp::create(builder, source.buffer, early);
+    if (early)
+      copy.getSourceMutable().assign(early);
+  }
+
+  void extractFrom(tile::ParallelOp parallel) {
+    SmallVector<tile::LoadOp> loads;
+    parallel.walk([&](tile::LoadOp load) { loads.push_back(load); });
+    // The last first, so that the load of an index leaves together with what it indexes.
+    for (tile::LoadOp load : llvm::reverse(loads)) {
+      const Place source(load.getBuffer());
+      if (load.getField() || !isNeeded(load, parallel) || !InnerLoad(parallel, load).canLeave(staging_) ||
+          !mayRunAhead(load, source, load.getIndices()))
+        continue;
+      InnerLoad inner(parallel, load);
+      Builder builder(load.getLoc(), parallel);
+      if (inner.shape().empty()) {
+        load.replaceAllUsesWith(inner.loadAt(builder, {}));
+        continue;
+      }
+      const std::optional<tile::Layout> layout = inner.layout();
+      if (const Value box = inner.box(builder);
+          const Value shared = box ? viaShared(builder, box, layout) : nullptr) {
+        inner.readFrom(shared);
+      } else if (const Value next = prefetched(builder, source, inner.shape(), layout)) {
+        parallelLoop(builder, inner.shape(), [&](ValueRange at) {
+          tile::StoreOp::create(builder, inner.loadAt(builder, at), next, at);
+        });
+        // The copy frees `next` for the following load while this one's values are in use.
+        tile::AllocOp current =
+            allocate(builder, tile::Space::Fragment, inner.shape(), source.elementType(), source.name());
+        current.setLayoutAttr(Place(next).alloc().getLayoutAttr());
+        tile::CopyOp::create(builder, next, current);
+        inner.readFrom(current);
+      }
+    }
+  }
+
+private:
+  bool mayRunAhead(Operation* load, const Place& source, ValueRange place) const {
+    if (!source.tensor() || source.windows() || !iterations_.anyVaries(place))
+      return false;
+    StringRef obstacle;
+    if (!staging_.isReadOnly(source.root))
+      obstacle = "the kernel may write it; copy the tile to shared memory first";
+    else if (!staging_.canRunAhead(place, loop_))
+      obstacle = "its place depends on what the loop computes";
+    if (!obstacle.empty())
+      emitRemark(load->getLoc()) << "does not read `" << source.name() << "` ahead: " << obstacle;
+    return obstacle.empty();
+  }
+
+  static int64_t registersFor(const Place& source, const tile::Layout& layout) {
+    const int64_t run = layout.registers.empty() ? 1 : layout.runLength(layout.registers.front().dimension);
+    return layout.registerCount() * std::max<int64_t>(source.elementBytes() / 4, 1) /
+           std::clamp<int64_t>(4 / source.elementBytes(), 1, run);
+  }
+
+  /// Gives the buffer, or null if the box does better without.
+  Value viaShared(Builder& builder, Value box, const std::optional<tile::Layout>& layout) {
+    Facts facts;
+    const Place source(box);
+    const int64_t bytes = source.rowVectorWidth(facts) * source.elementBytes();
+    const bool suitsTma = bytes == kVectorBytes && obstacleToProducer(kernel_, target_).empty();
+    const bool isLarge = !layout || registersFor(source, *layout) > kFewRegisters;
+    if (kernel_->hasAttr(label::kDirectLoads) ||
+        !(suitsTma || (target_.hasAsyncCopy && bytes >= kMinAsyncBytes && isLarge)))
+      return {};
+    kernel_->setAttr(label::kStagedLoads, builder.getUnitAttr());
+    Builder outside(builder.getLoc(), loop_);
+    const Value shared = allocate(outside, tile::Space::Shared, source.shape(), source.elementType(),
+                                  source.name() + "_stage");
+    tile::CopyOp::create(builder, box, shared);
+    return shared;
+  }
+
+  /// Gives a fragment for the next iteration's elements, or null.
+  Value prefetched(Builder& builder, const Place& source, ArrayRef<int64_t> shape,
+                   const std::optional<tile::Layout>& layout) {
+    if (!layout)
+      return {};
+    const int64_t registers = registersFor(source, *layout);
+    if (registers > spare_) {
+      emitRemark(builder.getLoc()) << "does not read `" << source.name() << "` ahead: that takes "
+                                   << registers << " registers, and " << std::max<int64_t>(spare_, 0)
+                                   << " are spare";
+      return {};
+    }
+    spare_ -= registers;
+    Builder outside(builder.getLoc(), loop_);
+    tile::AllocOp next =
+        allocate(outside, tile::Space::Fragment, shape, source.elementType(), source.name() + "_next");
+    next.setLayoutAttr(tile::LayoutAttr::get(builder.getContext(), *layout));
+    next->setAttr(label::kPrefetched, builder.getUnitAttr());
+    emitRemark(builder.getLoc()) << "reads `" << source.name() << "` one iteration ahead, through registers";
+    return next;
+  }
+
+  scf::ForOp loop_;
+  tile::KernelOp kernel_;
+  const Target& target_;
+  const StagedBuffers& staging_;
+  Uniformity iterations_;
+  int64_t spare_;
+};
+
+} // namespace
+
+LogicalResult extractLoads(tile::KernelOp kernel, const PassContext& context) {
+  SmallVector<scf::ForOp> loops;
+  kernel.walk([&](scf::ForOp loop) {
+    if (stagesOf(loop) > 1)
+      loops.push_back(loop);
+  });
+  if (loops.empty())
+    return success();
+  const StagedBuffers staging(kernel);
+  const int64_t spare = std::min(kMaxHeldRegisters, registersAvailable(kernel, context.target) -
+                                                        kProducerShare - estimateRegisters(kernel));
+  for (scf::ForOp loop : loops) {
+    if (staging.threads().diverges(loop) || staging.threads().divergenceAround(loop))
+      continue;
+    Extractor extractor(loop, context.target, staging, spare);
+    for (Operation* op : llvm::to_vector(llvm::make_pointer_range(*loop.getBody())))
+      if (auto copy = dyn_cast<tile::CopyOp>(op))
+        extractor.extractFrom(copy);
+      else if (auto parallel = dyn_cast<tile::ParallelOp>(op); parallel && !TileLoad::of(op))
+        extractor.extractFrom(parallel);
+  }
+  eraseDeadCode(kernel);
+  return success();
+}
+
+} // namespace tlc
