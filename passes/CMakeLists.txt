@@ -7,6 +7,7 @@ tlc_component(tlc_passes USES_MLIR
   analysis/Facts.cpp
   analysis/FragmentUses.cpp
   analysis/Hazards.cpp
+  analysis/InnerLoad.cpp
   analysis/Invariance.cpp
   analysis/LinearForm.cpp
   analysis/Liveness.cpp
@@ -86,6 +87,7 @@ tlc_component(tlc_passes USES_MLIR
   schedule/Costs.cpp
   schedule/ExpandStages.cpp
   schedule/ExtractLoads.cpp
+  schedule/HoistIndices.cpp
   schedule/LoopGraph.cpp
   schedule/Predictions.cpp
   schedule/Replay.cpp

@@ -48,6 +48,7 @@ KernelPass resolveLayouts;
 KernelPass formClusters;
 KernelPass linearizeGrid;
 KernelPass splitRoles;
+KernelPass hoistIndices;
 KernelPass scheduleLoops;
 KernelPass expandStages;
 KernelPass placeWaits;

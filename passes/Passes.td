@@ -86,6 +86,7 @@ def : Pass<"linearize-grid", [{
   block to block.
 }]>;
 def : Pass<"split-roles", "Gives the labelled statements to an added warpgroup, with the control flow that they need.">;
+def : Pass<"hoist-indices", "Loads the indices of a gather once, before its loop, where no iteration changes them.">;
 def : Pass<"schedule-loops", [{
   Labels each statement of a pipelined loop with a stage and an order, from the loop's dependences and a model of the
   multiprocessor. See [scheduling.md](scheduling.md).

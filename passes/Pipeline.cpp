@@ -50,6 +50,7 @@ const Pass kSchedule[] = {
     {"form-clusters", formClusters},
     {"linearize-grid", linearizeGrid},
     {"split-roles", splitRoles},
+    {"hoist-indices", hoistIndices},   // In the layout of the role that gathers.
     {"schedule-loops", scheduleLoops}, // Each role's loops by themselves.
     {"expand-stages", expandStages},
     {"place-waits", placeWaits}, // A buffer is live until its wait.

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kMaxRank = 5;
 constexpr int64_t kMaxBoxExtent = 256;
+constexpr int64_t kWidestElement = 8;
 constexpr int64_t kBoxAlignment = 128;
 constexpr int64_t kMaxWindowStride = 8;
 /// The dimensions of a window share them, for each corner of its bounds and for its taps' offsets.
@@ -46,12 +47,17 @@ bool isWholeAtoms(const Place& part, Facts& facts) {
 BulkCopy::BulkCopy(tile::CopyOp copy)
     : global(operandIn(copy, tile::Space::Global)), shared(operandIn(copy, tile::Space::Shared)),
       memory(global.windows() ? Place(global.windows().getImage()) : global),
-      parts(copy.getMulticast() ? copy.getMulticast()->back() : 1) {}
+      parts(copy.getMulticast() ? copy.getMulticast()->back() : 1) {
+  const int64_t columns = SharedLayout(shared.alloc()).atomColumns();
+  if (columns > kMaxBoxExtent && columns * shared.elementBytes() % kVectorBytes == 0 && !copy.getCombine() &&
+      !global.windows())
+    packing = kWidestElement / shared.elementBytes();
+}
 
 SmallVector<int64_t> BulkCopy::largestBox() const {
   const SharedLayout layout(shared.alloc());
   SmallVector<int64_t> box(shared.shape().size(), 1);
-  box.back() = pieceOf(layout.atomColumns(), 1, layout.elementBytes());
+  box.back() = pieceOf(layout.atomColumns() / packing, 1, layout.elementBytes() * packing) * packing;
   if (shared.endsLikeWhole(2) && box.back() == layout.atomColumns())
     box[box.size() - 2] = pieceOf(shared.shape().drop_back().back(),
                                   layout.isPlain() ? 1 : SharedLayout::kSwizzleRows, layout.atomBytes());

@@ -11,6 +11,9 @@ struct BulkCopy {
   Place memory;  ///< The image of windows, and otherwise `global`.
   int64_t parts; ///< Of a multicast, one for each block; otherwise 1.
 
+  /// A box has at most 256 along a side, so TMA is told that so many elements of a long row are one.
+  int64_t packing = 1;
+
   explicit BulkCopy(tile::CopyOp copy);
 
   /// Why it cannot, in a user's words; empty if it can.

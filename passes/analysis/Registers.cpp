@@ -107,7 +107,9 @@ int64_t evenShare(const Target& target, int64_t threads, int64_t residentBlocks)
 }
 
 bool onlyLoads(tile::RoleOp role) {
-  return role.getOneThread() || (registerPressure(role) == 0 && holds(role, llvm::IsaPred<tile::ProduceOp>));
+  return role.getOneThread() ||
+         (registerPressure(role) <= kForGathers && holds(role, llvm::IsaPred<tile::ProduceOp>) &&
+          !holds(role, llvm::IsaPred<tile::GemmOp>));
 }
 
 SmallVector<int64_t> shareRegisters(tile::KernelOp kernel, const Target& target, int64_t residentBlocks) {

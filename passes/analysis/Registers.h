@@ -43,7 +43,7 @@ int64_t blockThreads(tile::KernelOp kernel);
 /// What every thread starts with, until roles hand registers over.
 int64_t evenShare(const Target& target, int64_t threads, int64_t residentBlocks);
 
-/// Whether the role fills rings, and holds no fragments or arrays.
+/// Whether the role fills rings, and holds no more in fragments than a gather's indices.
 bool onlyLoads(tile::RoleOp role);
 
 /// The registers of a thread of each role. Those that only load are left comfortable unless the others want

@@ -53,13 +53,22 @@ SmallVector<int64_t> tensorBoxOf(const BulkCopy& copy) {
   SmallVector<int64_t> tensorBox(copy.global.whole.getType().getRank(), 1);
   for (auto [dimension, extent] : llvm::zip_equal(copy.global.dimensions, box))
     tensorBox[dimension] = extent;
+  tensorBox.back() /= copy.packing;
   return llvm::to_vector(llvm::reverse(tensorBox));
+}
+
+/// From a multiple of 16 bytes in the tensor's elements to the same in TMA's.
+Value packed(Builder& builder, Value count, const BulkCopy& copy) {
+  return builder.createOrFold<arith::FloorDivSIOp>(count, Index(builder, copy.packing));
 }
 
 Value describe(Builder& host, const BulkCopy& copy, ArrayRef<int64_t> box, int64_t swizzleBytes) {
   Values sizes = llvm::to_vector(llvm::reverse(copy.memory.sizes()));
   Values strides = copy.memory.strides(host);
   std::ranges::reverse(strides);
+  for (Value& count :
+       llvm::concat<Value>(MutableArrayRef(sizes).take_front(), MutableArrayRef(strides).drop_front()))
+    count = packed(host, count, copy);
   DenseI64ArrayAttr bounds;
   if (tile::WindowsOp windows = copy.global.windows()) {
     sizes.erase(sizes.begin(), sizes.begin() + windows.getKeptRank());
@@ -73,8 +82,8 @@ Value describe(Builder& host, const BulkCopy& copy, ArrayRef<int64_t> box, int64
     bounds = host.getDenseI64ArrayAttr(numbers);
   }
   return simt::TensorMapOp::create(host, simt::TensorMapType::get(host.getContext()), copy.global.root, sizes,
-                                   ArrayRef(strides).drop_front(), box, copy.global.elementBytes(),
-                                   swizzleBytes, bounds);
+                                   ArrayRef(strides).drop_front(), box,
+                                   copy.global.elementBytes() * copy.packing, swizzleBytes, bounds);
 }
 
 } // namespace
@@ -82,7 +91,8 @@ Value describe(Builder& host, const BulkCopy& copy, ArrayRef<int64_t> box, int64
 Value Lowering::tensorMap(const BulkCopy& copy) {
   const SmallVector<int64_t> box = tensorBoxOf(copy);
   const int64_t swizzleBytes = tile::SharedLayout(copy.shared.alloc()).swizzleBytes();
-  Value& map = tensorMaps_[{copy.global.whole.getAsOpaquePointer(), ArrayRef(box).vec(), swizzleBytes}];
+  Value& map =
+      tensorMaps_[{copy.global.whole.getAsOpaquePointer(), ArrayRef(box).vec(), swizzleBytes, copy.packing}];
   if (map)
     return map;
   Builder host(NameLoc::get(prologue.getStringAttr(copy.global.name() + "_map"), kernel.getLoc()), kernel);
@@ -130,7 +140,8 @@ void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, Valu
   }
   Lowering::forEachRegister(builder, boxes, origin, Unroll::Yes, [&](ValueRange at) {
     const Value offset = Lowering::unswizzledOffset(builder, bulk.shared, bulk.shared.indicesOf(builder, at));
-    const Values indices = bulk.global.indicesOf(builder, at);
+    Values indices = bulk.global.indicesOf(builder, at);
+    indices.back() = packed(builder, indices.back(), bulk);
     Values coordinates;
     for (const Value index :
          windows ? pixelCoordinates(builder, windows, indices) : Values(llvm::reverse(indices)))

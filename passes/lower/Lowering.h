@@ -78,7 +78,7 @@ private:
   llvm::DenseMap<std::pair<mlir::Operation*, mlir::Value>, mlir::Value> inRole_;
   llvm::DenseMap<std::tuple<mlir::Value, int64_t, int64_t>, mlir::Value> digits_;
   llvm::DenseMap<mlir::Value, mlir::Value> arguments_;
-  std::map<std::tuple<void*, std::vector<int64_t>, int64_t>, mlir::Value> tensorMaps_;
+  std::map<std::tuple<void*, std::vector<int64_t>, int64_t, int64_t>, mlir::Value> tensorMaps_;
 };
 
 mlir::Value declareRegisters(Builder& builder, const llvm::Twine& name, int64_t count,

@@ -11,7 +11,12 @@ namespace tlc {
 namespace {
 
 /// A warp that has its scheduler to itself stalls on its own results.
-constexpr double kAloneSlowdown = 1.3;
+constexpr double kAloneSlowdown = 2;
+constexpr double kQueuedInstructions = 4;
+/// Of a copy to shared memory, with the fence that follows it.
+constexpr double kStoreLatency = 120;
+/// What a thread waits to start a TMA store; an addition holds it until most of the bytes have left.
+constexpr double kBulkLatency = 80;
 constexpr double kShuffleLatency = 25;
 constexpr double kSharedLatency = 30;
 /// Most branches in a loop over tiles mask an edge.
@@ -100,6 +105,9 @@ private:
     Cost cost;
     cost.load[kShared] = rowsRead * depth / target_.rates.sharedBytes / groups;
     cost.load[kMatrix] = m * n * depth / 2 / target_.rates.multiplyAdds / groups;
+    const int64_t count =
+        gemm.getK() / tiling.instruction->k * tiling.rowSteps() * (tiling.span() / tiling.width());
+    cost.queued = std::min(kQueuedInstructions / static_cast<double>(count), 1.0);
     return cost;
   }
 
@@ -121,6 +129,9 @@ private:
       cost.add(each, columns.anyVaries(op->getOperands()) ? times : std::max(times * kRowShare, 1.0));
       if (auto load = dyn_cast<tile::LoadOp>(op))
         cost.latency = std::max(cost.latency, latencyOf(load));
+      else if (auto store = dyn_cast<tile::StoreOp>(op);
+               store && Place(store.getBuffer()).space() == tile::Space::Shared)
+        cost.latency = std::max(cost.latency, kStoreLatency);
     });
     return cost;
   }
@@ -129,14 +140,20 @@ private:
   /// nothing.
   Cost ofExchange(Operation* op) const {
     const Place source(op->getOperand(0));
-    if (source.space() != tile::Space::Fragment)
-      return instructions(10);
+    if (source.space() != tile::Space::Fragment) {
+      Cost cost{.latency = kBulkLatency};
+      if (auto copy = dyn_cast<tile::CopyOp>(op); copy && copy.getCombine())
+        cost.latency +=
+            static_cast<double>(source.buffer.getType().getElementCount() * source.elementBytes()) /
+            target_.rates.globalBytes;
+      return cost;
+    }
     const double elements =
         static_cast<double>(source.layout().registerCount() * source.buffer.getType().getElementCount()) /
         static_cast<double>(source.whole.getType().getElementCount());
     Cost cost = instructions(elements);
     move(cost, Place(op->getOperand(1)), elements);
-    cost.latency = isa<tile::CopyOp>(op) ? kSharedLatency : 2 * kShuffleLatency;
+    cost.latency = isa<tile::CopyOp>(op) ? kStoreLatency : 2 * kShuffleLatency;
     return cost;
   }
 

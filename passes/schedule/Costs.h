@@ -18,6 +18,9 @@ inline constexpr size_t kUnits = 5;
 struct Cost {
   std::array<double, kUnits> load{};
   double latency = 0; ///< In which it only waits.
+  /// The share of an asynchronous product that is left when its warps go on: they queue only its last
+  /// instructions.
+  double queued = 0;
 
   void add(const Cost& other, double times = 1);
   /// With the multiprocessor to itself.

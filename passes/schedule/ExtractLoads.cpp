@@ -7,8 +7,9 @@
 // A box goes through shared memory, where it can be several iterations ahead, and anything else through
 // registers.
 #include "passes/Passes.h"
+#include "passes/analysis/Coalescing.h"
 #include "passes/analysis/FragmentUses.h"
-#include "passes/analysis/LinearForm.h"
+#include "passes/analysis/InnerLoad.h"
 #include "passes/analysis/Registers.h"
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/schedule/Labels.h"
@@ -26,99 +27,45 @@ constexpr int64_t kMinAsyncBytes = 4;
 /// Beside a producer, a thread has about this many fewer.
 constexpr int64_t kProducerShare = 24;
 
-/// A load in a parallel loop, seen over just the dimensions that it depends on.
-class InnerLoad {
-public:
-  InnerLoad(tile::ParallelOp loop, tile::LoadOp load)
-      : loop_(loop), load_(load), steps_(computationOf(load->getOperands(), loop)) {
-    steps_.push_back(load);
-    for (const BlockArgument variable : loop.getBody()->getArguments()) {
-      const bool isUsed = llvm::any_of(
-          steps_, [&](Operation* op) { return llvm::is_contained(op->getOperands(), variable); });
-      renamed_.push_back(isUsed ? static_cast<int>(shape_.size()) : tile::Digit::kReplicated);
-      if (isUsed) {
-        variables_.push_back(variable);
-        shape_.push_back(loop.getExtents()[variable.getArgNumber()]);
-      }
-    }
-  }
-
-  ArrayRef<int64_t> shape() const { return shape_; }
-
-  /// Whether its place follows from the loop's variables, tensors, and what all threads agree on.
-  bool canLeave(const StagedBuffers& staging) const {
-    return llvm::all_of(steps_, [&](Operation* op) {
-      auto load = dyn_cast<tile::LoadOp>(op);
-      return (!load || Place(load.getBuffer()).tensor()) &&
-             llvm::all_of(op->getOperands(), [&](Value operand) {
-               Operation* owner = operand.getParentBlock()->getParentOp();
-               return loop_->isAncestor(owner) ? owner == loop_ || !isa<BlockArgument>(operand)
-                                               : !staging.threads().varies(operand);
-             });
-    });
-  }
-
-  Value loadAt(Builder& builder, ValueRange at) const {
-    IRMapping mapping;
-    mapping.map(variables_, at);
-    for (Operation* op : steps_)
-      builder.clone(*op, mapping);
-    return mapping.lookup(load_->getResult(0));
-  }
-
-  /// The slice that it reads, or null.
-  Value box(Builder& builder) {
-    const Uniformity iterations = Uniformity::onIteration(loop_, variables_);
-    SmallVector<int64_t> dimensions;
-    for (auto [dimension, index] : llvm::enumerate(load_.getIndices())) {
-      LinearForm form(index);
-      if (dimensions.size() < variables_.size() && form.terms.lookup(variables_[dimensions.size()]) == 1) {
-        form.take(variables_[dimensions.size()]);
-        dimensions.push_back(static_cast<int64_t>(dimension));
-      }
-      if (llvm::any_of(form.terms, [&](const auto& term) { return iterations.varies(term.first); }))
-        return {};
-    }
-    if (dimensions.size() != variables_.size())
-      return {};
-    auto first = loadAt(builder, Values(variables_.size(), Index(builder, 0))).getDefiningOp<tile::LoadOp>();
-    const Value slice =
-        tile::SliceOp::create(builder, first.getBuffer(), first.getIndices(), dimensions, shape_);
-    first.erase();
-    return slice;
-  }
-
-  /// That in which each thread holds what its own iterations read.
-  std::optional<tile::Layout> layout() const {
-    Facts facts;
-    const TileLoop loop = *TileLoop::of(loop_, facts);
-    for (const FragmentUse& use : loop.uses)
-      if (const std::optional<tile::Layout> own = use.loopLayout(loop.extents);
-          own && use.spans(loop.extents))
-        return tile::Layout::fromThreads(tile::rename(own->threads, renamed_), shape_);
-    return std::nullopt;
-  }
-
-  void readFrom(Value buffer) {
-    load_.getBufferMutable().assign(buffer);
-    load_.getIndicesMutable().assign(variables_);
-  }
-
-private:
-  tile::ParallelOp loop_;
-  tile::LoadOp load_;
-  SmallVector<Operation*> steps_; ///< What the load is computed from, and then the load.
-  Values variables_;
-  SmallVector<int64_t> shape_;
-  SmallVector<int> renamed_;
-};
-
 /// Whether anything in the loop still depends on the load.
 bool isNeeded(tile::LoadOp load, tile::ParallelOp loop) {
   const Uniformity users = Uniformity::onValues(loop, load.getResult());
   return holds(loop, [&](Operation* op) {
     return op->getNumResults() == 0 || isa<tile::AtomicOp>(op) ? users.anyVaries(op->getOperands()) : false;
   });
+}
+
+/// The one that `resolve-layouts` will give the loop.
+tile::Layout likelyLayoutOf(tile::ParallelOp parallel) {
+  Facts facts;
+  const TileLoop loop = *TileLoop::of(parallel, facts);
+  for (const FragmentUse& use : loop.uses)
+    if (const std::optional<tile::Layout> own = use.loopLayout(loop.extents); own && use.spans(loop.extents))
+      return *own;
+  return coalescedLayout(parallel, loop.extents, facts);
+}
+
+/// A kernel with a pipeline has few threads to a multiprocessor, too few to hide the loads of a plain loop
+/// that streams through a tensor. So such a loop gets the same stages.
+void pipelineStreams(tile::KernelOp kernel, int64_t stages, const StagedBuffers& staging,
+                     SmallVector<scf::ForOp>& loops) {
+  for (scf::ForOp loop : kernel.getOps<scf::ForOp>()) {
+    const Uniformity iterations = Uniformity::onValues(loop, loop.getInductionVar());
+    const auto streams = [&](Operation* op) {
+      auto load = dyn_cast<tile::LoadOp>(op);
+      return load && isa<tile::ParallelOp>(op->getParentOp()) && staging.isReadOnly(load.getBuffer()) &&
+             iterations.anyVaries(load.getIndices());
+    };
+    const auto isMore = [&](Operation* op) {
+      return op != loop && isa<tile::GemmOp, LoopLikeOpInterface>(op);
+    };
+    if (loop->hasAttr(tile::kStagesAttribute) || loop->hasAttr(tile::kUnrollAttribute) ||
+        !holds(loop, streams) || holds(loop, isMore))
+      continue;
+    loop->setAttr(tile::kStagesAttribute, OpBuilder(loop).getI64IntegerAttr(stages));
+    emitRemark(loop.getLoc()) << "is pipelined too, since it streams through a tensor";
+    loops.push_back(loop);
+  }
 }
 
 class Extractor {
@@ -147,7 +94,8 @@ public:
     // The last first, so that the load of an index leaves together with what it indexes.
     for (tile::LoadOp load : llvm::reverse(loads)) {
       const Place source(load.getBuffer());
-      if (load.getField() || !isNeeded(load, parallel) || !InnerLoad(parallel, load).canLeave(staging_) ||
+      if (load.getField() || !isNeeded(load, parallel) ||
+          !InnerLoad(parallel, load).canLeave(staging_.threads()) ||
           !mayRunAhead(load, source, load.getIndices()))
         continue;
       InnerLoad inner(parallel, load);
@@ -156,7 +104,7 @@ public:
         load.replaceAllUsesWith(inner.loadAt(builder, {}));
         continue;
       }
-      const std::optional<tile::Layout> layout = inner.layout();
+      const tile::Layout layout = inner.layoutFor(likelyLayoutOf(parallel));
       if (const Value box = inner.box(builder);
           const Value shared = box ? viaShared(builder, box, layout) : nullptr) {
         inner.readFrom(shared);
@@ -253,6 +201,8 @@ LogicalResult extractLoads(tile::KernelOp kernel, const PassContext& context) {
   if (loops.empty())
     return success();
   const StagedBuffers staging(kernel);
+  if (!kernel->hasAttr(label::kDirectLoads))
+    pipelineStreams(kernel, stagesOf(loops.front()), staging, loops);
   const int64_t spare = std::min(kMaxHeldRegisters, registersAvailable(kernel, context.target) -
                                                         kProducerShare - estimateRegisters(kernel));
   for (scf::ForOp loop : loops) {

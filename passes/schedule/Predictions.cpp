@@ -33,15 +33,6 @@ constexpr Bound kDependences = {"its own dependences",
 
 int64_t whole(double cycles) { return std::llround(cycles); }
 
-Units loadsOf(const LoopGraph& graph) {
-  Cost total;
-  for (const Node& node : graph.nodes)
-    total.add(node.cost, static_cast<double>(graph.groups));
-  for (const LoopGraph::Ring& ring : graph.rings)
-    total.load[kGlobal] += ring.fillCycles;
-  return total.load;
-}
-
 void explainMoves(const LoopGraph& graph, const Schedule& schedule) {
   bool hasLateWork = false;
   for (auto [index, node] : llvm::enumerate(graph.nodes)) {

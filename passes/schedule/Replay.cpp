@@ -5,7 +5,8 @@
 namespace tlc {
 namespace {
 
-constexpr double kIssueCycles = 20;
+/// Of a product, a wait for a slot, or a release.
+constexpr double kIssueCycles = 40;
 /// From a product's last multiplication to the end of the wait for it.
 constexpr double kProductLatency = 70;
 constexpr double kBarrierCycles = 40;
@@ -224,7 +225,9 @@ std::pair<double, double> Warpgroup::run(int node, int iteration, Units& units) 
     running_.push_back({node, iteration, finish + kProductLatency});
   else
     end(node, iteration); // Its result takes the registers of the inputs that die in it.
-  now = isProduct || graph_->nodes[node].ring >= 0 ? now + kIssueCycles : finish;
+  now = isProduct                       ? std::max(now + kIssueCycles, finish - cost.queued * cost.duration())
+        : graph_->nodes[node].ring >= 0 ? now + kIssueCycles
+                                        : finish;
   if (isProduct)
     multiplied_ |= graph_->nodes[node].reads | graph_->nodes[node].writes;
   countRegisters();
@@ -264,14 +267,21 @@ void Warpgroup::countRegisters() {
   }
 }
 
+Units loadsOf(const LoopGraph& graph) {
+  Cost total;
+  for (const Node& node : graph.nodes)
+    total.add(node.cost, static_cast<double>(graph.groups));
+  for (const LoopGraph::Ring& ring : graph.rings)
+    total.load[kGlobal] += ring.fillCycles;
+  return total.load;
+}
+
 Prediction replay(const LoopGraph& graph, const Schedule& schedule, int64_t extraSlots) {
   if (graph.nodes.empty())
     return {};
   Prediction prediction = Replay(graph, schedule, extraSlots).run();
-  double sharedLoad = 0;
-  for (const Node& node : graph.nodes)
-    sharedLoad += node.cost.load[kShared] * static_cast<double>(graph.groups);
-  prediction.cycles = std::max({prediction.cycles, sharedLoad, 1.0});
+  const Units loads = loadsOf(graph);
+  prediction.cycles = std::max({prediction.cycles, *llvm::max_element(loads), 1.0});
   if (graph.groups > 1) {
     const double alone = Replay(graph, schedule, std::nullopt).run().cycles;
     prediction.cycles *= 1 + kImperfection * std::pow(std::min(alone / prediction.cycles, 1.0), 3);

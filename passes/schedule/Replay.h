@@ -75,6 +75,9 @@ struct Prediction {
   llvm::SmallVector<Span, 0> spans;
 };
 
+/// For how long each unit is busy in one iteration of all warpgroups.
+Units loadsOf(const LoopGraph& graph);
+
 /// With `extraSlots`, as if every ring had so many more.
 Prediction replay(const LoopGraph& graph, const Schedule& schedule, int64_t extraSlots = 0);
 
