@@ -23,7 +23,7 @@ def halves(*shapes: tuple[int, ...]) -> list[Any]:
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:
-    return results if isinstance(results, tuple) else (results,)
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
 
 
 class WrongResultError(Exception):
@@ -67,6 +67,7 @@ class GpuWork:
     moved_bytes: int | Call = 0
     row_dimensions: int = 1
     checks_peer: bool = False  # For a peer that is written here.
+    times_wrong_peer: bool = False  # For another compiler, whose wrong result is only noted.
     least_scale: float = 1e-30  # Stands in for that sum in a row that is zero, or only rounding errors.
     captured: bool = True  # False for a peer that a CUDA graph may not hold, such as autograd.
 
@@ -103,11 +104,14 @@ class GpuWork:
             self.check(ours(*sets[0]), sets[0])
 
         peers = self.peer if isinstance(self.peer, tuple) else (self.peer,)
+        note = ""
         if self.checks_peer:
             try:
                 self.check(peers[0](*sets[0]), sets[0])
             except WrongResultError as error:
-                raise WrongResultError(f"from the peer, {error}") from None
+                if not self.times_wrong_peer:
+                    raise WrongResultError(f"from the peer, {error}") from None
+                note = f"; from the peer, {error}"
         graph = Graph(ours, sets, self.captured)
         for result in as_tuple(graph.result):
             result.view(torch.uint8).fill_(0xFF)
@@ -117,7 +121,7 @@ class GpuWork:
 
         amount, unit = (self.flops, "TFLOP/s") if self.flops else (self.moved_bytes, "TB/s")
         amount = amount(*sets[0]) if callable(amount) else amount
-        rate = f"{amount / timing.tlc_us / 1e6:.3g} {unit}"
+        rate = f"{amount / timing.tlc_us / 1e6:.3g} {unit}{note}"
         return Measurement(timing, torch.cuda.get_device_name(), programs, rate)
 
 

@@ -91,7 +91,8 @@ def names_in(file: str) -> dict[str, Any]:
 
 
 def beside_tilelang(work: GpuWork, defines: Defines) -> GpuWork:
-    return replace(work, peer=functools.partial(work.ours, load=names_in, **defines), checks_peer=True)
+    peer = functools.partial(work.ours, load=names_in, **defines)
+    return replace(work, peer=peer, checks_peer=True, times_wrong_peer=True)
 
 
 def rehearse(name: str, defines: Defines) -> Exception | None:

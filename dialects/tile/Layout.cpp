@@ -18,7 +18,8 @@ Digits alongDimension(llvm::ArrayRef<Digit> first, llvm::ArrayRef<Digit> second,
 }
 
 /// Shares threads out among dimensions of `units` each. The first dimension takes those that are left.
-llvm::SmallVector<int64_t> shareThreads(llvm::ArrayRef<int64_t> units, int64_t threads, int64_t run) {
+llvm::SmallVector<int64_t> shareThreads(llvm::ArrayRef<int64_t> units, int64_t threads, int64_t run,
+                                        bool keepColumns) {
   constexpr int64_t kSegment = 32; // Neighbouring elements that make a memory transaction worth its cost.
   const size_t last = units.size() - 1;
   llvm::SmallVector<int64_t> best;
@@ -39,7 +40,8 @@ llvm::SmallVector<int64_t> shareThreads(llvm::ArrayRef<int64_t> units, int64_t t
     for (auto [count, share] : llvm::zip(units, shares))
       steps *= llvm::divideCeilSigned(count, share);
     // Among equals, a row that fills one wave is best: it coalesces, and shuffles alone reduce it.
-    const std::tuple cost(steps, std::abs(std::min(units[last], kSegment) - across));
+    const std::tuple cost(steps,
+                          std::abs((keepColumns ? units[last] : std::min(units[last], kSegment)) - across));
     if (best.empty() || cost < bestCost)
       std::tie(best, bestCost) = std::tie(shares, cost);
   }
@@ -103,12 +105,12 @@ Layout Layout::fromThreads(llvm::ArrayRef<Digit> threads, llvm::ArrayRef<int64_t
   return {normalize(registers), normalize(threads)};
 }
 
-Layout Layout::coalesced(llvm::ArrayRef<int64_t> shape, int64_t threadCount, int64_t run) {
+Layout Layout::coalesced(llvm::ArrayRef<int64_t> shape, int64_t threadCount, int64_t run, bool keepColumns) {
   if (shape.empty())
     return fromThreads({{threadCount}}, shape);
   llvm::SmallVector<int64_t> units(shape);
   units.back() = llvm::divideCeilSigned(units.back(), run);
-  const llvm::SmallVector<int64_t> shares = shareThreads(units, threadCount, run);
+  const llvm::SmallVector<int64_t> shares = shareThreads(units, threadCount, run, keepColumns);
   Digits threads;
   for (int dimension = static_cast<int>(shape.size()); dimension-- > 0; run = 1)
     threads.push_back({shares[dimension], dimension, run});

@@ -52,8 +52,10 @@ struct Layout {
   static Layout fromThreads(llvm::ArrayRef<Digit> threads, llvm::ArrayRef<std::int64_t> shape,
                             llvm::ArrayRef<Digit> firstRegisters = {});
 
-  /// Neighbouring threads take neighbouring runs of up to `run` elements of the last dimension.
-  static Layout coalesced(llvm::ArrayRef<std::int64_t> shape, std::int64_t threadCount, std::int64_t run);
+  /// Neighbouring threads take neighbouring runs of up to `run` elements of the last dimension. With
+  /// `keepColumns`, as few as possible share a column.
+  static Layout coalesced(llvm::ArrayRef<std::int64_t> shape, std::int64_t threadCount, std::int64_t run,
+                          bool keepColumns = false);
 
   std::int64_t registerCount() const { return countOf(registers); }
   std::int64_t threadCount() const { return countOf(threads); }

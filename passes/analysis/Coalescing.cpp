@@ -36,7 +36,7 @@ bool storesAreAligned(Operation* scope, int64_t run, Facts& facts) {
 
 } // namespace
 
-tile::Layout coalescedLayout(Operation* op, ArrayRef<int64_t> extents, Facts& facts) {
+tile::Layout coalescedLayout(Operation* op, ArrayRef<int64_t> extents, Facts& facts, bool keepColumns) {
   const int64_t threads = tile::threadsAround(op);
   const SmallVector<tile::Access> accesses = tile::accessesWithin(op);
   int64_t run = 1, checkedRun = 1;
@@ -71,7 +71,7 @@ tile::Layout coalescedLayout(Operation* op, ArrayRef<int64_t> extents, Facts& fa
     run = checkedRun;
   while (run > 1 && run * threads > ShapedType::getNumElements(extents)) // Busy threads matter more.
     run /= 2;
-  return tile::Layout::coalesced(extents, threads, run);
+  return tile::Layout::coalesced(extents, threads, run, keepColumns);
 }
 
 } // namespace tlc

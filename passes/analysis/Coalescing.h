@@ -6,6 +6,7 @@
 namespace tlc {
 
 /// The layout that suits a parallel loop, or a copy, fill or reduction.
-tile::Layout coalescedLayout(mlir::Operation* op, llvm::ArrayRef<int64_t> extents, Facts& facts);
+tile::Layout coalescedLayout(mlir::Operation* op, llvm::ArrayRef<int64_t> extents, Facts& facts,
+                             bool keepColumns = false);
 
 } // namespace tlc

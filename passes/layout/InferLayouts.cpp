@@ -35,9 +35,16 @@ public:
 
   void run() {
     propagate();
+    // Threads that share a column exchange a whole row of partial results; those that share a row, one each.
+    DenseSet<ArrayRef<int64_t>> reducedByColumn;
+    for (const TileLoop& loop : loops_)
+      if (auto reduce = dyn_cast<tile::ReduceOp>(loop.op);
+          reduce && reduce.getDimension() + 1 < loop.extents.size())
+        reducedByColumn.insert(loop.extents);
     SmallVector<std::pair<const TileLoop*, tile::Layout>> seeds;
     for (const TileLoop& loop : loops_)
-      seeds.emplace_back(&loop, coalescedLayout(loop.op, loop.extents, facts_));
+      seeds.emplace_back(
+          &loop, coalescedLayout(loop.op, loop.extents, facts_, reducedByColumn.contains(loop.extents)));
     llvm::sort(seeds, [](const auto& a, const auto& b) {
       return std::pair(weight(b), a.first) < std::pair(weight(a), b.first);
     });

@@ -136,8 +136,7 @@ private:
     return cost;
   }
 
-  /// Statements that move a fragment between lanes, or to shared memory; TMA's copies cost the threads
-  /// nothing.
+  /// Statements that move a fragment between lanes, or to shared memory, and TMA's copies.
   Cost ofExchange(Operation* op) const {
     const Place source(op->getOperand(0));
     if (source.space() != tile::Space::Fragment) {

@@ -249,20 +249,23 @@ void Warpgroup::end(int node, int iteration) {
 }
 
 // Until a wait leaves no product running, ptxas gives the fragments of those that start registers of their
-// own.
+// own. It does so for both versions of a fragment.
 void Warpgroup::countRegisters() {
+  const auto registersOf = [&](size_t buffer) {
+    return graph_->buffers[buffer].registers * (versions_[buffer] ? 2 : 1);
+  };
   std::pair<Buffers, int64_t> moment(Buffers(), graph_->carriedRegisters);
-  for (const Life& life : lives_) {
-    moment.second +=
-        !moment.first[life.buffer] || versions_[life.buffer] ? graph_->buffers[life.buffer].registers : 0;
-    moment.first.set(life.buffer);
-  }
+  for (const Life& life : lives_)
+    if (!moment.first[life.buffer]) {
+      moment.first.set(life.buffer);
+      moment.second += registersOf(life.buffer);
+    }
   if (!llvm::is_contained(moments_, moment))
     moments_.push_back(moment);
   for (auto [live, registers] : moments_) {
     if (const Buffers reserved = multiplied_ & graph_->versionable & ~live; reserved.any())
-      for (auto [index, buffer] : llvm::enumerate(graph_->buffers))
-        registers += reserved[index] ? buffer.registers : 0;
+      for (const size_t buffer : llvm::seq(graph_->buffers.size()))
+        registers += reserved[buffer] ? registersOf(buffer) : 0;
     peakRegisters = std::max(peakRegisters, registers);
   }
 }
