@@ -247,4 +247,5 @@ def chunked_scan(batch: int, length: int, heads: int, dim: int, size: int) -> Gp
         return mamba(x.flatten(2), dt, a[:, None], b, c, d).view(x.shape)
 
     ours = kernel("mamba_scan", "chunked_scan")
-    return work(make, ours, reference, CHAINED, moved_bytes=4 * batch * length * heads * dim)
+    # A head's first token is x times a sum of two terms that may cancel, so its own RMS is no measure.
+    return work(make, ours, reference, CHAINED, row_dimensions=2, moved_bytes=4 * batch * length * heads * dim)

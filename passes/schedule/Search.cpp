@@ -7,7 +7,7 @@ using Kind = Node::Kind;
 
 // What a schedule must gain to be worth its risk, and the code that peeling and unrolling add.
 constexpr double kReorderingGain = 1.01;
-constexpr double kPeelingGain = 1.04;
+constexpr double kPeelingGain = 1.03;
 constexpr double kUnrollingGain = 1.07;
 constexpr size_t kMostTails = 16;
 
