@@ -287,6 +287,8 @@ def Simt_WgmmaCommitOp : Simt_Call<"wgmma_commit", "wgmma.commit_group", (ins), 
 def Simt_WgmmaWaitOp : Simt_Call<"wgmma_wait", "wgmma.wait_group", (ins I64Attr:$pending), (ins)>;
 def Simt_PinRegistersOp : Simt_Call<"pin_registers", "Keeps the compiler from moving uses of `count` elements past here",
     (ins I64Attr:$count), (ins Simt_Pointer:$registers), (outs), 0>;
+def Simt_TouchOp : Simt_Call<"touch", "The same float, as the result of an instruction of its own", (ins),
+    (ins F32:$value), (outs F32:$result), 0, [Pure]>;
 def Simt_RefreshRegistersOp : Simt_Call<"refresh_registers", "Writes `count` elements again, unchanged, in a way that the compiler cannot move out of a loop",
     (ins I64Attr:$count), (ins Simt_Pointer:$registers), (outs), 0>;
 

@@ -80,8 +80,8 @@ def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
 def Tile_AccessInterface : OpInterface<"AccessInterface"> {
   let cppNamespace = "::tlc::tile";
   let description = [{
-    How an op touches buffers. Pipelining, waits, barriers, fences and the manifest all read this, and keep no
-    lists of ops.
+    How an op touches buffers. Scheduling, waits, barriers, fences and the manifest find their hazards from
+    this.
   }];
   let methods = [
     InterfaceMethod<"Appends the op's own accesses, not those of its regions.", "void", "getAccesses",

@@ -223,6 +223,12 @@ private:
   Index firstColumn_;
 };
 
+bool isAsynchronousAccumulator(Value root) {
+  return llvm::any_of(root.getUsers(), [&](Operation* user) {
+    return isAsynchronousProduct(user) && cast<tile::GemmOp>(user).getC() == root;
+  });
+}
+
 } // namespace
 
 void pinRegisters(Lowering& lowering, Builder& builder, Value buffer) {
@@ -230,14 +236,24 @@ void pinRegisters(Lowering& lowering, Builder& builder, Value buffer) {
     simt::PinRegistersOp::create(builder, place.layout().registerCount(), lowering.registers[place.root]);
 }
 
+void touchLoneResults(simt::KernelOp kernel) {
+  kernel.walk([](arith::TruncFOp narrowing) {
+    auto load = narrowing.getIn().getDefiningOp<tile::LoadOp>();
+    const auto packs = [](Operation* user) {
+      auto store = dyn_cast<tile::StoreOp>(user);
+      return store && !Place(store.getBuffer()).isMemory();
+    };
+    if (Builder builder = builderAt(narrowing); load && load.getType().isF32() &&
+                                                isAsynchronousAccumulator(tile::rootOf(load.getBuffer())) &&
+                                                !llvm::all_of(narrowing->getUsers(), packs))
+      narrowing.getInMutable().assign(simt::TouchOp::create(builder, load.getType(), load));
+  });
+}
+
 Values narrowedResults(tile::ParallelOp loop) {
   const AccessesByRoot accesses = accessesByRoot(loop);
   Values narrowed;
-  if (llvm::none_of(llvm::make_first_range(accesses), [](Value root) {
-        return llvm::any_of(root.getUsers(), [&](Operation* user) {
-          return isAsynchronousProduct(user) && cast<tile::GemmOp>(user).getC() == root;
-        });
-      }))
+  if (llvm::none_of(llvm::make_first_range(accesses), isAsynchronousAccumulator))
     return narrowed;
   for (const auto& [root, uses] : accesses)
     if (const Place place(root);

@@ -88,6 +88,7 @@ void distributeAll(Lowering& lowering) {
     lowering.facts = {};
   });
   lower::splitFields(lowering);
+  lower::touchLoneResults(lowering.kernel);
 }
 
 void lowerOne(Lowering& lowering, Operation* op) {

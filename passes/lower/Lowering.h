@@ -152,6 +152,8 @@ void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, mlir
 /// are packed in a later basic block, ptxas converts them next to the running product, and then serialises
 /// it.
 Values narrowedResults(tile::ParallelOp loop);
+/// The same for results that are used one by one, whose conversions ptxas would pair by itself.
+void touchLoneResults(simt::KernelOp kernel);
 
 /// Keeps the compiler from moving uses of a fragment across the start or the end of an asynchronous product.
 void pinRegisters(Lowering& lowering, Builder& builder, mlir::Value buffer);

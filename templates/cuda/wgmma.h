@@ -116,6 +116,11 @@ TLC_DEVICE void pin_registers(T* registers) {
   }
 }
 
+TLC_DEVICE f32 touch(f32 value) {
+  asm("add.f32 %0, %0, 0f80000000;" : "+f"(value)); // -0
+  return value;
+}
+
 // The clock never gets that far, so this is a zero that ptxas neither knows nor computes ahead.
 template <int count, class T>
 TLC_DEVICE void refresh_registers(T* registers) {

@@ -124,4 +124,6 @@ void pin_registers(T*) {}
 template <int count, class T>
 void refresh_registers(T*) {}
 
+inline f32 touch(f32 value) { return value; }
+
 } // namespace tlc

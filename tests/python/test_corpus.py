@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
+import tlc
 from harness import ROOT, assert_close, normal, random
 
 # Tolerances for a result that is rounded once, and for one whose operands were also rounded on the way.
@@ -368,3 +369,22 @@ class TestGemmEdits:
     def test_gathered_rows(self):
         rows = shuffled(200)
         assert_close(self.edit("gathered_rows", self.a, self.b, rows), self.product[rows], F16)
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    ("name", "defines"),
+    [
+        ("attention_backward", {"batch": 4, "heads": 16, "length": 4096, "dim": 128}),
+        ("varlen_window", {"heads": 32, "key_heads": 8, "dim": 128}),
+        ("fp8_blockscaled", {"M": 4096, "N": 7168, "K": 7168}),
+        ("decoded_weights", {"M": 4096, "N": 4096, "K": 4096}),
+        ("decoded_weights", {"M": 4096, "N": 4096, "K": 4096, "block_M": 64}),
+    ],
+)
+def test_a_producer_feeds_products_that_neither_spill_nor_are_serialised(name, defines):
+    text = (ROOT / "tests" / "corpus" / f"{name}.py").read_text(encoding="utf-8")
+    program = tlc.compile(text, target="sm_90a", defines=defines).program
+    assert any("by TMA from a producer" in one.message for one in program.diagnostics)
+    assert "atomic_global" not in program.source
+    assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())

@@ -154,3 +154,30 @@ def test_fragments_that_are_never_live_together_share_the_budget():
     remarks = "\n".join(one.message for one in tlc.compile(text, target="sm_90a").diagnostics)
     assert "loads by TMA" in remarks
     assert "spills" not in remarks
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    "store",
+    [
+        "Y[i, j] = total[i, j]",
+        "Y[j, i] = total[i, j]",
+        "Y[i, 2 * j] = total[i, j]",
+        "Y[i, j] = T.cast(total[i, j], T.float16) * A[i, j]",
+    ],
+)
+def test_narrowing_single_results_serialises_no_product(store):
+    body = f"""
+        a, b = T.alloc_shared((128, 64), T.float16), T.alloc_shared((64, 64), T.float16)
+        total = T.alloc_fragment((128, 64), T.float32)
+        T.clear(total)
+        for k in T.Pipelined(64, num_stages=4):
+            T.copy(A[0, 64 * k], a)
+            T.copy(A[64 * k, 0], b)
+            T.gemm(a, b, total)
+        for i, j in T.Parallel(128, 64):
+            {store}
+    """
+    a, y = np.zeros((4096, 4096), np.float16), np.zeros((256, 250), np.float16)
+    program = tlc.compile(source(body, grid=999, threads=256, A=a, Y=y), target="sm_90a").program
+    assert program.resources.warnings == ()
