@@ -39,6 +39,16 @@ bool mayOutliveTrip(tile::GemmOp product, Operation* loop) {
                       });
 }
 
+AccessesByRoot accessesOfOtherRoles(Operation* op) {
+  AccessesByRoot accesses;
+  for (const tile::RoleOp role : op->getParentOfType<tile::KernelOp>().getOps<tile::RoleOp>())
+    if (!role->isAncestor(op))
+      for (const tile::Access& access : tile::accessesWithin(role))
+        if (!Place(access.buffer).slot && !isa<tile::ReleaseOp>(access.op))
+          accesses[tile::rootOf(access.buffer)].push_back(access);
+  return accesses;
+}
+
 class GraphBuilder {
 public:
   GraphBuilder(scf::ForOp loop, const DenseSet<Value>& live, const Target& target)
@@ -51,11 +61,14 @@ public:
   }
 
   std::optional<LoopGraph> build(ArrayRef<Operation*> statements) {
-    const AccessesByRoot accesses = accessesByRoot(loop_);
+    const AccessesByRoot accesses = accessesByRoot(loop_), others = accessesOfOtherRoles(loop_);
     if (statements.size() > kMostNodes || kFirstBuffer + accesses.size() > Buffers().size())
       return std::nullopt;
     for (const auto& [root, list] : accesses)
       addBuffer(root, list);
+    for (const Value root : llvm::make_first_range(others))
+      if (mayOverlap(root) || accesses.contains(root))
+        isHandedOver_.set(mayOverlap(root) ? kArguments : indices_[root]);
     for (Operation* op : statements)
       if (auto release = dyn_cast<tile::ReleaseOp>(op))
         addRing(release);
@@ -151,6 +164,7 @@ private:
     if (ring != graph_.rings.end()) {
       node.ring = static_cast<int>(ring - graph_.rings.begin());
       node.kind = isa<tile::ConsumeOp>(node.op) ? Node::Kind::Wait : Node::Kind::Release;
+      node.writes |= isHandedOver_ & isVisible_;
     } else if (isAsynchronousProduct(node.op)) {
       node.kind = Node::Kind::Product;
       node.mayOutliveTrip = mayOutliveTrip(cast<tile::GemmOp>(node.op), loop_);
@@ -168,7 +182,8 @@ private:
   DenseMap<Value, size_t> indices_;
   DenseMap<Operation*, int> positions_;
   SmallVector<std::pair<size_t, size_t>> renamed_;
-  Buffers isVisible_; ///< To other threads, and may change.
+  Buffers isVisible_;    ///< To other threads, and may change.
+  Buffers isHandedOver_; ///< Another role touches it, and only waits and releases order that.
 };
 
 std::optional<LoopGraph> LoopGraph::of(scf::ForOp loop, ArrayRef<Operation*> statements,

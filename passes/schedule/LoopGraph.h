@@ -5,6 +5,7 @@
 // second fragment.
 #pragma once
 
+#include "passes/analysis/Place.h"
 #include "passes/schedule/Costs.h"
 
 #include <bitset>
@@ -76,5 +77,8 @@ private:
   Buffers slotted_;
   Buffers onChip_; ///< What a running product can hold.
 };
+
+/// But for those to the slots of rings.
+AccessesByRoot accessesOfOtherRoles(mlir::Operation* op);
 
 } // namespace tlc

@@ -30,7 +30,7 @@ bool isAsyncLoad(Operation* op) {
 class LoopScheduler {
 public:
   LoopScheduler(scf::ForOp loop, const Target& target)
-      : loop_(loop), target_(target), accesses_(accessesByRoot(loop)) {
+      : loop_(loop), target_(target), accesses_(accessesByRoot(loop)), others_(accessesOfOtherRoles(loop)) {
     for (const auto& [root, accesses] : accesses_)
       if (Operation* alloc = root.getDefiningOp();
           alloc->hasAttr(label::kPrefetched) && accesses.size() == 2 && alloc->getBlock() == loop->getBlock())
@@ -92,6 +92,7 @@ private:
       return place.tensor()
                  ? isConstant(place)
                  : llvm::none_of(accesses_.find(place.root)->second, std::mem_fn(&tile::Access::writes)) &&
+                       llvm::none_of(others_.lookup(place.root), std::mem_fn(&tile::Access::writes)) &&
                        !place.slot;
     }
     return isa<tile::AllocOp>(op) || (op->getNumRegions() == 0 && isMemoryEffectFree(op));
@@ -197,7 +198,7 @@ private:
 
   scf::ForOp loop_;
   const Target& target_;
-  AccessesByRoot accesses_;
+  AccessesByRoot accesses_, others_;
   std::optional<StagedBuffers> staging_;
   SmallVector<Operation*> statements_, asyncLoads_;
   DenseMap<Operation*, SmallVector<Operation*, 1>>

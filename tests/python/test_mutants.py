@@ -14,7 +14,7 @@ EXCUSED = {
     ("sparse_matmul", "sm_90a"): Counter(sync_warp=2),
     ("attention", "sm_90a"): Counter(sync_warp=6),
     ("attention_causal", "sm_90a"): Counter(sync_warp=6, mbarrier_wait=1),
-    ("quantized_matmul_many", "sm_90a"): Counter(sync_warp=1),
+    ("quantized_matmul_many", "sm_90a"): Counter(sync_warp=7, wgmma_wait=2, fence_proxy_async=2),
     ("conv", "sm_90a"): Counter(sync_warp=3),
     ("conv_backward_weight", "sm_90a"): Counter(sync_warp=3),
     ("conv_depthwise_weight", "sm_90a"): Counter(sync_warp=1, fence_proxy_async=1, mbarrier_wait=1),

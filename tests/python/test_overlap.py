@@ -33,8 +33,8 @@ STEPS = {
     "b": "if step == 2: T.clear(total)",
     "r": "if step % 2 == 0: T.gemm(weight, v, total)",
 }
-OVERLAPPED = ["K1wctV2", "VK1wc2", "K1twcV2", "K1wcbV2", "K1wscV2"]
-LEFT_ALONE = ["K1swcV2", "K1wck3", "K1wc3", "fK1wV2", "K1wcVr", "K1wcV2t", "K1cV2"]
+OVERLAPPED = ["K1wctV2", "K1twcV2", "K1wcbV2", "K1wscV2", "K1swcV2", "K1wcV2t"]
+LEFT_ALONE = ["VK1wc2", "K1wck3", "K1wc3", "fK1wV2", "K1wcVr", "K1cV2"]
 
 
 def attend(run, body, trips="n", stages=2, threads=128, count=5):
@@ -67,7 +67,7 @@ def test_second_product_of_a_short_loop(run, trips, threads):
 
 @pytest.mark.parametrize("target", ["sm_90a"])
 def test_second_product_needs_a_second_slot(run):
-    attend(run, "VK1wc2", stages=1)
+    attend(run, "K1wctV2", stages=1)
     assert "runs behind" not in messages(run)
 
 
@@ -95,7 +95,7 @@ def multiply(run, grid="3, 6", trips="n", stages=3, width=64, order="pass"):
 
 @pytest.mark.parametrize("trips", ["n - 3", "n - 2", "n + 4", "2, n + 2", "n, 1"])
 def test_a_product_reaches_into_the_next_iteration(run, trips):
-    multiply(run, "2, 2", trips)
+    multiply(run, "2, 2", trips, stages=8 if run.target == "sm_90a" else 3)  # Or loads would bound it.
     remark = {"sm_90a": "runs on into the next iteration", "sm_80": "carries its last operands"}
     assert remark.get(run.target, "") in messages(run)
 

@@ -43,6 +43,12 @@ LOOPS = {
         T.gemm(a, b, total)
         T.atomic_add(S[k, 0], part)
     """,
+    "a store to what was loaded": """
+        T.fill(weight, 1)
+        T.copy(weight[0:32, :], B[k * 32, 0])
+        for i, j in T.Parallel(64, 64):
+            total[i, j] += part[i, j]
+    """,
     "a load into a fragment": """
         T.copy(B[k * 8, 0], weight)
         T.sync_threads()
