@@ -248,4 +248,6 @@ def chunked_scan(batch: int, length: int, heads: int, dim: int, size: int) -> Gp
 
     ours = kernel("mamba_scan", "chunked_scan")
     # A head's first token is x times a sum of two terms that may cancel, so its own RMS is no measure.
-    return work(make, ours, reference, CHAINED, row_dimensions=2, moved_bytes=4 * batch * length * heads * dim)
+    return work(
+        make, ours, reference, CHAINED, row_dimensions=2, moved_bytes=4 * batch * length * heads * dim
+    )

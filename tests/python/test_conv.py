@@ -92,7 +92,9 @@ def test_blocks_share_the_sum_over_pixels(run, name, deterministic):
     dw = run.call(ops.conv_backward_weight, dy, x, case.kernel, **options)
     assert dw.dtype == np.float16
     assert_close(dw, case.passes(x, w, dy)[2], 0)
-    assert any(add in run.program.source for add in ("atomic_global", "add_global", "tma_add")) != deterministic
+    assert (
+        any(add in run.program.source for add in ("atomic_global", "add_global", "tma_add")) != deterministic
+    )
 
 
 @pytest.mark.parametrize("name", SOME)
