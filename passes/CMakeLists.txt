@@ -88,6 +88,7 @@ tlc_component(tlc_passes USES_MLIR
   schedule/ExpandStages.cpp
   schedule/ExtractLoads.cpp
   schedule/HoistIndices.cpp
+  schedule/OverlapEpilogues.cpp
   schedule/LoopGraph.cpp
   schedule/Predictions.cpp
   schedule/Replay.cpp

@@ -51,6 +51,7 @@ KernelPass splitRoles;
 KernelPass hoistIndices;
 KernelPass scheduleLoops;
 KernelPass expandStages;
+KernelPass overlapEpilogues;
 KernelPass placeWaits;
 KernelPass allocateShared;
 

@@ -92,6 +92,7 @@ def : Pass<"schedule-loops", [{
   multiprocessor. See [scheduling.md](scheduling.md).
 }]>;
 def : Pass<"expand-stages", "Builds each labelled loop's prologue, steady loop and epilogue, for any number of iterations.">;
+def : Pass<"overlap-epilogues", "Runs a tile's epilogue behind the first steps of the block's next tile, where registers allow it.">;
 def : Pass<"place-waits", "Waits for asynchronous products and stores just before something else needs their buffers.">;
 def : Pass<"allocate-shared", "Gives each shared buffer and ring its offset. Buffers that are never live together share bytes.">;
 }

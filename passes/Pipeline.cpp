@@ -53,6 +53,7 @@ const Pass kSchedule[] = {
     {"hoist-indices", hoistIndices},   // In the layout of the role that gathers.
     {"schedule-loops", scheduleLoops}, // Each role's loops by themselves.
     {"expand-stages", expandStages},
+    {"overlap-epilogues", overlapEpilogues},
     {"place-waits", placeWaits}, // A buffer is live until its wait.
     {"allocate-shared", allocateShared},
 };

@@ -18,6 +18,9 @@ constexpr int64_t kGranule = 8;
 constexpr int64_t kForAddresses = 32;
 /// For the operands that a synchronous product loads, and for addresses.
 constexpr int64_t kWorkingRegisters = 56;
+/// Of a thread's registers. With fewer left for addresses while products run, ptxas spills or serialises
+/// them.
+constexpr int64_t kFragmentPercent = 85;
 constexpr int64_t kComfortableProducer = 40;
 constexpr int64_t kLeanProducer = 24;
 /// What a producer needs on top if its threads compute the addresses of cp.async.
@@ -62,13 +65,14 @@ int64_t registersAvailable(tile::KernelOp kernel, const Target& target) {
                            target.registersPerMultiprocessor / kernel.getThreadsAttr().getInt());
 }
 
-int64_t registerLimit(tile::KernelOp kernel, const Target& target) {
+int64_t fragmentLimit(tile::KernelOp kernel, const Target& target) {
   const int64_t threads = tile::threadsAround(kernel), total = blockThreads(kernel);
   const auto beside = [&](int64_t blocks) {
     const int64_t left = evenShare(target, total, blocks) * total - kLeanProducer * (total - threads);
     return inGranules(std::min<int64_t>(target.registersPerThread, left / threads));
   };
-  return threads <= kWarpgroup && estimateRegisters(kernel) <= beside(2) ? beside(2) : beside(1);
+  const int64_t blocks = threads <= kWarpgroup && estimateRegisters(kernel) <= beside(2) ? 2 : 1;
+  return beside(blocks) * kFragmentPercent / 100;
 }
 
 bool productsFitTwice(tile::KernelOp kernel, const Target& target) {

@@ -24,8 +24,9 @@ int64_t registersAtMost(tile::KernelOp kernel);
 /// What a thread can have, without a producer or a second block.
 int64_t registersAvailable(tile::KernelOp kernel, const Target& target);
 
-/// The most that a thread of the user's can get, without costing a second block the room that it has now.
-int64_t registerLimit(tile::KernelOp kernel, const Target& target);
+/// The most that the fragments of a user's thread may take, without costing a second block the room that it
+/// has now.
+int64_t fragmentLimit(tile::KernelOp kernel, const Target& target);
 
 /// Whether two blocks' products fit in the registers. Left alone, the assembler takes a few too many for
 /// that.

@@ -26,6 +26,12 @@ constexpr double kUnknownTrips = 32;
 constexpr double kRowShare = 1.0 / 16;
 /// Two neighbours a thread fill a fraction of each sector, and were measured to store this much slower.
 constexpr double kScatteredSlowdown = 5;
+constexpr double kPolynomialInstructions = 20;
+
+/// Whether the device's library computes the function, and no instruction does.
+bool isPolynomial(Operation* op) {
+  return isa<math::ErfOp, math::PowFOp, math::Log1pOp, math::ExpM1Op, math::TanOp>(op);
+}
 
 /// How often the whole grid runs the op, if that is known.
 std::optional<double> runsOf(Operation* op) {
@@ -167,7 +173,7 @@ private:
     if (op->getNumResults() != 1 || op->getNumOperands() == 0 || !op->getResult(0).getType().isIntOrFloat() ||
         (isa<arith::MulFOp>(op) && op->hasOneUse() && isa<arith::AddFOp, arith::SubFOp>(*op->user_begin())))
       return {};
-    Cost cost = instructions(isa<arith::TruncFOp>(op) ? 0.5 : 1);
+    Cost cost = instructions(isa<arith::TruncFOp>(op) ? 0.5 : isPolynomial(op) ? kPolynomialInstructions : 1);
     if (isa<arith::DivFOp>(op) ||
         (isa<math::MathDialect>(op->getDialect()) && !isa<math::AbsFOp, math::AbsIOp, math::FmaOp>(op)))
       cost.load[kSpecial] = threads_ / target_.rates.specialFunctions;

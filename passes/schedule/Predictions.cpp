@@ -97,22 +97,18 @@ void explainSchedule(scf::ForOp loop, const LoopGraph& graph, const Choice& choi
   loop->setAttr(label::kTimeline, timelineOf(OpBuilder(loop), graph, choice, bound.name));
 }
 
-double predictCycles(Block& block, const Target& target) {
-  double cycles = 0;
-  for (Operation& op : block) {
-    if (auto timeline = op.getAttrOfType<DictionaryAttr>(label::kTimeline)) {
-      cycles += tripsOf(&op) * static_cast<double>(timeline.getAs<IntegerAttr>("cycles").getInt());
-    } else if (isa<scf::SCFDialect>(op.getDialect())) {
-      for (Region& region : op.getRegions())
-        for (Block& inner : region)
-          cycles += tripsOf(&op) * predictCycles(inner, target);
-    } else if (!isMemoryEffectFree(&op)) {
-      const Cost cost = costOf(&op, target);
-      cycles +=
-          std::max(cost.duration(), *llvm::max_element(cost.load) * static_cast<double>(groupsAround(&op)));
-    }
+double predictCycles(Operation* op, const Target& target) {
+  if (auto timeline = op->getAttrOfType<DictionaryAttr>(label::kTimeline))
+    return tripsOf(op) * static_cast<double>(timeline.getAs<IntegerAttr>("cycles").getInt());
+  if (isa<scf::SCFDialect>(op->getDialect()) || isa<tile::KernelOp, tile::RoleOp>(op)) {
+    double cycles = 0;
+    for (Region& region : op->getRegions())
+      for (Operation& inner : region.getOps())
+        cycles += tripsOf(op) * predictCycles(&inner, target);
+    return cycles;
   }
-  return cycles;
+  const Cost cost = isMemoryEffectFree(op) ? Cost() : costOf(op, target);
+  return std::max(cost.duration(), *llvm::max_element(cost.load) * static_cast<double>(groupsAround(op)));
 }
 
 } // namespace tlc

@@ -15,9 +15,6 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-/// Of a thread's registers. With fewer left for addresses while products run, ptxas spills or serialises
-/// them.
-constexpr int64_t kFragmentPercent = 85;
 /// Each takes a register or two more while it is on its way, and a producer has few.
 constexpr size_t kMostEarlyScalars = 8;
 
@@ -219,15 +216,14 @@ LogicalResult scheduleLoops(tile::KernelOp kernel, const PassContext& context) {
   Operation* users = roles.empty() ? kernel.getOperation() : roles.front();
   if (!loops.empty()) {
     auto live = liveAroundLoops(users);
-    const int64_t registers = registerLimit(kernel, context.target) * kFragmentPercent / 100;
+    const int64_t registers = fragmentLimit(kernel, context.target);
     std::mt19937_64 random(context.options.scheduleSeed);
     for (const scf::ForOp loop : loops)
       if (LoopScheduler scheduler(loop, context.target); users->isAncestor(loop))
         scheduler.schedule(live[loop], registers, context.options.scheduleSeed != 0 ? &random : nullptr);
       else
         scheduler.keepOrder();
-    kernel->setAttr(label::kCycles, OpBuilder(kernel).getF64FloatAttr(
-                                        predictCycles(users->getRegion(0).front(), context.target)));
+    kernel->setAttr(label::kCycles, OpBuilder(kernel).getF64FloatAttr(predictCycles(users, context.target)));
   }
   return success();
 }

@@ -1,4 +1,4 @@
-"""Every legal schedule of a loop gives the result of its statements in order, for any number of iterations."""
+"""Every legal schedule of a loop gives the result of its statements in order, for any trip count."""
 
 import numpy as np
 import pytest
@@ -126,3 +126,39 @@ def test_what_gets_shared_memory_depends_on_time(steps, remark):
     tile = whole(256, 256, dtype=np.float16)
     program = tlc.compile(source(body, grid=999, threads=256, A=tile, B=tile, Y=tile), target="sm_90a")
     assert any(remark in one.message for one in program.diagnostics)
+
+
+EPILOGUES = {
+    "plain": "T.copy(total, Y[block * 128, 0])",
+    "a fragment from before, and a loaded place": """
+        for i, j in T.Parallel(128, 64):
+            total[i, j] = T.max(total[i, j] + bias[j], -9) * S[0, j // 2] - T.abs(total[i, j])
+        T.reduce_max(total, top, dim=1)
+        for i, j in T.Parallel(128, 64):
+            Y[place * 128 + i, j] = total[i, j] - top[i]
+    """,
+    "a tensor that the tile has read": "T.copy(total, S[block * 128, 0])",
+}
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
+@pytest.mark.parametrize(("steps", "tiles"), [(2, 1), (3, 2), (14, 7)])
+@pytest.mark.parametrize("name", EPILOGUES)
+def test_an_epilogue_runs_behind_the_next_tile(run, name, steps, tiles):
+    body = f"""
+        a, b = T.alloc_shared((128, 16), T.float16), T.alloc_shared((16, 64), T.float16)
+        total = T.alloc_fragment((128, 64), T.float32)
+        bias, top = T.alloc_fragment((64,), T.float32), T.alloc_fragment((128,), T.float32)
+        place = Order[block]
+        T.copy(S[block * 128, 0:64], bias)
+        T.clear(total)
+        for k in T.Pipelined({steps}, num_stages=8):
+            T.copy(A[block * 128, k * 16], a)
+            T.copy(B[k * 16, 0], b)
+            T.gemm(a, b, total)
+    """
+    a, b = whole(tiles * 128, 256, dtype=np.float16), whole(256, 64, dtype=np.float16)
+    order, y = np.arange(tiles, dtype=np.int32)[::-1].copy(), nans((tiles * 128, 64), np.float32)
+    check(run, [body, EPILOGUES[name]], "n", 256, A=a, B=b, S=whole(*y.shape), Order=order, Y=y, n=tiles)
+    refused = name == "a tensor that the tile has read"
+    assert ("may use `S` too" if refused else "hides the last tile's epilogue") in messages(run)
