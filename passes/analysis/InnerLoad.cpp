@@ -2,23 +2,37 @@
 
 #include "passes/analysis/LinearForm.h"
 #include "passes/analysis/StagedBuffers.h"
+#include "passes/support/Build.h"
 
 using namespace mlir;
 
 namespace tlc {
 
-InnerLoad::InnerLoad(tile::ParallelOp loop, tile::LoadOp load)
+InnerLoad::InnerLoad(tile::ParallelOp loop, tile::LoadOp load, const tile::Layout& layout)
     : loop_(loop), load_(load), steps_(computationOf(load->getOperands(), loop)) {
   steps_.push_back(load);
+  SmallVector<int> renamed;
   for (const BlockArgument variable : loop.getBody()->getArguments()) {
-    const bool isUsed =
-        llvm::any_of(steps_, [&](Operation* op) { return llvm::is_contained(op->getOperands(), variable); });
-    renamed_.push_back(isUsed ? static_cast<int>(shape_.size()) : tile::Digit::kReplicated);
-    if (isUsed) {
-      variables_.push_back(variable);
-      shape_.push_back(loop.getExtents()[variable.getArgNumber()]);
+    const auto users = llvm::filter_to_vector(
+        steps_, [&](Operation* op) { return llvm::is_contained(op->getOperands(), variable); });
+    renamed.push_back(users.empty() ? tile::Digit::kReplicated : static_cast<int>(shape_.size()));
+    if (users.empty())
+      continue;
+    variables_.push_back(variable);
+    shape_.push_back(loop.getExtents()[variable.getArgNumber()]);
+    // In `Scales[i, j // 128]`, the quotient is the variable. All threads take each of its values.
+    const int64_t divisor = users.size() == 1 && isa<arith::DivUIOp>(users.front())
+                                ? getConstantIntValue(users.front()->getOperand(1)).value_or(1)
+                                : 1;
+    if (const auto dimension = static_cast<int>(variable.getArgNumber());
+        divisor > 1 && divisor % layout.threadPeriod(dimension) == 0) {
+      variables_.back() = users.front()->getResult(0);
+      shape_.back() = llvm::divideCeilSigned(shape_.back(), divisor);
+      renamed.back() = tile::Digit::kReplicated;
+      llvm::erase(steps_, users.front());
     }
   }
+  layout_ = tile::Layout::fromThreads(tile::rename(layout.threads, renamed), shape_);
 }
 
 bool InnerLoad::canLeave(const Uniformity& threads) const {
@@ -29,14 +43,10 @@ bool InnerLoad::canLeave(const Uniformity& threads) const {
   };
   return llvm::all_of(steps_, [&](Operation* op) {
     auto load = dyn_cast<tile::LoadOp>(op);
-    return (load ? Place(load.getBuffer()).tensor() != nullptr
+    return (load ? load == load_ || Place(load.getBuffer()).tensor()
                  : op->getNumRegions() == 0 && isMemoryEffectFree(op) && !isa<tile::ThreadIdOp>(op)) &&
            llvm::all_of(op->getOperands(), isAgreed);
   });
-}
-
-tile::Layout InnerLoad::layoutFor(const tile::Layout& loop) const {
-  return tile::Layout::fromThreads(tile::rename(loop.threads, renamed_), shape_);
 }
 
 Value InnerLoad::loadAt(Builder& builder, ValueRange at) const {
@@ -45,6 +55,17 @@ Value InnerLoad::loadAt(Builder& builder, ValueRange at) const {
   for (Operation* op : steps_)
     builder.clone(*op, mapping);
   return mapping.lookup(load_->getResult(0));
+}
+
+Value InnerLoad::loadIntoFragment(Builder& builder, const Twine& name) const {
+  const auto layout = tile::LayoutAttr::get(builder.getContext(), layout_);
+  tile::AllocOp fragment = allocate(builder, tile::Space::Fragment, shape_,
+                                    Place(tile::LoadOp(load_).getBuffer()).elementType(), name);
+  fragment.setLayoutAttr(layout);
+  parallelLoop(builder, shape_, [&](ValueRange at) {
+    tile::StoreOp::create(builder, loadAt(builder, at), fragment, at);
+  }).setLayoutAttr(layout);
+  return fragment;
 }
 
 Value InnerLoad::box(Builder& builder) {

@@ -9,16 +9,18 @@ namespace tlc {
 
 class InnerLoad {
 public:
-  InnerLoad(tile::ParallelOp loop, tile::LoadOp load);
+  /// `layout` is the loop's.
+  InnerLoad(tile::ParallelOp loop, tile::LoadOp load, const tile::Layout& layout);
 
   llvm::ArrayRef<int64_t> shape() const { return shape_; }
   /// Whether its place follows from the loop's variables, tensors, and what all threads agree on.
   bool canLeave(const Uniformity& threads) const;
-  /// That in which each thread holds what its own iterations of a loop with this layout read.
-  tile::Layout layoutFor(const tile::Layout& loop) const;
+  /// That in which each thread holds what its own iterations read.
+  const tile::Layout& layout() const { return layout_; }
 
   /// Repeats it for these indices of its own dimensions.
   mlir::Value loadAt(Builder& builder, mlir::ValueRange at) const;
+  mlir::Value loadIntoFragment(Builder& builder, const llvm::Twine& name) const;
   /// The slice that it reads, or null.
   mlir::Value box(Builder& builder);
   /// Has it read a buffer of its own shape instead.
@@ -30,7 +32,7 @@ private:
   llvm::SmallVector<mlir::Operation*> steps_; ///< What the load is computed from, and then the load.
   Values variables_;
   llvm::SmallVector<int64_t> shape_;
-  llvm::SmallVector<int> renamed_; ///< For each of the loop's dimensions, its own.
+  tile::Layout layout_;
 };
 
 } // namespace tlc

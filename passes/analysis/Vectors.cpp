@@ -55,7 +55,8 @@ public:
     if (alignedWidth(vector, variableOf(loop_), facts_) == 1)
       return "its runs are not known to cover neighbours from an aligned address";
     if (run_ * vector.memberCount() == 1)
-      return "a thread has no two neighbours of a row; use a wider tile or fewer threads, and aligned stores";
+      return "a thread has no two neighbours of a row; use a wider tile or fewer threads, or transpose in "
+             "shared memory";
     widen(vector);
     if (vector.movesTogether())
       return "the loop orders it against another access, perhaps to the same element";

@@ -60,8 +60,9 @@ tile::ParallelOp expand(tile::ReduceOp reduce, const Target& target) {
   partial.setLayoutAttr(
       tile::LayoutAttr::get(builder.getContext(), tile::Layout::fromThreads(wave.threads, shape)));
   tile::WaveReduceOp::create(builder, reduce.getKind(), source.buffer, partial, dimension);
-  InFlightDiagnostic remark = emitRemark(reduce.getLoc())
-                              << "reduces in registers, then by " << wave.laneMasks.size() << " shuffles";
+  InFlightDiagnostic remark = emitRemark(reduce.getLoc()) << "reduces in registers";
+  if (!wave.laneMasks.empty())
+    remark << ", then by " << wave.laneMasks.size() << " shuffles";
   if (wave.groups > 1) {
     remark << ", then through shared memory across " << wave.groups << " groups of threads";
     const tile::AllocOp gathered =

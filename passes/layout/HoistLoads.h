@@ -1,4 +1,4 @@
-// The last step of `resolve-layouts`: loops over fragments read shared memory ahead of their iterations.
+// The last step of `resolve-layouts`: loops over fragments read memory ahead of their iterations.
 #pragma once
 
 #include "dialects/target/Target.h"
@@ -7,6 +7,6 @@
 namespace tlc {
 
 /// The kernel's parallel loops have their layouts.
-void hoistSharedLoads(tile::KernelOp kernel, const Target& target);
+void hoistLoads(tile::KernelOp kernel, const Target& target);
 
 } // namespace tlc

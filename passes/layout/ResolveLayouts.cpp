@@ -132,7 +132,7 @@ LogicalResult resolveLayouts(tile::KernelOp kernel, const PassContext& context) 
   }
   for (const tile::ParallelOp loop : loops)
     resolve(loop, context.target);
-  hoistSharedLoads(kernel, context.target);
+  hoistLoads(kernel, context.target);
   return success();
 }
 

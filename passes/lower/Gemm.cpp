@@ -241,7 +241,7 @@ void touchLoneResults(simt::KernelOp kernel) {
     auto load = narrowing.getIn().getDefiningOp<tile::LoadOp>();
     const auto packs = [](Operation* user) {
       auto store = dyn_cast<tile::StoreOp>(user);
-      return store && !Place(store.getBuffer()).isMemory();
+      return store ? !Place(store.getBuffer()).isMemory() : isa<simt::SetOp>(user);
     };
     if (Builder builder = builderAt(narrowing); load && load.getType().isF32() &&
                                                 isAsynchronousAccumulator(tile::rootOf(load.getBuffer())) &&

@@ -347,7 +347,8 @@ void explain(const VectorAccess& vector, StringRef obstacle) {
                                     << (access.writes() ? ", by atomics" : "");
   } else if (place.tensor()) {
     InFlightDiagnostic remark = emitRemark(access.op->getLoc());
-    remark << verb << place.name() << "` " << unitsOf(vector) * place.elementBytes() << " bytes at a time";
+    const int64_t bytes = unitsOf(vector) * place.elementBytes();
+    remark << verb << place.name() << "` " << bytes << (bytes == 1 ? " byte" : " bytes") << " at a time";
     if (!obstacle.empty())
       remark << ": " << obstacle;
     else if (vector.isChecked)

@@ -94,17 +94,17 @@ public:
     // The last first, so that the load of an index leaves together with what it indexes.
     for (tile::LoadOp load : llvm::reverse(loads)) {
       const Place source(load.getBuffer());
-      if (load.getField() || !isNeeded(load, parallel) ||
-          !InnerLoad(parallel, load).canLeave(staging_.threads()) ||
-          !mayRunAhead(load, source, load.getIndices()))
+      if (!source.tensor() || load.getField() || !isNeeded(load, parallel))
         continue;
-      InnerLoad inner(parallel, load);
+      InnerLoad inner(parallel, load, likelyLayoutOf(parallel));
+      if (!inner.canLeave(staging_.threads()) || !mayRunAhead(load, source, load.getIndices()))
+        continue;
       Builder builder(load.getLoc(), parallel);
       if (inner.shape().empty()) {
         load.replaceAllUsesWith(inner.loadAt(builder, {}));
         continue;
       }
-      const tile::Layout layout = inner.layoutFor(likelyLayoutOf(parallel));
+      const tile::Layout& layout = inner.layout();
       if (const Value box = inner.box(builder);
           const Value shared = box ? viaShared(builder, box, layout) : nullptr) {
         inner.readFrom(shared);

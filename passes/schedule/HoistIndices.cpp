@@ -25,28 +25,21 @@ void hoist(tile::ParallelOp gather, scf::ForOp loop, const StagedBuffers& stagin
       auto inner = dyn_cast<tile::LoadOp>(op);
       return inner ? staging.isReadOnly(inner.getBuffer()) : isMemoryEffectFree(op);
     });
-    InnerLoad inner(gather, load);
+    InnerLoad inner(gather, load, layout);
     if (!isFixed || iterations.anyVaries(load->getOperands()) || load.getField() ||
         !load.getType().isInteger() || inner.shape().empty() ||
         inner.shape().size() == gather.getExtents().size() || !inner.canLeave(staging.threads()))
       continue;
-    const tile::Layout own = inner.layoutFor(layout);
-    if ((spare -= own.registerCount() * llvm::divideCeilSigned(Place(load.getBuffer()).elementBytes(), 4)) <
-        0)
+    if ((spare -= inner.layout().registerCount() *
+                  llvm::divideCeilSigned(Place(load.getBuffer()).elementBytes(), 4)) < 0)
       return;
     for (Operation* op : steps)
       if (!gather->isAncestor(op))
         op->moveBefore(loop);
     Builder builder(load.getLoc(), loop);
-    const Place table(load.getBuffer());
-    tile::AllocOp indices =
-        allocate(builder, tile::Space::Fragment, inner.shape(), table.elementType(), table.name());
-    indices.setLayoutAttr(tile::LayoutAttr::get(builder.getContext(), own));
-    parallelLoop(builder, inner.shape(), [&](ValueRange at) {
-      tile::StoreOp::create(builder, inner.loadAt(builder, at), indices, at);
-    }).setLayoutAttr(indices.getLayoutAttr());
-    inner.readFrom(indices);
-    emitRemark(load.getLoc()) << "reads `" << indices.getName() << "` once, before the loop";
+    const std::string name = Place(load.getBuffer()).name().str();
+    inner.readFrom(inner.loadIntoFragment(builder, name));
+    emitRemark(load.getLoc()) << "reads `" << name << "` once, before the loop";
   }
 }
 

@@ -29,6 +29,8 @@ using Ops = SmallVector<Operation*>;
 
 /// Of a tile's time. A shorter epilogue is not worth its second copy of the code.
 constexpr double kLeastShare = 0.04;
+/// With fewer, the stores bound the kernel, and it was measured to lose.
+constexpr int64_t kFewestSteps = 4;
 constexpr int64_t kMostSteps = 12;
 
 bool belongsToProducts(Operation* op) {
@@ -84,10 +86,14 @@ public:
         kept_.push_back(root);
   }
 
+  bool isWorthwhile() {
+    const std::optional<int64_t> count = getConstantIntValue(tiles_.getUpperBound());
+    return (!count || *count > target_.multiprocessors) && tripsOf(steps_) >= kFewestSteps &&
+           cyclesOf(epilogue()) >= kLeastShare * predictCycles(tiles_, target_);
+  }
+
   void run() {
-    const double cycles = cyclesOf(epilogue());
-    if (cycles < kLeastShare * predictCycles(tiles_, target_))
-      return;
+    const double cycles = std::max(cyclesOf(epilogue()), 1.0);
     if (const std::string why = obstacle(); !why.empty()) {
       emitRemark(steps_.getLoc()) << "waits about " << std::lround(cycles)
                                   << " cycles for the last tile's epilogue: " << why;
@@ -151,9 +157,7 @@ private:
         return "it uses a value" + onLineOf(op) + " that cannot be computed again";
     if (holds(tiles_, [](Operation* op) { return synchronizes(op) || isa<tile::PrintOp>(op); }))
       return "prints, and atomics that may synchronise blocks, keep their order";
-    return steps_.getStaticTripCount() && tripsOf(steps_) > 1
-               ? ""
-               : "the number of steps is not a constant above 1";
+    return steps_.getStaticTripCount() && tripsOf(steps_) > 0 ? "" : "the number of steps is not a constant";
   }
 
   void cloneAll(Builder& builder, ArrayRef<Operation*> ops, IRMapping& mapping) const {
@@ -254,9 +258,11 @@ LogicalResult overlapEpilogues(tile::KernelOp kernel, const PassContext& context
       if (holds(&op, belongsToProducts))
         lastProduct = &op;
     }
-    const std::optional<int64_t> count = getConstantIntValue(tiles.getUpperBound());
-    if (steps && (!count || *count > context.target.multiprocessors))
-      Overlap(tiles, steps, lastProduct, context.target).run();
+    if (!steps)
+      continue;
+    if (Overlap overlap(tiles, steps, lastProduct, context.target);
+        context.options.scheduleSeed != 0 || overlap.isWorthwhile())
+      overlap.run();
   }
   return success();
 }

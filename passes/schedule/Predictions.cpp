@@ -24,12 +24,13 @@ constexpr std::array<Bound, kUnits> kUnitBounds = {{
     {"arithmetic", "do less to each element, or move work out of the loop"},
     {"the special functions", "take fewer exponentials and divisions"},
     {"shared memory", "use wider tiles, or an operand in registers"},
-    {"loads", "use larger tiles, or share them through T.Kernel(cluster=)"},
+    {"loads", "only larger tiles, or larger clusters where neighbours load the same, would lift that"},
 }};
 constexpr Bound kLoadLatency = {"the latency of its loads",
                                 "use more stages, or smaller tiles so that more fit"};
-constexpr Bound kDependences = {"its own dependences",
-                                "more warpgroups or blocks on a multiprocessor would fill the gaps"};
+constexpr Bound kDependences = {
+    "its own dependences",
+    "more threads, or tiles so small that two blocks fit, would fill the gaps that --html draws"};
 
 int64_t whole(double cycles) { return std::llround(cycles); }
 

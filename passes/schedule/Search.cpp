@@ -9,6 +9,9 @@ using Kind = Node::Kind;
 constexpr double kReorderingGain = 1.01;
 constexpr double kPeelingGain = 1.03;
 constexpr double kUnrollingGain = 1.07;
+/// Near the end of the registers, the count may be wrong, and a spill serialises every product.
+constexpr double kCrowdedShare = 0.9;
+constexpr double kCrowdingGain = 1.07;
 constexpr size_t kMostTails = 16;
 
 /// A role that holds a slot into the next iteration needs another for the producer to fill, or both wait for
@@ -189,6 +192,8 @@ Choice findSchedule(const LoopGraph& graph, int64_t registers, bool mayPeel) {
   const llvm::SmallVector<Nodes> tails = tailsOf(graph);
   const bool onlyMultiplies = llvm::none_of(
       graph.nodes, [](const Node& node) { return node.kind == Kind::Work && !node.fragments.empty(); });
+  const double roomy = std::max(kCrowdedShare * static_cast<double>(registers),
+                                static_cast<double>(best.prediction.registers));
   double bestScore = best.prediction.cycles;
   for (const Buffers& versions : versionsOf(graph))
     for (const Nodes& tail : tails) {
@@ -209,12 +214,14 @@ Choice findSchedule(const LoopGraph& graph, int64_t registers, bool mayPeel) {
       for (const llvm::SmallVector<int>& order : orders) {
         schedule.order = order;
         Prediction prediction = replay(graph, schedule);
-        if (prediction.cycles * gain >= bestScore)
+        const double score = prediction.cycles * gain *
+                             (static_cast<double>(prediction.registers) > roomy ? kCrowdingGain : 1);
+        if (score >= bestScore)
           continue;
         // A loop of products alone computes no addresses while they run.
         if (prediction.registers <=
             (onlyMultiplies ? std::max(registers, best.prediction.registers) : registers)) {
-          bestScore = prediction.cycles * gain;
+          bestScore = score;
           best.schedule = schedule;
           best.prediction = std::move(prediction);
         }

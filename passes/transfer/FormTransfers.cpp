@@ -72,7 +72,7 @@ public:
         widestRun(access_, facts) != width || runs.contiguity(LinearForm(access_.indices.back())) < width ||
         llvm::any_of(access_.indices.drop_back(), [&](Value index) { return runs.constancy(index) < width; }))
       return "the last index is not known to run over neighbours in `" + place_.name().str() +
-             "` from a 16-byte boundary";
+             "` from a 16-byte boundary; a transposed tile can be put together in shared memory, and copied";
     return "";
   }
 

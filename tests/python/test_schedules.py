@@ -142,7 +142,7 @@ EPILOGUES = {
 
 
 @pytest.mark.parametrize("target", ["sm_90a"])
-@pytest.mark.parametrize(("steps", "tiles"), [(2, 1), (3, 2), (14, 7)])
+@pytest.mark.parametrize(("steps", "tiles"), [(4, 1), (5, 2), (14, 7)])
 @pytest.mark.parametrize("name", EPILOGUES)
 def test_an_epilogue_runs_behind_the_next_tile(run, name, steps, tiles):
     body = f"""
