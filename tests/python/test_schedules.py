@@ -162,3 +162,17 @@ def test_an_epilogue_runs_behind_the_next_tile(run, name, steps, tiles):
     check(run, [body, EPILOGUES[name]], "n", 256, A=a, B=b, S=whole(*y.shape), Order=order, Y=y, n=tiles)
     refused = name == "a tensor that the tile has read"
     assert ("may use `S` too" if refused else "hides the last tile's epilogue") in messages(run)
+
+
+def test_a_scale_is_read_ahead_once_for_its_group(run):
+    body = """
+        total = T.alloc_fragment((8, 2048), T.float32)
+        T.clear(total)
+        for k in T.Pipelined(3, num_stages=2):
+            for i, j in T.Parallel(8, 2048):
+                total[i, j] += S[i, (k * 2048 + j) // 1024] * (S[0, j // 512] if total[i, j] > 0 else 2)
+        T.copy(total, Y)
+    """
+    check(run, body, S=whole(8, 7), Y=nans((8, 2048), np.float32))
+    assert "does not read" not in messages(run)
+    assert "S_next[128]" not in run.program.source
