@@ -9,6 +9,8 @@ from timing import Call, Inputs
 
 ROUNDED_ONCE, CHAINED, BFLOAT = 2e-3, 1e-2, 1e-2  # Tolerances: of float16, of several roundings, of bfloat16.
 CHUNK = 64
+# A scan's first row is a vector times a sum of a few rounded terms, which may cancel. Other rows are far larger.
+FIRST_TOKEN_SCALE = 0.25
 
 
 def work(make: Callable[[], Inputs], ours: Call, reference: Call, tolerance: float, **amount: Any) -> GpuWork:
@@ -58,6 +60,7 @@ def linear_attention(heads: int, length: int, dim: int) -> GpuWork:
         summed_into_zeros("linear_attention", shape),
         each(lambda q, k, v: (q @ k.T).tril() @ v),
         CHAINED,
+        least_scale=FIRST_TOKEN_SCALE,
         moved_bytes=10 * heads * length * dim,
     )
 
@@ -247,7 +250,6 @@ def chunked_scan(batch: int, length: int, heads: int, dim: int, size: int) -> Gp
         return mamba(x.flatten(2), dt, a[:, None], b, c, d).view(x.shape)
 
     ours = kernel("mamba_scan", "chunked_scan")
-    # A head's first token is x times a sum of two terms that may cancel, so its own RMS is no measure.
     return work(
-        make, ours, reference, CHAINED, row_dimensions=2, moved_bytes=4 * batch * length * heads * dim
+        make, ours, reference, CHAINED, least_scale=FIRST_TOKEN_SCALE, moved_bytes=4 * batch * length * heads * dim
     )

@@ -37,6 +37,7 @@ class Measurement:
     programs: Sequence[tlc.Program]
     rate: str = ""
     parts: Mapping[str, "Measurement"] = field(default_factory=dict)
+    peer_is_wrong: bool = False  # Its time then means nothing, and a suite leaves it out.
 
 
 class FailedPartsError(Exception):
@@ -111,7 +112,7 @@ class GpuWork:
             except WrongResultError as error:
                 if not self.times_wrong_peer:
                     raise WrongResultError(f"from the peer, {error}") from None
-                note = f"; from the peer, {error}"
+                note = f"; LEFT OUT: from the peer, {error}"
         graph = Graph(ours, sets, self.captured)
         for result in as_tuple(graph.result):
             result.view(torch.uint8).fill_(0xFF)
@@ -122,7 +123,7 @@ class GpuWork:
         amount, unit = (self.flops, "TFLOP/s") if self.flops else (self.moved_bytes, "TB/s")
         amount = amount(*sets[0]) if callable(amount) else amount
         rate = f"{amount / timing.tlc_us / 1e6:.3g} {unit}{note}"
-        return Measurement(timing, torch.cuda.get_device_name(), programs, rate)
+        return Measurement(timing, torch.cuda.get_device_name(), programs, rate, peer_is_wrong=bool(note))
 
 
 _measured: dict[GpuWork, Measurement] = {}
@@ -148,10 +149,11 @@ class Suite:
         if failures:
             raise FailedPartsError(failures, parts)
         programs = [program for part in parts.values() for program in part.programs]
+        counted = [part for part in parts.values() if not part.peer_is_wrong]
         if self.worst:
-            worst = min(parts.values(), key=lambda part: part.timing.ratio)
+            worst = min(counted, key=lambda part: part.timing.ratio)
             return replace(worst, programs=programs, parts=parts)
-        figures = zip(*(astuple(part.timing) for part in parts.values()), strict=True)
+        figures = zip(*(astuple(part.timing) for part in counted), strict=True)
         device = next(iter(parts.values())).device
         return Measurement(Timing(*map(statistics.geometric_mean, figures)), device, programs, parts=parts)
 

@@ -88,7 +88,9 @@ public:
 
   bool isWorthwhile() {
     const std::optional<int64_t> count = getConstantIntValue(tiles_.getUpperBound());
-    return (!count || *count > target_.multiprocessors) && tripsOf(steps_) >= kFewestSteps &&
+    const bool threadsAreIdle = !holds(steps_, llvm::IsaPred<tile::ParallelOp>);
+    return threadsAreIdle && (!count || *count > target_.multiprocessors) &&
+           tripsOf(steps_) >= kFewestSteps &&
            cyclesOf(epilogue()) >= kLeastShare * predictCycles(tiles_, target_);
   }
 

@@ -54,8 +54,13 @@ public:
         for (const int other : llvm::seq(graph.size()))
           if (before_[node][other])
             heights_[other] = std::max(heights_[other], heights_[node]);
-        waits_[node] = graph.nodes[node].kind == Kind::Wait;
       }
+    Nodes beforeWaits, beforeOthers;
+    for (const int node : llvm::seq(graph.size())) {
+      waits_[node] = graph.nodes[node].kind == Kind::Wait;
+      (waits_[node] ? beforeWaits : beforeOthers) |= before_[node];
+    }
+    waits_ &= beforeOthers & ~beforeWaits;
     for (const int node : llvm::seq(graph.size()))
       if (!schedule.late[node])
         group_.run(node, 0, units_);
@@ -85,7 +90,7 @@ private:
     order.push_back(node);
   }
 
-  /// A wait is not chosen, but comes just before the first statement that needs it.
+  /// A wait that only other statements need is not chosen, but comes just before the first of them.
   bool isReady(int node) const {
     const Nodes missing = before_[node] & ~done_;
     return !done_[node] && !waits_[node] && (missing & ~waits_).none() &&

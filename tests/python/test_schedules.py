@@ -46,6 +46,8 @@ LOOPS = {
     "a store to what was loaded": """
         T.fill(weight, 1)
         T.copy(weight[0:32, :], B[k * 32, 0])
+        T.copy(A[0, 192], v)
+        T.gemm(weight, v, total)
         for i, j in T.Parallel(64, 64):
             total[i, j] += part[i, j]
     """,
