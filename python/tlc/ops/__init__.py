@@ -176,6 +176,8 @@ def sparse_matmul(
         "block_M": 256 if wgmma and values.shape[0] > 128 else 64 if family == "wmma" else 128,
         "block_K": (256 if wgmma else 128) * 8 // language.dtype(dtype).bits,
     }
+    if defines["block_M"] == 256:
+        defines["stages"] = 2  # A third would cost the kernel its persistence, which is worth more.
     kernel = sparse_kernels.sparse_matmul.with_options(target=target)
     return kernel(values, metadata, b, **defines | parameters)
 
