@@ -251,5 +251,10 @@ def chunked_scan(batch: int, length: int, heads: int, dim: int, size: int) -> Gp
 
     ours = kernel("mamba_scan", "chunked_scan")
     return work(
-        make, ours, reference, CHAINED, least_scale=FIRST_TOKEN_SCALE, moved_bytes=4 * batch * length * heads * dim
+        make,
+        ours,
+        reference,
+        CHAINED,
+        least_scale=FIRST_TOKEN_SCALE,
+        moved_bytes=4 * batch * length * heads * dim,
     )

@@ -105,7 +105,9 @@ def run_case(name: str, case: Case, defines: Defines) -> dict[str, Any]:
         "registers": registers,
         "spilled_bytes": spilled,
         "warnings": warnings,
-        "parts": {label: asdict(part.timing) for label, part in measurement.parts.items() if not part.peer_is_wrong},
+        "parts": {
+            label: asdict(part.timing) for label, part in measurement.parts.items() if not part.peer_is_wrong
+        },
     }
 
 

@@ -104,14 +104,22 @@ bool StagedBuffers::isReadOnly(Value buffer) const {
          (mayOverlap(root) ? writtenTensors_.empty() : !writtenTensors_.contains(root));
 }
 
+bool StagedBuffers::isConstantIn(Value buffer, Operation* loop) const {
+  const Place place(buffer);
+  if (!place.tensor() &&
+      (!place.slot || !loop->isAncestor(Value(place.slot).getParentBlock()->getParentOp())))
+    return llvm::none_of(accessesByRoot(loop).lookup(place.root), std::mem_fn(&tile::Access::writes)) &&
+           (place.slot || llvm::none_of(writesTo(buffer), [&](const tile::Access& write) {
+              auto role = write.op->getParentOfType<tile::RoleOp>();
+              return role && !role->isAncestor(loop);
+            }));
+  return isReadOnly(buffer);
+}
+
 bool StagedBuffers::canRunAhead(ValueRange values, Operation* loop) const {
-  auto isLeftAlone = [&](const Place& place) {
-    return (place.space() == tile::Space::Shared || place.space() == tile::Space::Local) &&
-           llvm::none_of(accessesByRoot(loop).lookup(place.root), std::mem_fn(&tile::Access::writes));
-  };
   return llvm::all_of(computationOf(values, loop), [&](Operation* op) {
     if (auto load = dyn_cast<tile::LoadOp>(op))
-      return isReadOnly(load.getBuffer()) || isLeftAlone(Place(load.getBuffer()));
+      return Place(load.getBuffer()).space() != tile::Space::Fragment && isConstantIn(load.getBuffer(), loop);
     return op->getNumRegions() == 0 && isMemoryEffectFree(op) && !isa<tile::ThreadIdOp>(op);
   });
 }

@@ -35,6 +35,8 @@ public:
 
   /// Whether the buffer is a tensor whose memory the kernel leaves alone.
   bool isReadOnly(mlir::Value buffer) const;
+  /// Whether neither the loop, nor anything that runs beside it, may change the buffer.
+  bool isConstantIn(mlir::Value buffer, mlir::Operation* loop) const;
 
   /// Whether the values can be computed for a later iteration, from tensors and from buffers that the loop
   /// does not write.

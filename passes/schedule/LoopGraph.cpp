@@ -29,16 +29,7 @@ bool hasHiddenEffects(Operation* op) {
          !isa<scf::SCFDialect>(op->getDialect()) && !isMemoryEffectFree(op);
 }
 
-} // namespace
-
-bool mayOutliveTrip(tile::GemmOp product, Operation* loop) {
-  return llvm::all_of(accessesByRoot(loop).lookup(tile::rootOf(product.getC())),
-                      [&](const tile::Access& access) {
-                        auto other = dyn_cast<tile::GemmOp>(access.op);
-                        return isa<tile::WaitOp>(access.op) || (other && other.getC() == access.buffer);
-                      });
-}
-
+/// But for those to the slots of rings.
 AccessesByRoot accessesOfOtherRoles(Operation* op) {
   AccessesByRoot accesses;
   for (const tile::RoleOp role : op->getParentOfType<tile::KernelOp>().getOps<tile::RoleOp>())
@@ -47,6 +38,16 @@ AccessesByRoot accessesOfOtherRoles(Operation* op) {
         if (!Place(access.buffer).slot && !isa<tile::ReleaseOp>(access.op))
           accesses[tile::rootOf(access.buffer)].push_back(access);
   return accesses;
+}
+
+} // namespace
+
+bool mayOutliveTrip(tile::GemmOp product, Operation* loop) {
+  return llvm::all_of(accessesByRoot(loop).lookup(tile::rootOf(product.getC())),
+                      [&](const tile::Access& access) {
+                        auto other = dyn_cast<tile::GemmOp>(access.op);
+                        return isa<tile::WaitOp>(access.op) || (other && other.getC() == access.buffer);
+                      });
 }
 
 class GraphBuilder {

@@ -5,7 +5,6 @@
 // second fragment.
 #pragma once
 
-#include "passes/analysis/Place.h"
 #include "passes/schedule/Costs.h"
 
 #include <bitset>
@@ -77,8 +76,5 @@ private:
   Buffers slotted_;
   Buffers onChip_; ///< What a running product can hold.
 };
-
-/// But for those to the slots of rings.
-AccessesByRoot accessesOfOtherRoles(mlir::Operation* op);
 
 } // namespace tlc

@@ -26,9 +26,8 @@ bool isAsyncLoad(Operation* op) {
 
 class LoopScheduler {
 public:
-  LoopScheduler(scf::ForOp loop, const Target& target)
-      : loop_(loop), target_(target), accesses_(accessesByRoot(loop)), others_(accessesOfOtherRoles(loop)) {
-    for (const auto& [root, accesses] : accesses_)
+  LoopScheduler(scf::ForOp loop, const Target& target) : loop_(loop), target_(target) {
+    for (const auto& [root, accesses] : accessesByRoot(loop))
       if (Operation* alloc = root.getDefiningOp();
           alloc->hasAttr(label::kPrefetched) && accesses.size() == 2 && alloc->getBlock() == loop->getBlock())
         prefetches_[statementOf(accesses[1].op)].push_back(statementOf(accesses[0].op));
@@ -84,21 +83,15 @@ private:
 
   /// Arithmetic, allocations, and loads of what the loop leaves alone.
   bool canBeRepeated(Operation* op) {
-    if (auto load = dyn_cast<tile::LoadOp>(op)) {
-      const Place place(load.getBuffer());
-      return place.tensor()
-                 ? isConstant(place)
-                 : llvm::none_of(accesses_.find(place.root)->second, std::mem_fn(&tile::Access::writes)) &&
-                       llvm::none_of(others_.lookup(place.root), std::mem_fn(&tile::Access::writes)) &&
-                       !place.slot;
-    }
+    if (auto load = dyn_cast<tile::LoadOp>(op))
+      return isConstant(load.getBuffer());
     return isa<tile::AllocOp>(op) || (op->getNumRegions() == 0 && isMemoryEffectFree(op));
   }
 
-  bool isConstant(const Place& tensor) {
+  bool isConstant(Value buffer) {
     if (!staging_)
       staging_.emplace(loop_->getParentOfType<tile::KernelOp>());
-    return staging_->isReadOnly(tensor.root);
+    return staging_->isConstantIn(buffer, loop_);
   }
 
   Values asyncBuffers() const {
@@ -195,7 +188,6 @@ private:
 
   scf::ForOp loop_;
   const Target& target_;
-  AccessesByRoot accesses_, others_;
   std::optional<StagedBuffers> staging_;
   SmallVector<Operation*> statements_, asyncLoads_;
   DenseMap<Operation*, SmallVector<Operation*, 1>>

@@ -178,3 +178,22 @@ def test_a_scale_is_read_ahead_once_for_its_group(run):
     check(run, body, S=whole(8, 7), Y=nans((8, 2048), np.float32))
     assert "does not read" not in messages(run)
     assert "S_next[128]" not in run.program.source
+
+
+def test_a_load_runs_ahead_by_a_table_that_the_producer_brings(run):
+    body = """
+        a, b = T.alloc_shared((64, 32), T.float16), T.alloc_shared((32, 64), T.float16)
+        table, total = T.alloc_shared((8,), T.int32), T.alloc_fragment((64, 64), T.float32)
+        T.copy(Order, table)
+        T.clear(total)
+        for k in T.Pipelined(n, num_stages=3):
+            T.copy(A[0, k * 32], a)
+            T.copy(B[k * 32, 0], b)
+            T.gemm(a, b, total)
+            column = table[k]
+            for i, j in T.Parallel(64, 64):
+                total[i, j] += S[i, column]
+        T.copy(total, Y)
+    """
+    check(run, body, **operands(5))
+    assert "reads `S` one iteration ahead" in messages(run)
