@@ -9,7 +9,7 @@ from timing import Call, Inputs
 
 ROUNDED_ONCE, CHAINED, BFLOAT = 2e-3, 1e-2, 1e-2  # Tolerances: of float16, of several roundings, of bfloat16.
 CHUNK = 64
-# A scan's first row is a vector times a sum of a few rounded terms, which may cancel. Other rows are far larger.
+# A scan's first row is a vector times two rounded terms, which may cancel. Other rows are far larger.
 FIRST_TOKEN_SCALE = 0.25
 
 
@@ -54,13 +54,17 @@ def each(function: Call) -> Call:
 
 
 def linear_attention(heads: int, length: int, dim: int) -> GpuWork:
+    def reference(q: Any, k: Any, v: Any) -> Any:
+        """Each block rounds its share of a score, which shows in a first row whose shares cancel."""
+        shares = zip(q.split(64, -1), k.split(64, -1), strict=True)
+        return sum((a @ b.T).half().float().tril() @ v for a, b in shares)
+
     shape = heads, length, dim
     return work(
         lambda: halves(shape, shape, shape),
         summed_into_zeros("linear_attention", shape),
-        each(lambda q, k, v: (q @ k.T).tril() @ v),
+        each(reference),
         CHAINED,
-        least_scale=FIRST_TOKEN_SCALE,
         moved_bytes=10 * heads * length * dim,
     )
 

@@ -189,6 +189,10 @@ SmallVector<VectorAccess> findVectorAccesses(Operation* loop, int64_t run) {
           .wasInterrupted())
     return {};
   SmallVector<VectorAccess> vectors = groupsOf(loop);
+  llvm::erase_if(vectors, [&](const VectorAccess& vector) {
+    return loop->isAncestor(Value(vector.first().buffer).getParentBlock()->getParentOp()) &&
+           Place(vector.first().buffer).isMemory();
+  });
   Widener widener(loop, run);
   for (VectorAccess& vector : vectors)
     if (Place(vector.first().buffer).isMemory() && run * vector.memberCount() > 1)

@@ -4,6 +4,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Invariance.h"
 #include "passes/analysis/Registers.h"
+#include "passes/analysis/StagedBuffers.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Shuffles.h"
@@ -49,6 +50,26 @@ Value blockCount(Builder& builder) {
   return arith::IndexCastOp::create(
       builder, builder.getIndexType(),
       named(simt::BlockCountOp::create(builder, builder.getI32Type()), "blocks"));
+}
+
+/// A vector access is built outside the body of its loop, and needs its buffer there.
+void hoistViews(simt::KernelOp kernel) {
+  SmallVector<tile::ViewOp> views;
+  kernel.walk([&](tile::ViewOp view) { views.push_back(view); });
+  for (tile::ViewOp view : views)
+    for (Operation* scope = view->getParentOp(); isa<tile::ParallelOp, scf::ForOp, scf::IfOp>(scope);
+         scope = view->getParentOp()) {
+      const SmallVector<Operation*> steps = computationOf(view.getResult(), scope);
+      const auto isOwn = [&](Value operand) {
+        return isa<BlockArgument>(operand) && operand.getParentBlock()->getParentOp() == scope;
+      };
+      if (llvm::any_of(steps, [&](Operation* op) {
+            return !isPure(op) || op->getNumRegions() > 0 || llvm::any_of(op->getOperands(), isOwn);
+          }))
+        break;
+      for (Operation* op : steps)
+        op->moveBefore(scope);
+    }
 }
 
 /// First the ops that leave element accesses behind, and those that facts about others rest on.
@@ -164,6 +185,7 @@ LogicalResult lowerToSimt(tile::KernelOp kernel, const PassContext& context) {
     lowering.rings.try_emplace(ring, ring);
   kernel.getBody()->getArgument(0).replaceAllUsesWith(lowering.block(lowering.prologue));
   kernel.erase();
+  hoistViews(lowering.kernel);
   distributeAll(lowering);
 
   SmallVector<Operation*> ops;

@@ -81,16 +81,16 @@ private:
 
   Cost instructions(double count) const {
     Cost cost;
-    cost.load[kArithmetic] = count * threads_ / target_.rates.operations;
+    cost.load[Unit::Arithmetic] = count * threads_ / target_.rates.operations;
     return cost;
   }
 
   void move(Cost& cost, const Place& place, double elementsEach) const {
     const double bytes = elementsEach * threads_ * place.buffer.getType().getElementBits() / 8;
     if (place.space() == tile::Space::Shared)
-      cost.load[kShared] += bytes / target_.rates.sharedBytes;
+      cost.load[Unit::Shared] += bytes / target_.rates.sharedBytes;
     else if (place.space() == tile::Space::Global)
-      cost.load[kGlobal] += bytes / target_.rates.globalBytes;
+      cost.load[Unit::Global] += bytes / target_.rates.globalBytes;
   }
 
   double latencyOf(tile::LoadOp load) const {
@@ -109,8 +109,8 @@ private:
         (a.isMemory() ? m * static_cast<double>(tiling.columnGroups) : 0) +
         n * static_cast<double>(tiling.rowGroups * (gemm.getAsynchronous() ? tiling.rowSteps() : 1));
     Cost cost;
-    cost.load[kShared] = rowsRead * depth / target_.rates.sharedBytes / groups;
-    cost.load[kMatrix] = m * n * depth / 2 / target_.rates.multiplyAdds / groups;
+    cost.load[Unit::Shared] = rowsRead * depth / target_.rates.sharedBytes / groups;
+    cost.load[Unit::Matrix] = m * n * depth / 2 / target_.rates.multiplyAdds / groups;
     const int64_t count =
         gemm.getK() / tiling.instruction->k * tiling.rowSteps() * (tiling.span() / tiling.width());
     cost.queued = std::min(kQueuedInstructions / static_cast<double>(count), 1.0);
@@ -129,9 +129,9 @@ private:
       Cost each = ofScalar(op);
       // Lanes that read one element share its bytes.
       if (auto load = dyn_cast<tile::LoadOp>(op); load && load.getIndices().size() < loop.getExtents().size())
-        each.load[kShared] *= kRowShare;
+        each.load[Unit::Shared] *= kRowShare;
       if (isa<tile::StoreOp, tile::AtomicOp>(op) && isInMatrixBlocks(layout))
-        each.load[kGlobal] *= kScatteredSlowdown;
+        each.load[Unit::Global] *= kScatteredSlowdown;
       cost.add(each, columns.anyVaries(op->getOperands()) ? times : std::max(times * kRowShare, 1.0));
       if (auto load = dyn_cast<tile::LoadOp>(op))
         cost.latency = std::max(cost.latency, latencyOf(load));
@@ -176,7 +176,7 @@ private:
     Cost cost = instructions(isa<arith::TruncFOp>(op) ? 0.5 : isPolynomial(op) ? kPolynomialInstructions : 1);
     if (isa<arith::DivFOp>(op) ||
         (isa<math::MathDialect>(op->getDialect()) && !isa<math::AbsFOp, math::AbsIOp, math::FmaOp>(op)))
-      cost.load[kSpecial] = threads_ / target_.rates.specialFunctions;
+      cost.load[Unit::Special] = threads_ / target_.rates.specialFunctions;
     return cost;
   }
 
@@ -193,7 +193,7 @@ void Cost::add(const Cost& other, double times) {
 }
 
 double Cost::duration() const {
-  return std::max(*llvm::max_element(load), load[kArithmetic] * kAloneSlowdown) + latency;
+  return std::max(*llvm::max_element(load), load[Unit::Arithmetic] * kAloneSlowdown) + latency;
 }
 
 int64_t groupsAround(Operation* op) { return llvm::divideCeilSigned(tile::threadsAround(op), kWarpgroup); }

@@ -11,7 +11,7 @@
 
 namespace tlc {
 
-enum Unit : std::uint8_t { kMatrix, kArithmetic, kSpecial, kShared, kGlobal };
+enum Unit : std::uint8_t { Matrix, Arithmetic, Special, Shared, Global };
 inline constexpr size_t kUnits = 5;
 
 /// In cycles, for one warpgroup.

@@ -82,8 +82,11 @@ public:
     const std::optional<tile::Layout> layout =
         fragment.isEntire() && fragment.offsets.empty() ? std::optional(fragment.layout()) : std::nullopt;
     Value early = viaShared(builder, source.buffer, layout);
-    if (!early && (early = prefetched(builder, source, source.shape(), layout)))
-      tile::CopyOp::create(builder, source.buffer, early);
+    if (!early) {
+      early = prefetched(builder, source, source.shape(), layout);
+      if (early)
+        tile::CopyOp::create(builder, source.buffer, early);
+    }
     if (early)
       copy.getSourceMutable().assign(early);
   }

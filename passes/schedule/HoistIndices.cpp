@@ -30,8 +30,9 @@ void hoist(tile::ParallelOp gather, scf::ForOp loop, const StagedBuffers& stagin
         !load.getType().isInteger() || inner.shape().empty() ||
         inner.shape().size() == gather.getExtents().size() || !inner.canLeave(staging.threads()))
       continue;
-    if ((spare -= inner.layout().registerCount() *
-                  llvm::divideCeilSigned(Place(load.getBuffer()).elementBytes(), 4)) < 0)
+    spare -=
+        inner.layout().registerCount() * llvm::divideCeilSigned(Place(load.getBuffer()).elementBytes(), 4);
+    if (spare < 0)
       return;
     for (Operation* op : steps)
       if (!gather->isAncestor(op))

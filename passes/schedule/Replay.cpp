@@ -211,12 +211,12 @@ std::pair<double, double> Warpgroup::run(int node, int iteration, Units& units) 
 
   const Cost& cost = graph_->nodes[node].cost;
   const bool isProduct = graph_->nodes[node].kind == Node::Kind::Product;
-  const double start = isProduct ? std::max(now, units[kMatrix]) : now;
+  const double start = isProduct ? std::max(now, units[Unit::Matrix]) : now;
   double finish = start + cost.duration();
   for (auto [unit, load] : llvm::enumerate(cost.load))
     // Shared memory serves products and threads in small turns, so neither waits for all of the other's
     // reads.
-    if (load > 0 && unit != kShared) {
+    if (load > 0 && unit != Unit::Shared) {
       units[unit] = std::max(units[unit], start) + (isProduct ? cost.duration() : load);
       finish = std::max(finish, units[unit] + cost.latency);
     }
@@ -275,7 +275,7 @@ Units loadsOf(const LoopGraph& graph) {
   for (const Node& node : graph.nodes)
     total.add(node.cost, static_cast<double>(graph.groups));
   for (const LoopGraph::Ring& ring : graph.rings)
-    total.load[kGlobal] += ring.fillCycles;
+    total.load[Unit::Global] += ring.fillCycles;
   return total.load;
 }
 

@@ -91,7 +91,7 @@ def convolution(op, channels, groups, batches=(2,), **options):
 # result then takes. A ring that wraps also orders one tile's end before the next one's, so attention runs
 # once more with too few keys for that.
 CASES = {
-    "matmul": matmul(256, 256, 800, block_M=128, block_N=128, threads=256, stages=4, paired=False),
+    "matmul": matmul(384, 384, 800, block_M=128, block_N=128, threads=256, stages=4, paired=False),
     "matmul_large_tiles": matmul(512, 256, 864, block_M=128, block_N=256, threads=256, paired=True),
     "matmul_split_k": matmul(64, 128, 1280, splits=2),
     "matmul_float32": matmul(128, 128, 80, np.float32),

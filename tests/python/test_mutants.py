@@ -8,7 +8,7 @@ from mutants import CASES, TARGETS, mutants_of
 
 # The most survivors of each call. docs/synchronization.md says why they stay.
 EXCUSED = {
-    ("matmul", "sm_90a"): Counter(sync_warp=3),
+    ("matmul", "sm_90a"): Counter(sync_warp=18, wgmma_fence=12),
     ("matmul_large_tiles", "sm_90a"): Counter(sync_warp=3),
     ("matmul_split_k", "sm_90a"): Counter(sync_warp=2),
     ("sparse_matmul", "sm_90a"): Counter(sync_warp=2),

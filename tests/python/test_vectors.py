@@ -206,3 +206,9 @@ def test_atomic_additions_are_vectors(run, body, dtype, width):
 def test_an_atomic_that_is_ordered_or_read_stays_alone(run, statement):
     check(run, f"for j in T.Parallel(1024):\n    {statement}", X=whole(1024), Y=whole(1024))
     assert "add_global_vector" not in run.program.source
+
+
+def test_a_view_that_is_taken_inside_the_loop(run):
+    """The sum of the parts of this gradient does so."""
+    x = np.ones((1, 32, 1), np.float16)
+    assert run.call(tlc.ops.conv_backward_weight, x, x, (3,), padding=1).ravel().tolist() == [31, 32, 31]
