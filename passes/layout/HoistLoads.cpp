@@ -107,15 +107,18 @@ SmallVector<Load, 0> slowLoadsOf(tile::ParallelOp loop, const Uniformity& thread
 void speculate(scf::IfOp choice) {
   const auto isCheap = [](Operation& op) {
     auto load = dyn_cast<tile::LoadOp>(op);
-    return load ? !Place(load.getBuffer()).isMemory() && isInside(load) : op.getNumRegions() == 0 && isPure(&op);
+    return load ? !Place(load.getBuffer()).isMemory() && isInside(load)
+                : op.getNumRegions() == 0 && isPure(&op);
   };
-  if (choice.getNumResults() == 0 || !llvm::all_of(*choice.thenBlock(), isCheap) || !llvm::all_of(*choice.elseBlock(), isCheap))
+  if (choice.getNumResults() == 0 || !llvm::all_of(*choice.thenBlock(), isCheap) ||
+      !llvm::all_of(*choice.elseBlock(), isCheap))
     return;
   for (Block* arm : {choice.thenBlock(), choice.elseBlock()})
     while (&arm->front() != arm->getTerminator())
       arm->front().moveBefore(choice);
   Builder builder = builderAt(choice);
-  for (auto [result, first, second] : llvm::zip_equal(choice.getResults(), choice.thenYield().getOperands(), choice.elseYield().getOperands()))
+  for (auto [result, first, second] : llvm::zip_equal(choice.getResults(), choice.thenYield().getOperands(),
+                                                      choice.elseYield().getOperands()))
     result.replaceAllUsesWith(arith::SelectOp::create(builder, choice.getCondition(), first, second));
   choice.erase();
 }

@@ -5,9 +5,9 @@
 
 namespace tlc {
 
-/// For each `simt.stamp`: the `depth` of loops around it, the place (`at`) and `kind` of the statement that it
-/// times, if any, and whether it is its role's `last`. The first of a `loop` has that one's place too, and the
-/// `steps` and `cycles` of its timeline.
+/// For each `simt.stamp`: the `depth` of loops around it, the place (`at`) and `kind` of the statement that
+/// it times, if any, and whether it is its role's `last`. The first of a `loop` has that one's place too, and
+/// the `steps` and `cycles` of its timeline.
 inline constexpr llvm::StringLiteral kStampPointsAttribute = "tile.stamp_points";
 
 /// For each warpgroup that records: its `kernel`, its `role`, and which `warpgroup` of that it is.

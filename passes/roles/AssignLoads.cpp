@@ -172,7 +172,7 @@ private:
     const Place place(read.getBuffer());
     if (place.space() == tile::Space::Local || staging_.isReadOnly(place.root))
       return;
-    if (llvm::any_of(chosen_, [&](StagedBuffer staged) { return staged.buffer == place.alloc(); }))
+    if (llvm::any_of(chosen_, [&](const StagedBuffer& staged) { return staged.buffer == place.alloc(); }))
       return needs.rings.push_back(place.root);
     // The producer may be ahead of the consumers or behind them, so writes in either order count.
     const tile::Access access = tile::accessesWithin(read).front();

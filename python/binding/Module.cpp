@@ -45,8 +45,10 @@ void launch(const Launchable& launchable, const Inputs& inputs, const Tensors& o
 }
 
 template <typename Launchable>
-Trace trace(const Launchable& launchable, const Inputs& inputs, const Tensors& outputs, std::uintptr_t stream, int blocks, int stamps, bool lines) {
-  return launchable.trace(argumentsOf(inputs), viewsOf(outputs), reinterpret_cast<Stream>(stream), {blocks, stamps, lines});
+Trace trace(const Launchable& launchable, const Inputs& inputs, const Tensors& outputs, std::uintptr_t stream,
+            int blocks, int stamps, bool lines) {
+  return launchable.trace(argumentsOf(inputs), viewsOf(outputs), reinterpret_cast<Stream>(stream),
+                          {blocks, stamps, lines});
 }
 
 std::string stringOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }

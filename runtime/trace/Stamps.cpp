@@ -37,7 +37,6 @@ std::vector<Trace::Span> spansOf(const StampTable& table, const Column& stamps, 
     spans.push_back({site, now, kUnfinished});
   };
 
-  
   for (const Stamp& stamp : stamps) {
     now += stamp.clock - std::exchange(clock, stamp.clock);
     const StampTable::Point& point = table.points[stamp.point - 1];

@@ -21,7 +21,7 @@ struct StampTable {
     std::optional<int> site; ///< Of the span that begins here.
     std::optional<int> loop; ///< The site of the loop whose trip begins here too.
     int depth = 0;           ///< How many loops stand around it.
-    bool isLast = false; ///< Of its role.
+    bool isLast = false;     ///< Of its role.
   };
 
   TraceOptions options;

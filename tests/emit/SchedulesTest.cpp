@@ -15,7 +15,8 @@ using testing::FieldsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-constexpr const char* kSource = "for k in T.Pipelined(9):\n  T.copy(A, a)\n  T.gemm(a, b, c) # </title><script>\n";
+constexpr const char* kSource =
+    "for k in T.Pipelined(9):\n  T.copy(A, a)\n  T.gemm(a, b, c) # </title><script>\n";
 
 constexpr const char* kProgram = R"(
 #timeline = {cycles = 500, steps = 2, bound = "matrix", spans = [
@@ -42,12 +43,15 @@ std::vector<LoopSchedule> schedules() {
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(kSource, "<k>.py"), {});
   auto module = mlir::parseSourceString<mlir::ModuleOp>(kProgram, &context);
-  return compiler::describeSchedules(*module->getOps<tile::ProgramOp>().begin(), compiler::SourceLines(sources));
+  return compiler::describeSchedules(*module->getOps<tile::ProgramOp>().begin(),
+                                     compiler::SourceLines(sources));
 }
 
 TEST(Schedules, ARepeatedLoopIsDescribedOnce) {
-  EXPECT_THAT(schedules(), ElementsAre(FieldsAre(FieldsAre("<k>.py", 1, 1, "for k in T.Pipelined(9):"), 500, 2, "matrix", testing::SizeIs(5))));
-  EXPECT_THAT(schedules().at(0).spans.at(2), FieldsAre("loads", FieldsAre("<k>.py", 2, 3, "  T.copy(A, a)"), 0, 700));
+  EXPECT_THAT(schedules(), ElementsAre(FieldsAre(FieldsAre("<k>.py", 1, 1, "for k in T.Pipelined(9):"), 500,
+                                                 2, "matrix", testing::SizeIs(5))));
+  EXPECT_THAT(schedules().at(0).spans.at(2),
+              FieldsAre("loads", FieldsAre("<k>.py", 2, 3, "  T.copy(A, a)"), 0, 700));
 }
 
 TEST(Schedules, OnlySpansThatOverlapGetRowsOfTheirOwn) {

@@ -101,7 +101,8 @@ cl::opt<int> traceBlocks("trace-blocks", cl::value_desc("N"), cl::desc("How many
 cl::opt<int> traceStamps("trace-stamps", cl::value_desc("N"),
                          cl::desc("The most stamps that a warpgroup records"),
                          cl::init(TraceOptions().stamps), cl::sub(withInputs), cl::cat(category));
-cl::opt<bool> traceLoops("trace-only-loops", cl::desc("Time the trips of loops, and not their lines"), cl::sub(withInputs), cl::cat(category));
+cl::opt<bool> traceLoops("trace-only-loops", cl::desc("Time the trips of loops, and not their lines"),
+                         cl::sub(withInputs), cl::cat(category));
 
 std::map<std::string, std::string> splitAssignments(const cl::list<std::string>& option) {
   const std::string flag = (option.ArgStr.size() == 1 ? "-" : "--") + option.ArgStr.str();
@@ -172,7 +173,8 @@ Options parseCommandLine(int count, char** words) {
   if (sanitize && !compare && device == DeviceChoice::Gpu)
     throw UsageError("--sanitize needs the simulator; leave out --device gpu");
   if (traceFile.empty() &&
-      llvm::any_of(std::array<cl::Option*, 4>{&traceFile, &traceBlocks, &traceStamps, &traceLoops}, std::mem_fn(&cl::Option::getNumOccurrences)))
+      llvm::any_of(std::array<cl::Option*, 4>{&traceFile, &traceBlocks, &traceStamps, &traceLoops},
+                   std::mem_fn(&cl::Option::getNumOccurrences)))
     throw UsageError("name the trace's file with --trace");
   if (!traceFile.empty() && compare)
     throw UsageError("give either --trace or --compare");
