@@ -65,6 +65,10 @@ int64_t registersAvailable(tile::KernelOp kernel, const Target& target) {
                            target.registersPerMultiprocessor / kernel.getThreadsAttr().getInt());
 }
 
+int64_t spareRegisters(tile::KernelOp kernel, const Target& target) {
+  return registersAvailable(kernel, target) - kLeanProducer - estimateRegisters(kernel);
+}
+
 int64_t fragmentLimit(tile::KernelOp kernel, const Target& target) {
   const int64_t threads = tile::threadsAround(kernel), total = blockThreads(kernel);
   const auto beside = [&](int64_t blocks) {

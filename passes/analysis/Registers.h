@@ -24,6 +24,9 @@ int64_t registersAtMost(tile::KernelOp kernel);
 /// What a thread can have, without a producer or a second block.
 int64_t registersAvailable(tile::KernelOp kernel, const Target& target);
 
+/// What a thread has left for loading ahead, if the kernel gets a producer. It may be negative.
+int64_t spareRegisters(tile::KernelOp kernel, const Target& target);
+
 /// The most that the fragments of a user's thread may take, without costing a second block the room that it
 /// has now.
 int64_t fragmentLimit(tile::KernelOp kernel, const Target& target);

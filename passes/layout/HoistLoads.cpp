@@ -23,8 +23,6 @@ constexpr int64_t kRegisterBytes = 4;
 /// What one loop may always spend on its loads, and the most.
 constexpr int64_t kFewRegisters = 2;
 constexpr int64_t kMaxRegisters = 32;
-/// Beside a producer, a thread has about this many fewer.
-constexpr int64_t kProducerShare = 24;
 
 /// Whether an earlier statement on every path has set each element of the buffer.
 bool isFilledBefore(tile::ParallelOp loop, const Place& place) {
@@ -127,7 +125,7 @@ void speculate(scf::IfOp choice) {
 
 void hoistLoads(tile::KernelOp kernel, const Target& target) {
   const Uniformity threads = Uniformity::onThread(kernel);
-  const int64_t spare = registersAvailable(kernel, target) - kProducerShare - estimateRegisters(kernel);
+  const int64_t spare = spareRegisters(kernel, target);
   kernel.walk([&](tile::ParallelOp loop) {
     int64_t left = std::clamp(spare, kFewRegisters, kMaxRegisters);
     for (Load& load : slowLoadsOf(loop, threads)) {

@@ -24,8 +24,6 @@ namespace {
 constexpr int64_t kFewRegisters = 8;
 constexpr int64_t kMaxHeldRegisters = 64;
 constexpr int64_t kMinAsyncBytes = 4;
-/// Beside a producer, a thread has about this many fewer.
-constexpr int64_t kProducerShare = 24;
 
 /// Whether anything in the loop still depends on the load.
 bool isNeeded(tile::LoadOp load, tile::ParallelOp loop) {
@@ -206,8 +204,7 @@ LogicalResult extractLoads(tile::KernelOp kernel, const PassContext& context) {
   const StagedBuffers staging(kernel);
   if (!kernel->hasAttr(label::kDirectLoads))
     pipelineStreams(kernel, stagesOf(loops.front()), staging, loops);
-  const int64_t spare = std::min(kMaxHeldRegisters, registersAvailable(kernel, context.target) -
-                                                        kProducerShare - estimateRegisters(kernel));
+  const int64_t spare = std::min(kMaxHeldRegisters, spareRegisters(kernel, context.target));
   for (scf::ForOp loop : loops) {
     if (staging.threads().diverges(loop) || staging.threads().divergenceAround(loop))
       continue;
