@@ -46,6 +46,7 @@ tlc_component(tlc_frontend USES_MLIR
   library/Storage.cpp
   library/Tiles.cpp
   library/Windows.cpp
+  tilelang/Table.cpp
   values/Containers.cpp
   values/Folder.cpp
   values/Text.cpp

@@ -134,13 +134,13 @@ void addControl(Library& library) {
   library.addWord("use_swizzle", "panel_size order? enable?", useSwizzle);
   library.addWord("get_thread_binding", "dim?", threadBinding);
   library.addWord("get_block_binding", "dim?", blockBinding);
-  library.addWord("Parallel", "* ~coalesced_width ~prefer_async ~annotations", parallel);
+  library.addWord("Parallel", "*", parallel);
   library.addWord("Persistent", "domain wave_size index group_size?", persistent);
-  library.addWord("serial Serial", "start stop? step? ~annotations",
+  library.addWord("serial", "start stop? step?",
                   [](Call& call) { return makeRange(call, Loop::Kind::Serial); });
-  library.addWord("unroll vectorized", "start stop? step? ~annotations ~explicit ~unroll_factor",
+  library.addWord("unroll vectorized", "start stop? step?",
                   [](Call& call) { return makeRange(call, Loop::Kind::Unrolled); });
-  library.addWord("Pipelined", "start stop? num_stages? ~annotations", [](Call& call) {
+  library.addWord("Pipelined", "start stop? num_stages?", [](Call& call) {
     Loop* loop = makeRange(call, Loop::Kind::Serial);
     loop->stages = countArgument(call, "num_stages", 0, 0);
     return loop;

@@ -3,6 +3,7 @@
 #include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/library/Library.h"
+#include "compiler/frontend/tilelang/TileLang.h"
 #include "compiler/frontend/values/Containers.h"
 #include "compiler/frontend/values/Text.h"
 
@@ -17,9 +18,7 @@ Function& decorated(Call& call) {
   return *function;
 }
 
-void remarkIgnored(Context& context, const std::string& what) {
-  context.remark(fmt::format("{} only steers TileLang, and is ignored", what));
-}
+using tilelang::remarkIgnored;
 
 Values oneOrSeveral(Value value) {
   return value.is<Sequence>() ? value.as<Sequence>()->items : value.is<None>() ? Values{} : Values{value};
@@ -91,12 +90,6 @@ void addDecorators(Library& library) {
               [](Call& call) { return call["function"]; });
 
   library.addWord("annotate_layout", "layout_map@", annotateLayout);
-  library.addWord("set_max_nreg inc_max_nreg dec_max_nreg no_set_max_nreg disable_warp_group_reg_alloc "
-                  "annotate_producer_reg_dealloc annotate_consumer_reg_alloc",
-                  "~", [](Call& call) {
-                    remarkIgnored(call.context, call.name());
-                    return Value();
-                  });
 }
 
 } // namespace tlc::frontend

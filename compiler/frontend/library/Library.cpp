@@ -3,6 +3,7 @@
 
 #include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Types.h"
+#include "compiler/frontend/tilelang/TileLang.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -77,6 +78,7 @@ Library::Library() {
        {addPythonFunctions, addMethods, addMath, addDecorators, addStorage, addControl, addTileOperations,
         addWindows, addProducts, addRings, addScalarFunctions, addEffects})
     addGroup(*this);
+  tilelang::addVocabulary(*this);
 }
 
 const Library& Library::get() {
@@ -118,6 +120,15 @@ void Library::add(llvm::StringRef prefix, llvm::StringRef names, llvm::StringRef
     const std::string path = (prefix + name).str();
     builtins_.try_emplace(path, path, signature, run);
   }
+}
+
+void Library::addAlias(const std::string& path, const std::string& meaning) {
+  builtins_.try_emplace(path, builtins_.at(meaning)).first->second.path = path;
+}
+
+void Library::addHint(const std::string& path, std::string keyword) {
+  builtins_.at(path).slots.push_back(
+      {.name = std::move(keyword), .isOptional = true, .isKeywordOnly = true, .isIgnored = true});
 }
 
 Value getAttribute(Context& context, Value object, const std::string& name) {

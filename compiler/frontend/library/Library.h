@@ -28,6 +28,10 @@ public:
   void addConstant(const std::string& path, std::variant<double, std::string> value) {
     constants_.emplace(path, std::move(value));
   }
+  /// Gives the builtin at `meaning` one more name.
+  void addAlias(const std::string& path, const std::string& meaning);
+  /// Lets a builtin take a keyword that it ignores with a remark.
+  void addHint(const std::string& path, std::string keyword);
 
   static constexpr const char* kLanguage = "tlc.language.";
 

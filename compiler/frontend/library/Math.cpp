@@ -168,9 +168,9 @@ void addMath(Library& library) {
   library.addConstant("math.inf", std::numeric_limits<double>::infinity());
   library.addConstant("math.nan", std::numeric_limits<double>::quiet_NaN());
 
-  library.add("tlc.", "next_power_of_2 math.next_power_of_2", "n",
+  library.add("tlc.", "next_power_of_2", "n",
               [](Call& call) { return std::bit_ceil(static_cast<std::uint64_t>(toCount(call, "n"))); });
-  library.add("tlc.", "multiprocessor_count carver.arch.driver.get_num_sms", "",
+  library.add("tlc.", "multiprocessor_count", "",
               [](Call& call) { return call.context.options.multiprocessors; });
 }
 

@@ -105,7 +105,7 @@ void addScalarFunctions(Library& library) {
                                   {"tlc.language.pow pow", Operator::Power}})
     library.add("", names, "a b",
                 [op](Call& call) { return applyBinary(call.context, op, call["a"], call["b"]); });
-  for (const auto& [names, division] : {std::pair{"language.ceildiv cdiv math.cdiv", Division::Ceiling},
+  for (const auto& [names, division] : {std::pair{"language.ceildiv cdiv", Division::Ceiling},
                                         {"language.truncdiv", Division::Truncated},
                                         {"language.truncmod", Division::TruncatedRemainder}})
     library.add("tlc.", names, "a b",

@@ -188,9 +188,7 @@ Axes matrixAxes(Call& call, std::string_view parameter, const Region& region) {
 }
 
 void addTileOperations(Library& library) {
-  library.addWord(
-      "copy", "src dst ~coalesced_width ~disable_tma ~use_tma ~prefer_async ~annotations ~eviction_policy",
-      copy);
+  library.addWord("copy", "src dst", copy);
   library.addWord("fill", "buffer value", fill);
   library.addWord("clear", "buffer", fill);
   library.addWord("transpose", "src dst", transpose);
