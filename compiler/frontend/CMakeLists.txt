@@ -15,6 +15,7 @@ tlc_component(tlc_frontend USES_MLIR
   evaluator/Calls.cpp
   evaluator/ChooseKernel.cpp
   evaluator/ControlFlow.cpp
+  evaluator/Defines.cpp
   evaluator/Displays.cpp
   evaluator/Expressions.cpp
   evaluator/Modules.cpp

@@ -2,47 +2,9 @@
 #include "compiler/frontend/Frontend.h"
 
 #include "compiler/frontend/evaluator/Entry.h"
-#include "compiler/frontend/ir/Types.h"
-#include "compiler/frontend/syntax/Parser.h"
 
 namespace tlc::frontend {
 namespace {
-
-bool isLiteral(const Expression& expression) {
-  using Kind = Expression::Kind;
-  const std::string name = dottedName(expression);
-  if (!name.empty())
-    return name == "inf" || name == "nan" || findDtypeName(name.starts_with("T.") ? name.substr(2) : name);
-  return llvm::is_contained({Kind::None, Kind::Bool, Kind::Int, Kind::Float, Kind::String, Kind::Unary,
-                             Kind::Tuple, Kind::List, Kind::Dict, Kind::Pair},
-                            expression.kind) &&
-         llvm::all_of(expression.operands, [](const Expression* operand) { return isLiteral(*operand); });
-}
-
-void readDefines(Context& context, Interpreter& interpreter) {
-  SyntaxTree& tree = *context.make(SyntaxTree{});
-  Scope& scope = *context.make(Scope{&interpreter.mainModule()});
-  scope.bindings["T"] = {context.make(Namespace{"tlc.language"})};
-  scope.bindings["inf"] = {std::numeric_limits<double>::infinity()};
-  scope.bindings["nan"] = {std::numeric_limits<double>::quiet_NaN()};
-  for (const std::string& spelling : *context.make(dtypeSpellings()))
-    scope.bindings[spelling] = {context.string(std::string(*findDtypeName(spelling)))};
-
-  for (const auto& [name, text] : context.options.defines) {
-    try {
-      if (const Expression* value = Parser::parseFragment(text, {}, tree);
-          !text.empty() && isLiteral(*value)) {
-        context.defines[name] = interpreter.evaluateIn(scope, *value);
-        continue;
-      }
-    } catch (const Failure& failure) {
-      failAt({}, "-D {}={:.80}: {}", name, text, failure.message);
-    }
-    const std::string suggestion = suggest(text, dtypeSpellings());
-    failAt({}, "-D {}={:.80}: the value is neither a Python literal nor a dtype{}", name, text,
-           suggestion.empty() ? "; a string needs quotes" : suggestion);
-  }
-}
 
 void checkDefinesAreKnown(Context& context, const SourceFile& file) {
   std::vector<std::string> known(context.usedDefines.begin(), context.usedDefines.end());
@@ -64,8 +26,9 @@ void warnOfSkippedErrors(Context& context, const SourceFile& file) {
 bool evaluate(Context& context, SourceFiles& files) {
   try {
     Interpreter interpreter(context, files);
-    readDefines(context, interpreter);
-    buildKernel(context, interpreter, chooseKernel(context, interpreter));
+    const Statement& kernel = chooseKernel(context, interpreter);
+    readDefines(context, interpreter, files, kernel);
+    buildKernel(context, interpreter, kernel);
     if (!context.isSurvey) {
       checkDefinesAreKnown(context, files.main());
       warnOfSkippedErrors(context, files.main());

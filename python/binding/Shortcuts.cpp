@@ -24,23 +24,6 @@ constexpr std::int64_t kAnyExtent = -1;
 
 using Values = std::vector<nb::handle>;
 
-/// Whether two compile-time values are spelt alike, as 1 and 1.0, or 0.0 and -0.0, are not.
-bool isSame(nb::handle left, nb::handle right) {
-  if (left.is(right))
-    return true;
-  if (!left.type().is(right.type()))
-    return false;
-  if (PyFloat_CheckExact(left.ptr()))
-    return std::bit_cast<std::uint64_t>(nb::cast<double>(left)) ==
-           std::bit_cast<std::uint64_t>(nb::cast<double>(right));
-  if (!PyTuple_CheckExact(left.ptr()))
-    return (PyLong_CheckExact(left.ptr()) || PyUnicode_CheckExact(left.ptr())) && left.equal(right);
-  bool same = nb::len(left) == nb::len(right);
-  for (std::size_t index = 0; same && index < nb::len(left); ++index)
-    same = isSame(nb::borrow<nb::tuple>(left)[index], nb::borrow<nb::tuple>(right)[index]);
-  return same;
-}
-
 /// What the value in one slot must be like.
 struct Slot {
   enum class Kind : std::uint8_t { Constant, Scalar, Tensor };
@@ -94,7 +77,8 @@ struct Shortcut {
         allocate(plan.attr("allocate")), defaults(nb::cast<nb::tuple>(plan.attr("defaults"))),
         inputs(nb::cast<std::vector<std::size_t>>(plan.attr("inputs"))),
         outputs(nb::cast<std::vector<std::size_t>>(plan.attr("outputs"))),
-        results(nb::cast<std::vector<std::size_t>>(plan.attr("results"))) {
+        results(nb::cast<std::vector<std::size_t>>(plan.attr("results"))),
+        watches(nb::cast<std::vector<Watches>>(plan.attr("watches"))) {
     for (const auto [name, value] : keywords)
       names.push_back(nb::borrow(name));
   }
@@ -106,6 +90,7 @@ struct Shortcut {
   std::vector<std::size_t> inputs;
   std::vector<std::size_t> outputs; ///< Past the last slot if they are to be allocated.
   std::vector<std::size_t> results;
+  std::vector<Watches> watches; ///< On what the functions among its constants refer to.
   std::vector<nb::object> names;
   std::vector<Slot> slots;
   std::size_t firstTensor = 0;
@@ -185,7 +170,7 @@ public:
       arguments.resize(values.size());
       for (std::size_t slot = 0; fits && slot < values.size(); ++slot)
         fits = shortcut->slots[slot].read(values[slot], arguments[slot]);
-      if (!fits)
+      if (!fits || !std::ranges::all_of(shortcut->watches, &Watches::hold))
         continue;
       std::swap(shortcuts_[index], shortcuts_[index / 2]);
       latest = shortcut->owner;

@@ -29,6 +29,10 @@ private:
   std::vector<Watch> containers_;
 };
 
+/// Whether two compile-time values are spelt alike, as 1 and 1.0, or 0.0 and -0.0, are not. Functions are, if
+/// they have the same code, globals, defaults and closure.
+bool isSame(nanobind::handle left, nanobind::handle right);
+
 void bindWatches(nanobind::module_& module);
 
 } // namespace tlc::python

@@ -26,7 +26,9 @@ _ALIASES = {
 _DTYPE = re.compile(r"bool|(u?int|[bt]?float)\d\w*")
 
 
-_interned = functools.cache(DType)  # A launch knows a compile-time value by its identity.
+# A launch knows a compile-time value by its identity.
+_interned = functools.cache(DType)
+_word = functools.cache(functools.partial(getattr, LANGUAGE))
 
 
 def dtype(name: str | DType) -> DType:
@@ -70,4 +72,4 @@ symbolic = dynamic
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(f"module 'tlc.language' has no attribute {name!r}")
-    return dtype(name) if name in _ALIASES or _DTYPE.fullmatch(name) else getattr(LANGUAGE, name)
+    return dtype(name) if name in _ALIASES or _DTYPE.fullmatch(name) else _word(name)

@@ -35,9 +35,6 @@ public:
   KernelBuilder(Context& context, Interpreter& interpreter) : context_(context), interpreter_(interpreter) {}
 
   void build(const Statement& definition) {
-    for (const auto& [name, value] : context_.defines)
-      if (name != definition.name && !std::ranges::count(definition.parameters, name, &Parameter::name))
-        interpreter_.overrides.emplace(name, value);
     context_.here = definition.location;
     context_.program.setName(definition.name);
     context_.program->setLoc(context_.location());

@@ -19,6 +19,7 @@ public:
   Value invoke(Value callee, Arguments arguments) override;
 
   Module& mainModule() { return *main_; }
+  Value importModule(llvm::StringRef name, const Module& importer);
   /// A function of the main module, even if its name is later given to something else.
   Value valueOfDefinition(const Statement& definition);
   Scope& newScope(Scope& parent);
@@ -97,7 +98,6 @@ private:
   Module* openModule(const ModulePath& path);
   std::optional<Value> findGlobal(Module& module, std::string_view name);
   Scope* runTopLevel(Module& module, std::size_t position);
-  Value importModule(llvm::StringRef name, const Module& importer);
   Value memberOf(Value object, const std::string& name);
   std::optional<Value> findInStarImports(Module& module, std::string_view name);
 

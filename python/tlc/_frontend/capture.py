@@ -12,6 +12,8 @@ module of the attributes that are asked of it. With `BLOCK = 64` and a helper in
 
 import dataclasses
 import enum
+import functools
+import hashlib
 import inspect
 import math
 import sys
@@ -20,8 +22,8 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from tlc._frontend.defines import dtype_named_by, literal
 from tlc._frontend.definitions import MACRO, Definition
+from tlc._frontend.literals import dtype_named_by, literal
 from tlc._frontend.sources import Source
 from tlc._frontend.symbols import LANGUAGE, PACKAGE, Symbol
 from tlc._native import Watches
@@ -63,47 +65,32 @@ class Unit:
         return Source("".join([self.text, *lines]).encode(errors="backslashreplace"), self.file_name)
 
 
-class Capture:
-    """`source` is right for as long as the `watches` hold."""
+class Speller:
+    """Spells values, and makes the modules that they need. Those are right while the `watches` hold."""
 
-    def __init__(self, kernel: Definition) -> None:
+    def __init__(self, prefix: str) -> None:
         self.watches = Watches()
-        self._kernel = kernel
-        self._main = Unit("__main__", kernel.file_name)
+        self._prefix = prefix
         self._units: list[Unit] = []
-        self._of_functions = {kernel.function: self._main}
+        self._of_functions: dict[FunctionType, Unit] = {}
         self._spelling: set[int] = set()
         self._foreigners: dict[str, dict[int, int]] = {}
-        self._fill(self._main, kernel)
-        modules = tuple((unit.name, unit.source()) for unit in self._units)
-        self.source = dataclasses.replace(self._main.source(), kernel=kernel.name, modules=modules)
+
+    def _modules(self) -> tuple[tuple[str, Source], ...]:
+        return tuple((unit.name, unit.source()) for unit in self._units)
 
     def _new_unit(self, file_name: str) -> Unit:
-        self._units.append(Unit(f"_tlc_{len(self._units)}", file_name))
+        self._units.append(Unit(f"{self._prefix}_{len(self._units)}", file_name))
         return self._units[-1]
 
     def _fill(self, unit: Unit, definition: Definition) -> None:
         unit.text = definition.text(lambda value: self._spell(value, unit))
         for name in definition.outer_names:
-            if (value := self._look_up(definition, name)) is MISSING:
-                continue
-            chains = definition.attributes_of(name)
-            # A define replaces a constant of the kernel's module for its helpers too.
-            if (
-                unit is not self._main
-                and isinstance(value, int | float | str | tuple | Symbol)
-                and not chains
-                and self._is_shared(definition, name)
-            ):
-                self._main.bindings.setdefault(name, self._spell(value, self._main))
-                unit.bindings[name] = f"{unit.imported('import __main__')}.{name}"
-            else:
-                unit.bindings[name] = self._spell(value, unit, chains)
+            if (value := self._look_up(definition, name)) is not MISSING:
+                unit.bindings[name] = self._spell_outer(value, unit, definition, name)
 
-    def _is_shared(self, helper: Definition, name: str) -> bool:
-        both = helper, self._kernel
-        is_hidden = any(name in (one.name, *one.pinned, *one.function.__code__.co_freevars) for one in both)
-        return helper.function.__globals__ is self._kernel.function.__globals__ and not is_hidden
+    def _spell_outer(self, value: object, unit: Unit, definition: Definition, name: str) -> str:
+        return self._spell(value, unit, definition.attributes_of(name))
 
     def _look_up(self, definition: Definition, name: str) -> object:
         function = definition.function
@@ -161,6 +148,10 @@ class Capture:
             case tuple() | list() | set() | frozenset() if not (chains and hasattr(value, "_fields")):
                 items = "".join(f"{self._spell(item, unit)}, " for item in value)
                 return f"[{items}]" if isinstance(value, list) else f"({items})"
+            case functools.partial():
+                self.watches.contents(value.keywords)
+                parts = self._spell((value.func, value.args, dict(value.keywords)), unit)
+                return f"(lambda f, a, k: lambda *b, **c: f(*a, *b, **{{**k, **c}}))(*{parts})"
             case ModuleType() if is_known_to_compiler(value.__name__):
                 return unit.imported(f"import {value.__name__}")
         if inspect.isroutine(value) or inspect.isclass(value):
@@ -200,3 +191,46 @@ class Capture:
         namesakes = self._foreigners.setdefault(name, {})
         number = namesakes.setdefault(id(value), len(namesakes))  # As keys of a dict, they must differ.
         return unit.imported(f"import _python.{name}{f'_{number}' if number else ''}")
+
+
+class Capture(Speller):
+    """A kernel's `source`."""
+
+    def __init__(self, kernel: Definition) -> None:
+        super().__init__("_tlc")
+        self._kernel = kernel
+        self._main = self._of_functions[kernel.function] = Unit("__main__", kernel.file_name)
+        self._fill(self._main, kernel)
+        self.source = dataclasses.replace(self._main.source(), kernel=kernel.name, modules=self._modules())
+
+    def _spell_outer(self, value: object, unit: Unit, definition: Definition, name: str) -> str:
+        # A define replaces a constant of the kernel's module for its helpers too.
+        if (
+            unit is not self._main
+            and isinstance(value, int | float | str | tuple | Symbol)
+            and not definition.attributes_of(name)
+            and self._is_shared(definition, name)
+        ):
+            self._main.bindings.setdefault(name, self._spell(value, self._main))
+            return f"{unit.imported('import __main__')}.{name}"
+        return super()._spell_outer(value, unit, definition, name)
+
+    def _is_shared(self, helper: Definition, name: str) -> bool:
+        both = helper, self._kernel
+        is_hidden = any(name in (one.name, *one.pinned, *one.function.__code__.co_freevars) for one in both)
+        return helper.function.__globals__ is self._kernel.function.__globals__ and not is_hidden
+
+
+class ValueCapture(Speller):
+    """The `modules` for the value of a parameter, and the `expression` that takes it from them."""
+
+    def __init__(self, value: object, parameter: str) -> None:
+        super().__init__(f"_tlc_{parameter}_")
+        holder = Unit("", f"<{parameter}>")
+        holder.bindings["value"] = self._spell(value, holder)
+        # The name is a digest of what the value means, wherever in a file it was written.
+        texts = [unit.source().text for unit in (holder, *self._units)]
+        lines = [line for text in texts for line in text.splitlines() if line]
+        holder.name = self._prefix + hashlib.blake2b(b"\n".join(lines), digest_size=16).hexdigest()
+        self._units.append(holder)
+        self.expression, self.modules = f"{holder.name}.value", self._modules()

@@ -1,52 +1,90 @@
-"""Spells Python values as the text of `-D`."""
+"""Turns a compile-time value into what the compiler takes: the text of `-D`, and its modules."""
 
-from collections.abc import Mapping
+import dataclasses
+import enum
+import functools
+import inspect
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 
-import numpy as np
-
-from tlc._frontend.symbols import Symbol
+from tlc import _native
+from tlc._frontend.capture import ValueCapture, definition_of, is_known_to_compiler
+from tlc._frontend.literals import dtype_named_by as dtype_named_by  # A name of release 0.1.
+from tlc._frontend.literals import literal
+from tlc._frontend.sources import Source
+from tlc._frontend.symbols import DType, Symbol
 from tlc.reports import Error
 
 Defines = frozenset[tuple[str, str]]
+REMEMBERED_CLOSURES = 8  # Of one function's code.
+
+
+@dataclass(frozen=True)
+class Define:
+    """Equal texts mean equal values. It stands for its value for as long as the `watches` hold."""
+
+    text: str
+    modules: tuple[tuple[str, Source], ...] = ()
+    watches: _native.Watches | None = None
+
+
+def define_of(value: object, name: str) -> Define:
+    """Of a literal, a function, or a container of them, for the parameter `name`."""
+    if not _needs_module(value, name):
+        return Define(literal(value, name))
+    recent = _recent(name, getattr(value, "__code__", None) if inspect.isfunction(value) else None)
+    for example, define in recent:
+        if _native.is_same(value, example) and define.watches and define.watches.hold():
+            return define
+    capture = ValueCapture(value, name)
+    define = Define(capture.expression, capture.modules, capture.watches)
+    recent[:] = [(value, define), *recent][:REMEMBERED_CLOSURES]
+    return define
 
 
 def defines_of(values: Mapping[str, object]) -> Defines:
-    return frozenset((name, literal(value, name)) for name, value in values.items())
+    return frozenset((name, define_of(value, name).text) for name, value in values.items())
 
 
-def dtype_named_by(value: object) -> str | None:
-    """The name of a dtype of NumPy or PyTorch."""
-    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
-        return np.dtype(value).name
-    if (type(value).__module__, type(value).__name__) == ("torch", "dtype"):
-        return str(value).removeprefix("torch.")
-    return None
+def with_modules(source: Source, values: Mapping[str, object]) -> Source:
+    """The source, with the modules that the defines of these values name."""
+    modules = [module for name, value in values.items() for module in define_of(value, name).modules]
+    return dataclasses.replace(source, modules=(*source.modules, *modules)) if modules else source
 
 
-def literal(value: object, name: str) -> str:
+def watches_of(values: Mapping[str, object]) -> list[_native.Watches]:
+    needy = (name for name, value in values.items() if _needs_module(value, name))
+    return [watches for name in needy if (watches := define_of(values[name], name).watches)]
+
+
+@functools.lru_cache(maxsize=256)
+def _recent(name: str, code: Hashable) -> list[tuple[object, Define]]:
+    """A lambda is made anew at each call, and reading its text takes far longer than a launch."""
+    return []
+
+
+def _needs_module(value: object, name: str) -> bool:
     match value:
-        case np.generic():
-            return literal(value.item(), name)
-        case None | bool():
-            return repr(value)
-        case int():
-            return int.__repr__(value)  # An IntEnum is its number.
-        case float():
-            return float.__repr__(value)
-        case str():
-            return str.__repr__(value)
-        case tuple():
-            return f"({''.join(f'{literal(item, name)},' for item in value)})"
-        case list():
-            return f"[{','.join(literal(item, name) for item in value)}]"
+        case None | int() | float() | str() | DType():
+            return False
+        case tuple() | list():
+            return any([_needs_module(item, name) for item in value])  # noqa: C419 (each item is checked)
         case dict():
-            items = (f"{literal(key, name)}:{literal(item, name)}" for key, item in value.items())
-            return f"{{{','.join(items)}}}"
-        case Symbol():
-            return repr(value)
-    if dtype := dtype_named_by(value):
-        return dtype
-    raise Error(
-        f"'{name}' is of type {type(value).__name__}; a compile-time value is a number, a bool, a string, "
-        "None, a dtype, or a tuple, list or dict of those"
-    )
+            return _needs_module(tuple(value.items()), name)
+        case functools.partial():
+            return _needs_module(value.func, name)
+        case Symbol() | enum.Enum():
+            return True
+        case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return True
+    if inspect.isfunction(value) or (callable(value) and definition_of(value)):
+        return True
+    if inspect.isbuiltin(value) and is_known_to_compiler(value.__module__):
+        return True
+    if callable(value) and not dtype_named_by(value):
+        given = getattr(value, "__name__", type(value).__name__)
+        raise Error(
+            f"'{name}' is {given}, which has no text of its own to compile; "
+            "pass a def, a lambda, or a word of the language such as T.exp"
+        )
+    return False

@@ -11,7 +11,7 @@ from typing import Any, overload
 
 from tlc import _native
 from tlc._frontend.capture import Capture, definition_of
-from tlc._frontend.defines import Defines, defines_of
+from tlc._frontend.defines import Defines, defines_of, watches_of, with_modules
 from tlc._frontend.definitions import Definition
 from tlc._frontend.sources import Source, source_of_path, source_of_text
 from tlc._frontend.symbols import LANGUAGE, PACKAGE
@@ -64,7 +64,7 @@ class JitFunction(Shortcuts):
         if self.is_factory_call(call, values):
             return self.kernel(values).compile_if_possible()
         program, inputs, result = self.launch(values, call.out)
-        self._learn(call, program, inputs)
+        self._learn(call, program, inputs, self.watches(values, program))
         return result
 
     def is_factory_call(self, call: Call, values: Mapping[str, object]) -> bool:
@@ -114,9 +114,15 @@ class JitFunction(Shortcuts):
 
     def kernel(self, constants: Mapping[str, object]) -> Kernel:
         key = source, defines = self.capture.source, defines_of(constants)
-        if key not in self._kernels:
-            self._kernels[key] = Kernel(source, self.options, defines, self.warn)
+        # Equal functions share a kernel only once it has compiled, so that errors name the caller's own line.
+        if key not in self._kernels or not self._kernels[key].has_program:
+            self._kernels[key] = Kernel(with_modules(source, constants), self.options, defines, self.warn)
         return self._kernels[key]
+
+    def watches(self, values: Mapping[str, object], program: Program) -> list[_native.Watches]:
+        """On what the functions among the compile-time values refer to."""
+        launched = {parameter.name for parameter in program.signature.inputs}
+        return watches_of({name: value for name, value in values.items() if name not in launched})
 
     def _select(
         self,
@@ -218,7 +224,7 @@ def compile(
             found, options = source.capture.source, source.options
         case _:
             found = Capture(_definition_of(source)).source
-    found = replace(found, kernel=kernel or found.kernel)
+    found = with_modules(replace(found, kernel=kernel or found.kernel), defines or {})
     return Kernel(
         found, options.updated(target, fast_math, prefer), defines_of(defines or {})
     ).compile_if_possible()

@@ -94,6 +94,10 @@ class Kernel(Reporting):
             self._settled = None if program.signature.sizes else program
         return program
 
+    @property
+    def has_program(self) -> bool:
+        return self._shortcuts._latest is not None
+
     def _shown(self) -> _native.Program:
         return self.program._shown()
 

@@ -24,6 +24,7 @@ class Plan:
     outputs: list[int]
     results: list[int]
     allocate: Callable[[Sequence[int], str], Any]
+    watches: Sequence[_native.Watches]
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,14 @@ class Shortcuts(_native.Shortcuts):
     def __init__(self) -> None:
         super().__init__(current_options, PLAIN)
 
-    def _learn(self, call: Call, program: Program, inputs: Sequence[object], exact: bool = False) -> None:
+    def _learn(
+        self,
+        call: Call,
+        program: Program,
+        inputs: Sequence[object],
+        watches: Sequence[_native.Watches] = (),
+        exact: bool = False,
+    ) -> None:
         """`inputs` are what the program was given. Unless `exact`, dynamic sizes may differ next time."""
         values = [*call.arguments, *call.keywords.values()]
         # Of the frameworks whose outputs tlc can allocate, only PyTorch has the table of functions. That
@@ -82,5 +90,6 @@ class Shortcuts(_native.Shortcuts):
             [slots[parameter.name] for parameter in signature.outputs],
             [slots[name] for name in signature.results],
             partial(TORCH.empty, place=view_of(first).place, poison=False),
+            watches,
         )
         self._add(plan, call.keywords)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tlc import _native
-from tlc._frontend.defines import defines_of
+from tlc._frontend.defines import defines_of, with_modules
 from tlc._runtime.frameworks import Place
 from tlc._runtime.functions import Function, JitFunction, jit
 from tlc._runtime.program import inputs_of
@@ -65,7 +65,7 @@ class TunedFunction(Shortcuts):
         config = self._choose(constants, inputs, list(values.values()), arguments, passed)
         program, ordered, result = function.launch({**config, **values}, call.out)
         if self.settings.key is None:
-            self._learn(call, program, ordered, exact=True)
+            self._learn(call, program, ordered, function.watches({**config, **values}, program), exact=True)
         return result
 
     def _call_product(self, constants: dict[str, object], *values: object, out: object = None) -> Any:
@@ -134,8 +134,8 @@ class TunedFunction(Shortcuts):
         settings, source = self.settings, self.function.capture.source
         options, described = self.function.options.for_place(place), _described(inputs)
         jobs = [
-            Job(source, options, defines_of({**config, **constants}), described)
-            for config in settings.configs
+            Job(with_modules(source, values), options, defines_of(values), described)
+            for values in ({**config, **constants} for config in settings.configs)
         ]
         search = Search(
             self.definition.name,
