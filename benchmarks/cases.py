@@ -6,13 +6,15 @@ import attention
 import convolution
 import corpus
 import corpus_attention
+import drawn_attention
+import drawn_products
 import gemm_edits
 import packed
 import products
 import tlc
 from case import Case
 from compile_time import BudgetWork, GrowthWork
-from host import ColdWork, LaunchWork
+from host import CallWork, ColdWork, LaunchWork
 from measure import CompileWork, GpuWork, Suite, halves
 from products import EXAMPLE
 from tilelang_peer import KERNELS, TileLangSuite
@@ -97,6 +99,7 @@ CASES = {
     "gemm_e4m3": products.gemm_e4m3(8192, promote=False, bar=0.92),
     "gemm_e4m3_promoted": products.gemm_e4m3(8192, promote=True, bar=0.92),
     "gemm_int8": products.gemm_int8(4096, bar=1.20),
+    "gemm_f32": products.gemm_f32(2048, bar=0.85),
     "gemm_sparse": products.gemm_sparse(8192, bar=0.90),
     "gemm_mma_path": products.gemm_mma_path(4096, bar=0.50),
     "w4a16_1": Case(*packed.w4a16(1, 28672, 8192, int4pack=True), "torch int4pack", bar=1.30),
@@ -115,6 +118,9 @@ CASES = {
     ),
     "compile_cold": Case(ColdWork(EXAMPLE), "the plain GEMM's first call, with no cache", "Triton", bar=0.75),
     "launch": Case(LaunchWork(), "host time of one Python call with three tensors", "Triton", bar=2.0),
+    "call_matmul": Case(CallWork("matmul"), "host time of one eager call", "torch.matmul", bar=1.00),
+    "call_attention": Case(CallWork("attention"), "likewise", "scaled_dot_product_attention", bar=1.00),
+    "call_softmax": Case(CallWork("softmax"), "likewise", "torch.softmax", bar=0.90),
     "softmax": softmax(16384, 8192, bar=2.3),
     "rms_norm": rms_norm(16384, 8192, bar=1.25),
     **{
@@ -160,3 +166,7 @@ CASES = {
         bar=1.00,
     ),
 }
+
+
+def drawn_cases(seed: int) -> dict[str, Case]:
+    return drawn_products.cases(seed) | drawn_attention.cases(seed)

@@ -1,4 +1,4 @@
-"""What the host spends on a launch and on a first call, beside Triton."""
+"""What the host spends on a launch, an op and a first call, beside Triton and PyTorch."""
 
 import os
 import runpy
@@ -7,11 +7,12 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import tlc
-from measure import Defines, Measurement, WrongResultError
+from measure import Defines, Measurement, WrongResultError, halves
 from timing import ROUNDS, Timing
 
 TRITON_KERNELS = Path(__file__).with_name("kernels") / "for_triton.py"
@@ -61,6 +62,38 @@ class LaunchWork:
             raise WrongResultError(f"the sum is wrong, or memory grew by {growth} bytes")
         note = f"{growth} more bytes after {STEADY_LAUNCHES} launches"
         return Measurement(Timing.of(pairs[1:]), torch.cuda.get_device_name(), programs, note)
+
+
+@dataclass(frozen=True)
+class CallWork:
+    """An eager call of an op, with its result's allocation, on tensors so small that the GPU keeps up."""
+
+    needs_gpu: ClassVar[bool] = True
+    calls: ClassVar[int] = 300
+
+    operation: str
+
+    def measure(self, defines: Defines) -> Measurement:
+        import torch
+
+        peer, shapes, options = {
+            "matmul": (torch.matmul, [(128, 256), (256, 256)], ()),
+            "attention": (torch.nn.functional.scaled_dot_product_attention, [(1, 4, 128, 64)] * 3, ()),
+            "softmax": (torch.softmax, [(64, 256)], (-1,)),
+        }[self.operation]
+        inputs = halves(*shapes)
+        calls = (
+            partial(getattr(tlc.ops, self.operation), *inputs, **defines),
+            partial(peer, *inputs, *options),
+        )
+        with tlc.record_launches() as programs:
+            if not torch.allclose(calls[0](), calls[1](), rtol=4e-3, atol=4e-3):
+                raise WrongResultError("the two results differ")
+        pairs = [
+            (host_microseconds(calls[0], self.calls), host_microseconds(calls[1], self.calls))
+            for _ in range(1 + ROUNDS)
+        ]
+        return Measurement(Timing.of(pairs[1:]), torch.cuda.get_device_name(), programs)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ import statistics
 import time
 import traceback
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +15,7 @@ import tlc
 from timing import Call, Graph, Inputs, Timing, alternate, input_sets
 
 Defines = Mapping[str, object]
+COMPILING_THREADS = 12
 
 
 def halves(*shapes: tuple[int, ...]) -> list[Any]:
@@ -71,6 +73,7 @@ class GpuWork:
     times_wrong_peer: bool = False  # For another compiler, whose wrong result is only noted.
     least_scale: float = 1e-30  # Stands in for that sum in a row that is zero, or only rounding errors.
     captured: bool = True  # False for a peer that a CUDA graph may not hold, such as autograd.
+    compiles_in_thread: bool = False
 
     def check(self, results: Any, inputs: Inputs) -> None:
         for result, want in zip(as_tuple(results), as_tuple(self.reference(*inputs)), strict=True):
@@ -129,18 +132,29 @@ class GpuWork:
 _measured: dict[GpuWork, Measurement] = {}
 
 
+def compile_ahead(works: Iterable[GpuWork], defines: Defines) -> None:
+    """NVRTC takes longer than the timing does, and can use all the cores. Measuring reports any failure."""
+    with ThreadPoolExecutor(COMPILING_THREADS) as pool:
+        for work in works:
+            if work.compiles_in_thread and work not in _measured:
+                pool.submit(lambda work: work.ours(*work.make(), **defines) is None, work)
+
+
 @dataclass(frozen=True)
 class Suite:
-    """The geometric mean of its parts, or the worst of them."""
+    """The geometric mean of its parts, their median, or the worst of them."""
 
     needs_gpu: ClassVar[bool] = True
 
     parts: Mapping[str, GpuWork]
     worst: bool = False
+    median: bool = False
+    apart: frozenset[str] = frozenset()  # Parts that would flatter a mean, and count only towards the worst.
 
     def measure(self, defines: Defines, earlier: Mapping[str, Exception] | None = None) -> Measurement:
         """`earlier` are the failures of parts that were left out."""
         parts, failures = {}, dict(earlier or {})
+        compile_ahead(self.parts.values(), defines)
         for name, work in self.parts.items():
             try:
                 parts[name] = work.measure(defines)
@@ -153,9 +167,11 @@ class Suite:
         if self.worst:
             worst = min(counted, key=lambda part: part.timing.ratio)
             return replace(worst, programs=programs, parts=parts)
+        counted = [part for name, part in parts.items() if not (part.peer_is_wrong or name in self.apart)]
         figures = zip(*(astuple(part.timing) for part in counted), strict=True)
+        middle = statistics.median if self.median else statistics.geometric_mean
         device = next(iter(parts.values())).device
-        return Measurement(Timing(*map(statistics.geometric_mean, figures)), device, programs, parts=parts)
+        return Measurement(Timing(*map(middle, figures)), device, programs, parts=parts)
 
 
 @dataclass(frozen=True)

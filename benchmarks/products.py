@@ -136,6 +136,19 @@ def gemm_int8(size: int, bar: float) -> Case:
     return Case(work, f"int8 to int32, {size}x{size}x{size}", "cuBLASLt", bar)
 
 
+def gemm_f32(size: int, bar: float) -> Case:
+    """PyTorch keeps cuBLAS off the tensor cores for float32 unless it is told otherwise."""
+    work = GpuWork(
+        make=lambda: [x.float() / 3 for x in halves((size, size), (size, size))],
+        ours=lambda a, b, **defines: tlc.ops.matmul(a, b, **defines),
+        peer=lambda a, b: a @ b,
+        reference=lambda a, b: (a.double() @ b.double()).float(),
+        tolerance=1e-5,
+        flops=2 * size**3,
+    )
+    return Case(work, f"exact float32, {size}x{size}x{size}", "cuBLAS", bar)
+
+
 def gemm_sparse(size: int, bar: float) -> Case:
     def make() -> list[Any]:
         import torch

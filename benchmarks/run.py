@@ -24,7 +24,7 @@ sys.path.append(
 
 import tlc
 from case import Case
-from cases import CASES
+from cases import CASES, drawn_cases
 from measure import Defines, FailedPartsError, Measurement, describe
 
 
@@ -44,15 +44,19 @@ def parse_arguments() -> argparse.Namespace:
         "cases", nargs="*", metavar="CASE", help="a name or a pattern such as 'gemm*'; default: all"
     )
     parser.add_argument("--json", type=Path, metavar="OUT", help="write the results here too")
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="draws the shapes of the drawn_* cases"
+    )
     parser.add_argument("--list", action="store_true", help="list the cases and run none")
     parser.add_argument(
         "-D", dest="defines", type=define, action="append", default=[], metavar="NAME=VALUE",
         help="override a parameter of the kernels",
     )  # fmt: skip
     arguments = parser.parse_args()
+    arguments.known = CASES | drawn_cases(arguments.seed)
     for pattern in arguments.cases:
-        if not fnmatch.filter(CASES, pattern):
-            parser.error(f"no case matches '{pattern}'; the cases are {', '.join(CASES)}")
+        if not fnmatch.filter(arguments.known, pattern):
+            parser.error(f"no case matches '{pattern}'; the cases are {', '.join(arguments.known)}")
     if arguments.json and (arguments.json.is_dir() or not os.access(arguments.json.parent, os.W_OK)):
         parser.error(f"cannot write '{arguments.json}'")
     return arguments
@@ -120,7 +124,11 @@ def write_json(path: Path, results: list[dict[str, Any]]) -> None:
 def main() -> int:
     arguments = parse_arguments()
     patterns = arguments.cases or ["*"]
-    chosen = {name: case for name, case in CASES.items() if any(fnmatch.fnmatch(name, p) for p in patterns)}
+    chosen = {
+        name: case
+        for name, case in arguments.known.items()
+        if any(fnmatch.fnmatch(name, p) for p in patterns)
+    }
     if arguments.list:
         for name, case in chosen.items():
             print(f"{name:22} {case.description}; {case.bar:.2f} of {case.peer}")

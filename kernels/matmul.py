@@ -1,12 +1,12 @@
-"""A batch of matrix products. An operand whose batch is 1 serves them all, or they broadcast as in NumPy."""
+"""A batch of matrix products, with a bias, an activation or any other epilogue."""
 
 import math
 
 import tlc
 import tlc.language as T
 
-from .places import ravel, unravel
-from .splits import finish_rows, sum_type
+from .splits import sum_type
+from .stream_k import PANEL_ROWS, add_parts_of, for_each_piece, place_of
 
 ACTIVATIONS = {
     "relu": lambda x: T.if_then_else(x < 0, 0, x),
@@ -19,6 +19,144 @@ TANH_SLOPE = math.sqrt(2 / math.pi)
 
 def oriented(transposed, rows, columns):
     return (columns, rows) if transposed else (rows, columns)
+
+
+def kept(items, repeats):
+    """An operand lacks the dimensions of the batch along which it repeats."""
+    return [item for item, is_repeated in list(zip(items, repeats, strict=True)) if not is_repeated]
+
+
+def product(operands, C, Bias, finish, tile, division, swapped, promote):
+    """Stores `finish(sum + bias, row, column)`. An operand is a tensor, whether it is transposed, and its repeats."""
+    (A, transpose_a, repeats_a), (B, transpose_b, repeats_b) = operands
+    block_M, block_N, block_K, stages, threads, (down, across) = tile
+    *batch, M, N = C.shape
+    # A cluster works on `down` by `across` neighbouring tiles, and fetches what they share once.
+    rows, columns = T.ceildiv(M, down * block_M), T.ceildiv(N, across * block_N)
+    tiles, steps = math.prod(batch) * rows * columns, T.ceildiv(A.shape[-2 if transpose_a else -1], block_K)
+    workers, whole = division[:2]
+    sums, part_rows = sum_type(A.dtype), T.min(M, block_M)
+    Parts = (
+        None
+        if whole is None
+        else T.alloc_global((workers + tiles - whole, down * across, part_rows, block_N), sums)
+    )
+
+    def corner_of(tile, x, y):
+        item, row, column = place_of(tile, batch, rows, columns, PANEL_ROWS // down)
+        return item, (row * down + y) * block_M, (column * across + x) * block_N
+
+    cluster = (across, down, 1) if down * across > 1 else None
+    with T.Kernel(across, down, workers, threads=threads, cluster=cluster) as (x, y, worker):
+        a = T.alloc_shared(oriented(transpose_a, block_M, block_K), A.dtype)
+        b = T.alloc_shared(oriented(transpose_b, block_K, block_N), B.dtype)
+        # An instruction has 64 rows but as few as 8 columns, so few rows of C are best computed as columns.
+        total = T.alloc_fragment(oriented(swapped, block_M, block_N), sums)
+        # Hopper's 8-bit float products keep few bits of a running sum; `promote` restarts it at every step.
+        latest = T.alloc_fragment(total.shape, sums) if promote else total
+        bias = None if Bias is None else T.alloc_shared((block_N,), Bias.dtype)
+
+        def store(item, row, column):
+            if bias is not None:
+                T.copy(Bias[column], bias)
+            for p, q in T.Parallel(*total.shape):
+                i, j = oriented(swapped, p, q)
+                value = total[p, q] if bias is None else total[p, q] + bias[j]
+                C[(*item, row + i, column + j)] = finish(value, row + i, column + j)
+
+        def multiply(tile, first, end, part):
+            item, row, column = corner_of(tile, x, y)
+            T.clear(total)
+            for step in T.Pipelined(first, end, num_stages=stages):
+                T.copy(A[(*kept(item, repeats_a), *oriented(transpose_a, row, step * block_K))], a)
+                T.copy(B[(*kept(item, repeats_b), *oriented(transpose_b, step * block_K, column))], b)
+                if swapped:
+                    T.gemm(b, a, latest, not transpose_b, not transpose_a, clear_accum=promote)
+                else:
+                    T.gemm(a, b, latest, transpose_a, transpose_b, clear_accum=promote)
+                if promote:
+                    for p, q in T.Parallel(*total.shape):
+                        total[p, q] += latest[p, q]
+            if part is None or part < 0:
+                store(item, row, column)
+            else:
+                for p, q in T.Parallel(*total.shape):
+                    Parts[(part, y * across + x, *oriented(swapped, p, q))] = total[p, q]
+
+        for_each_piece(worker, division, tiles, steps, multiply)
+
+    if Parts is not None:
+        height = max(512 // block_N, 1)
+        with T.Kernel(T.ceildiv(part_rows, height), down * across, tiles - whole, threads=128) as (
+            band,
+            block,
+            cut,
+        ):
+            item, row, column = corner_of(whole + cut, block % across, block // across)
+            total = T.alloc_fragment((height, block_N), sums)
+            add_parts_of(cut, division, total, lambda part, i, j: Parts[part, block, band * height + i, j])
+            for i, j in T.Parallel(height, block_N):
+                value = total[i, j] if Bias is None else total[i, j] + Bias[column + j]
+                if band * height + i < block_M:
+                    at = row + band * height + i, column + j
+                    C[(*item, *at)] = finish(value, *at)
+
+
+@tlc.jit
+def gemm(
+    A,
+    B,
+    workers: T.int32,
+    whole=None,
+    share=None,
+    span=None,
+    Bias=None,
+    Extras=(),
+    transpose_a=False,
+    transpose_b=False,
+    repeats_a=(),
+    repeats_b=(),
+    block_M=128,
+    block_N=256,
+    block_K=64,
+    stages=4,
+    threads=256,
+    cluster=(1, 1),
+    swapped=False,
+    splits_k=False,
+    promote=False,
+    dtype=T.float16,
+    out_type=T.float16,
+    bias_type=None,
+    activation=None,
+    epilogue=None,
+    extra_types=(),
+):
+    """All sizes are bound at launch. An extra's type is a rank and a dtype; a number's rank is None."""
+    batch = [T.dynamic(f"batch{dimension}") for dimension in range(len(repeats_a))]
+    M, N, K = T.dynamic("M"), T.dynamic("N"), T.dynamic("K")
+    A: T.Tensor((*kept(batch, repeats_a), *oriented(transpose_a, M, K)), dtype)
+    B: T.Tensor((*kept(batch, repeats_b), *oriented(transpose_b, K, N)), dtype)
+    if splits_k:
+        whole: T.int32
+        share: T.int32
+        span: T.int32
+    if bias_type:
+        Bias: T.Tensor((N,), bias_type)
+    Extras: tuple(
+        kind if rank is None else T.Tensor([T.dynamic(f"extra{n}_{d}") for d in range(rank)], kind)
+        for n, (rank, kind) in enumerate(extra_types)
+    )
+    C = T.empty((*batch, M, N), out_type)
+
+    def finish(value, row, column):
+        activated = ACTIVATIONS[activation](value) if activation else value
+        return epilogue(activated, row, column, *Extras) if epilogue else activated
+
+    operands = (A, transpose_a, repeats_a), (B, transpose_b, repeats_b)
+    tile = block_M, block_N, block_K, stages, threads, cluster
+    product(operands, C, Bias, finish, tile, (workers, whole, share, span), swapped, promote)
+    return C
 
 
 @tlc.jit
@@ -44,61 +182,39 @@ def matmul(
     paired=False,
     broadcast=None,
 ):
-    """`broadcast` has the batch dimensions of A, B and C, if an operand repeats along only some of them."""
-    batch, M = math.prod(broadcast[2]) if broadcast else T.dynamic("batch"), T.dynamic("M")
-    counts = [
-        math.prod(broadcast[side]) if broadcast else 1 if shared else batch
-        for side, shared in enumerate((shared_a, shared_b))
-    ]
+    """The same with one dimension of batch, and no plan to divide the work. A shared operand's batch is 1.
+
+    `broadcast` has the batch dimensions of A, B and C, if an operand repeats along only some of them.
+    """
+    batch, M = broadcast[2] if broadcast else [T.dynamic("batch")], T.dynamic("M")
+    repeats = (
+        [[size == 1 for size in sizes] for sizes in broadcast[:2]] if broadcast else [[shared_a], [shared_b]]
+    )
     N, K = T.const("N, K")
-    A: T.Tensor((counts[0], *oriented(transpose_a, M, K)), dtype)
-    B: T.Tensor((counts[1], *oriented(transpose_b, K, N)), dtype)
+    A: T.Tensor((math.prod(kept(batch, repeats[0])), *oriented(transpose_a, M, K)), dtype)
+    B: T.Tensor((math.prod(kept(batch, repeats[1])), *oriented(transpose_b, K, N)), dtype)
     if bias_type:
         Bias: T.Tensor((N,), bias_type)
-    C = T.empty((batch, M, N), out_type)
-    # With too few tiles to fill the GPU, K is split too.
-    Parts = T.alloc_global((splits, batch, M, N), sum_type(dtype)) if splits > 1 else None
-    steps = T.ceildiv(T.ceildiv(K, block_K), splits)
+    C = T.empty((math.prod(batch), M, N), out_type)
 
-    def item_of(side, item):
-        if not broadcast:
-            return 0 if (shared_a, shared_b)[side] else item
-        place = zip(unravel(item, broadcast[2]), broadcast[side], strict=True)
-        return ravel([0 if size == 1 else at for at, size in place], broadcast[side])
+    def operand(X, transposed, repeats):
+        return (
+            T.reshape(X, (*kept(batch, repeats), *X.shape[1:])) if broadcast or repeats[0] else X,
+            transposed,
+            repeats,
+        )
 
-    def finish(total, bias, column):
-        shifted = total + bias[column] if bias_type else total
-        return ACTIVATIONS[activation](shifted) if activation else shifted
-
-    # Blocks can share B's tiles in pairs once their number is known to be even.
-    rows = 2 * T.ceildiv(M, 2 * block_M) if paired else T.ceildiv(M, block_M)
-    with T.Kernel(T.ceildiv(N, block_N), rows, batch * splits, threads=threads) as (x, y, z):
-        T.use_swizzle(16)
-        a = T.alloc_shared(oriented(transpose_a, block_M, block_K), dtype)
-        b = T.alloc_shared(oriented(transpose_b, block_K, block_N), dtype)
-        total = T.alloc_fragment((block_M, block_N), sum_type(dtype))
-        # Hopper's 8-bit float products keep few bits of a running sum; `promote` restarts it at every step.
-        part = T.alloc_fragment(total.shape, total.dtype) if promote else total
-        bias = T.alloc_shared((block_N,), bias_type) if bias_type and splits == 1 else None
-        T.clear(total)
-        for step in T.Pipelined(steps, num_stages=stages):
-            k = (z % splits * steps + step) * block_K
-            T.copy(A[(item_of(0, z // splits), *oriented(transpose_a, y * block_M, k))], a)
-            T.copy(B[(item_of(1, z // splits), *oriented(transpose_b, k, x * block_N))], b)
-            T.gemm(a, b, part, transpose_A=transpose_a, transpose_B=transpose_b, clear_accum=promote)
-            if promote:
-                for i, j in T.Parallel(block_M, block_N):
-                    total[i, j] += part[i, j]
-        if splits > 1:
-            T.copy(total, Parts[z % splits, z // splits, y * block_M, x * block_N])
-        else:
-            if bias_type:
-                T.copy(Bias[x * block_N], bias)
-            if bias_type or activation:
-                for i, j in T.Parallel(block_M, block_N):
-                    total[i, j] = finish(total[i, j], bias, j)
-            T.copy(total, C[z, y * block_M, x * block_N])
-
-    if splits > 1:
-        finish_rows(Parts, C, lambda total, row, column: finish(total, Bias, column))
+    down = 2 if paired else 1
+    tiles = C.shape[0] * T.ceildiv(M, down * block_M) * T.ceildiv(N, block_N)
+    share = max(T.ceildiv(K, block_K * splits), 1)
+    product(
+        (operand(A, transpose_a, repeats[0]), operand(B, transpose_b, repeats[1])),
+        T.reshape(C, (*batch, M, N)) if broadcast else C,
+        Bias,
+        lambda value, row, column: ACTIVATIONS[activation](value) if activation else value,
+        (block_M, block_N, block_K, stages, threads, (down, 1)),
+        (tiles * splits, 0 if splits > 1 else None, share, share * splits),
+        False,
+        promote,
+    )
     return C

@@ -42,7 +42,15 @@ std::vector<Argument> argumentsOf(const tlc_argument* inputs, std::size_t count)
   return arguments;
 }
 
-void describeOutput(const TensorType& type, DLTensor& output) {
+const Program& programOf(const tlc_program* program) { return notNull(program, "program")->program; }
+
+} // namespace
+
+void runtime::describeOutput(std::span<const TensorType> types, std::size_t index, DLTensor* described) {
+  if (index >= types.size())
+    throw Error(fmt::format("there is no output {}: the program has {}", index, types.size()));
+  const TensorType& type = types[index];
+  DLTensor& output = *notNull(described, "output");
   if (std::cmp_less(output.ndim, type.shape.size()))
     throw Error(fmt::format("the output has {} dimensions, but there is room for {}", type.shape.size(),
                             output.ndim));
@@ -55,10 +63,6 @@ void describeOutput(const TensorType& type, DLTensor& output) {
     notNull(output.strides, "strides")[dimension] = type.strides.empty() ? step : type.strides[dimension];
   }
 }
-
-const Program& programOf(const tlc_program* program) { return notNull(program, "program")->program; }
-
-} // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): C's names
 tlc_error::tlc_error(Error thrown) : error(std::move(thrown)), diagnostics(flatten(error.diagnostics())) {}
@@ -113,10 +117,7 @@ tlc_error* tlc_program_binary(const tlc_program* program, const void** data, siz
 tlc_error* tlc_program_infer_output(const tlc_program* program, const tlc_argument* inputs,
                                     size_t input_count, size_t index, DLTensor* output) {
   return errorOf([&] {
-    const std::vector<TensorType> types = programOf(program).inferOutputs(argumentsOf(inputs, input_count));
-    if (index >= types.size())
-      throw Error(fmt::format("there is no output {}: the program has {}", index, types.size()));
-    describeOutput(types[index], *notNull(output, "output"));
+    describeOutput(programOf(program).inferOutputs(argumentsOf(inputs, input_count)), index, output);
   });
 }
 

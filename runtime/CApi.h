@@ -48,6 +48,9 @@ std::span<const Item> spanOf(const Item* items, std::size_t count, const char* n
   return {count == 0 ? items : notNull(items, name), count};
 }
 
+/// Fills in all but the data and the device.
+void describeOutput(std::span<const TensorType> types, std::size_t index, DLTensor* described);
+
 /// `*program` is null after a failure.
 template <typename Make>
 tlc_error* giveProgram(tlc_program** program, const Make& make) {

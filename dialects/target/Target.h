@@ -1,6 +1,7 @@
 // What each GPU offers, as data. Passes ask for capabilities, never for an architecture's name.
 #pragma once
 
+#include "dialects/target/Rates.h"
 #include "dialects/tile/Layout.h"
 
 #include "llvm/ADT/ArrayRef.h"
@@ -35,17 +36,6 @@ struct MatrixInstruction {
 };
 
 enum class Vendor : std::uint8_t { Nvidia, Amd };
-
-/// What one multiprocessor does in a cycle. They only rank schedules, so they need not be exact.
-struct Rates {
-  int multiplyAdds = 0; ///< Of 16-bit floats, in the matrix units.
-  int operations = 64;
-  int specialFunctions = 16;
-  int sharedBytes = 128;
-  int globalBytes = 32;    ///< From the L2 cache.
-  int memoryBytes = 8;     ///< From the device's memory, while all multiprocessors load.
-  int globalLatency = 700; ///< In cycles.
-};
 
 struct Target {
   llvm::StringRef name;

@@ -1,4 +1,4 @@
-# Four ways to use an installed tlc: cmake -S examples/embedding -B build-examples -DCMAKE_PREFIX_PATH=DIR
+# Ways to use an installed tlc: cmake -S examples/embedding -B build-examples -DCMAKE_PREFIX_PATH=DIR
 cmake_minimum_required(VERSION 3.25)
 project(embedding C CXX)
 find_package(tlc 0.1 REQUIRED)
@@ -11,6 +11,12 @@ target_link_libraries(load_and_launch PRIVATE tlc::runtime)
 
 add_executable(from_c from_c.c)
 target_link_libraries(from_c PRIVATE tlc::tlc)
+
+add_executable(call_ops CallOps.cpp)
+target_link_libraries(call_ops PRIVATE tlc::tlc)
+
+add_executable(ops_from_c ops_from_c.c)
+target_link_libraries(ops_from_c PRIVATE tlc::tlc)
 
 find_library(CUDA_DRIVER NAMES cuda libcuda.so.1)
 if(CUDA_DRIVER)

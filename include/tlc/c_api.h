@@ -52,7 +52,7 @@ typedef struct tlc_compile_options {
   bool fast_math;
 } tlc_compile_options;
 
-/* The only function that `tlc::runtime` lacks. `options` may be NULL. */
+/* `tlc::runtime` lacks this function, and the ops. `options` may be NULL. */
 TLC_API tlc_error* tlc_compile(const char* source, size_t bytes, const tlc_compile_options* options,
                                tlc_program** program);
 
@@ -98,6 +98,47 @@ TLC_API tlc_error* tlc_program_launch(const tlc_program* program, const tlc_argu
 TLC_API tlc_error* tlc_program_compare(const tlc_program* program, const tlc_argument* inputs,
                                        size_t input_count, const DLTensor* outputs, size_t output_count,
                                        void* stream);
+
+typedef struct tlc_call tlc_call;
+
+typedef enum tlc_op_kind {
+  TLC_OP_NONE, /* Leaves an option at its default. */
+  TLC_OP_TENSOR,
+  TLC_OP_INT,
+  TLC_OP_FLOAT,
+  TLC_OP_BOOL,
+  TLC_OP_TEXT,     /* A name: of a dtype, a target or an activation. */
+  TLC_OP_FUNCTION, /* The text of a lambda in the tile language. */
+  TLC_OP_LIST      /* Its items need no names. */
+} tlc_op_kind;
+
+typedef struct tlc_op_argument {
+  const char* name;
+  tlc_op_kind kind;
+  union {
+    const DLTensor* as_tensor;
+    int64_t as_int;
+    double as_float;
+    bool as_bool;
+    const char* as_text;
+    struct {
+      const struct tlc_op_argument* items;
+      size_t count;
+    } as_list;
+  } value;
+} tlc_op_argument;
+
+/* Checks the arguments of one of the shipped ops, such as "matmul", and picks and compiles its programs,
+   unless an earlier call has. Ops and arguments have the names that they have in Python. The call holds the
+   addresses of its tensors, and may be launched any number of times. */
+TLC_API tlc_error* tlc_op_prepare(const char* op, const tlc_op_argument* arguments, size_t count,
+                                  tlc_call** call);
+TLC_API size_t tlc_call_output_count(const tlc_call* call);
+/* Like `tlc_program_infer_output`. */
+TLC_API tlc_error* tlc_call_infer_output(const tlc_call* call, size_t index, DLTensor* output);
+TLC_API tlc_error* tlc_call_launch(const tlc_call* call, const DLTensor* outputs, size_t output_count,
+                                   void* stream);
+TLC_API void tlc_call_free(tlc_call* call);
 
 TLC_API const char* tlc_version(void);
 

@@ -9,6 +9,7 @@
 #include "tlc/Cache.h"
 #include "tlc/Device.h"
 #include "tlc/Error.h"
+#include "tlc/Ops.h"
 #include "tlc/Packing.h"
 #include "tlc/Program.h"
 #include "tlc/Quantized.h"

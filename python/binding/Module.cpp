@@ -1,4 +1,5 @@
 // The extension module `tlc._native`, a thin layer over the public C++ API; tlc/_native.pyi declares it.
+#include "python/binding/Ops.h"
 #include "python/binding/Packing.h"
 #include "python/binding/Reports.h"
 #include "python/binding/Shortcuts.h"
@@ -14,6 +15,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <functional>
 
 namespace nb = nanobind;
@@ -183,6 +185,14 @@ void bindPrograms(nb::module_& module) {
       .def("target", &report<&Program::target>)
       .def("signature", &report<&Program::signature>)
       .def("diagnostics", &report<&Program::diagnostics>)
+      .def("warnings",
+           [](const Program& program) {
+             std::vector<Diagnostic> warnings;
+             std::ranges::copy_if(program.diagnostics(), std::back_inserter(warnings), [](const auto& one) {
+               return one.severity == Diagnostic::Severity::Warning;
+             });
+             return toPython(warnings);
+           })
       .def("source", &report<&Program::source>)
       .def("kernels", &report<&Program::kernels>)
       .def("schedules", &report<&Program::schedules>)
@@ -253,6 +263,7 @@ NB_MODULE(_native, module) {
   bindCache(module);
   bindWatches(module);
   bindShortcuts(module);
+  bindOps(module);
   module.def("version", &version);
 }
 

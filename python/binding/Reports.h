@@ -45,4 +45,16 @@ nanobind::object toPython(const std::vector<Item>& items) {
 /// Sets Python's pending exception to the same `tlc.Error`.
 void raiseInPython(const Error& error);
 
+/// For a slot of a Python type, from which no exception may leave.
+template <typename Work>
+PyObject* resultOrRaise(const Work& work) try {
+  return work().release().ptr();
+} catch (const Error& error) {
+  return raiseInPython(error), nullptr;
+} catch (nanobind::python_error& error) {
+  return error.restore(), nullptr;
+} catch (const std::exception& error) {
+  return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
+}
+
 } // namespace tlc::python

@@ -233,18 +233,14 @@ private:
 };
 
 /// A `__call__` in Python would add a fifth to the time of a launch.
-PyObject* callInstance(PyObject* self, PyObject* positional, PyObject* keywords) try {
-  nb::object result =
-      nb::cast<Shortcuts&>(nb::handle(self)).call(nb::borrow<nb::tuple>(positional), keywords);
-  if (!result.is(nb::not_implemented()))
-    return result.release().ptr();
-  return PyObject_Call(nb::getattr(self, "_call_anew").ptr(), positional, keywords);
-} catch (const Error& error) {
-  return raiseInPython(error), nullptr;
-} catch (nb::python_error& error) {
-  return error.restore(), nullptr;
-} catch (const std::exception& error) {
-  return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
+PyObject* callInstance(PyObject* self, PyObject* positional, PyObject* keywords) {
+  return resultOrRaise([&] {
+    const nb::object result =
+        nb::cast<Shortcuts&>(nb::handle(self)).call(nb::borrow<nb::tuple>(positional), keywords);
+    if (!result.is(nb::not_implemented()))
+      return result;
+    return nb::steal(PyObject_Call(nb::getattr(self, "_call_anew").ptr(), positional, keywords));
+  });
 }
 
 } // namespace

@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
-    "tlc.attention_ops": "tlc.ops._attention",
+    "tlc.attention_ops": "tlc.ops",
     "tlc.capture": "tlc._frontend.capture",
     "tlc.conv_geometry": "tlc.ops._conv_geometry",
     "tlc.conv_ops": "tlc.ops._conv",
@@ -18,7 +18,7 @@ MOVED = {
     "tlc.functions": "tlc._runtime.functions",
     "tlc.kernel": "tlc._runtime.kernel",
     "tlc.launching": "tlc._runtime.launching",
-    "tlc.matmul_tiles": "tlc.ops._matmul_tiles",
+    "tlc.matmul_tiles": "tlc.ops._released",
     "tlc.operands": "tlc.ops._operands",
     "tlc.packing": "tlc._runtime.packing",
     "tlc.program": "tlc._runtime.program",

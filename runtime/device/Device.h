@@ -116,6 +116,9 @@ public:
   void synchronize(Stream /*stream*/) override {}
 };
 
+/// The one that runs tensors which lie at `place`.
+std::shared_ptr<Device> deviceHolding(DLDevice place);
+
 /// Defined in runtime/simulator/. Its diagnostics need only a file and a line: the caller adds the line's
 /// text.
 std::shared_ptr<Device> createSimulator(const SimulatorOptions& options);

@@ -95,14 +95,16 @@ Device Device::automatic(const SimulatorOptions& options) {
   return gpuCount() > 0 ? gpu() : simulator(options);
 }
 
-Device Device::holding(DLDevice place) {
-  if (runtime::isHostMemory(place))
-    return simulator();
-  if (runtime::isCudaMemory(place) || place.device_type == kDLROCM)
-    return Device(openGpu(place));
+std::shared_ptr<runtime::Device> runtime::deviceHolding(DLDevice place) {
+  if (isHostMemory(place))
+    return createSimulator({});
+  if (isCudaMemory(place) || place.device_type == kDLROCM)
+    return openGpu(place);
   throw Error(fmt::format("tensors must be in host, CUDA or ROCm memory, not on DLPack device type {}",
                           static_cast<int>(place.device_type)));
 }
+
+Device Device::holding(DLDevice place) { return Device(runtime::deviceHolding(place)); }
 
 int Device::gpuCount() { return static_cast<int>(Gpus().models.size()); }
 

@@ -26,22 +26,6 @@ std::string spellTuple(const Range& items) {
   return fmt::format("({}{})", fmt::join(items, ", "), items.size() == 1 ? "," : "");
 }
 
-std::string describe(DLDevice place) {
-  if (isHostMemory(place))
-    return "the host";
-  if (place.device_type == kDLROCM)
-    return fmt::format("AMD GPU {}", place.device_id);
-  return isCudaMemory(place) ? fmt::format("GPU {}", place.device_id)
-                             : fmt::format("DLPack device type {}", static_cast<int>(place.device_type));
-}
-
-bool isSamePlace(DLDevice left, DLDevice right) {
-  if (isHostMemory(left))
-    return isHostMemory(right);
-  const bool isSameKind = isCudaMemory(left) ? isCudaMemory(right) : left.device_type == right.device_type;
-  return isSameKind && left.device_id == right.device_id;
-}
-
 void checkCount(const Signature& signature, bool (*isCounted)(const Parameter&), std::size_t count,
                 std::string_view noun) {
   const std::size_t wanted = llvm::count_if(signature.parameters, isCounted);

@@ -35,7 +35,7 @@ private:
 
   std::shared_ptr<VariantSource> variants_;
   std::shared_ptr<Device> device_;
-  VariantKey fastest_ = VariantKey::fastest(signature());
+  VariantKey fastest_ = variants_->fastest();
   Memo<VariantKey, Loaded> loaded_; ///< After `device_`, which outlives its modules.
   Memo<const CompiledVariant*, Loaded> stamped_;
 };

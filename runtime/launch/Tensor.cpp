@@ -2,10 +2,29 @@
 #include "runtime/launch/Tensor.h"
 
 #include "runtime/program/Expression.h"
+#include "runtime/support/DataTypes.h"
 
 #include "llvm/ADT/STLExtras.h"
 
+#include <fmt/core.h>
+
 namespace tlc::runtime {
+
+std::string describe(DLDevice place) {
+  if (isHostMemory(place))
+    return "the host";
+  if (place.device_type == kDLROCM)
+    return fmt::format("AMD GPU {}", place.device_id);
+  return isCudaMemory(place) ? fmt::format("GPU {}", place.device_id)
+                             : fmt::format("DLPack device type {}", static_cast<int>(place.device_type));
+}
+
+bool isSamePlace(DLDevice left, DLDevice right) {
+  if (isHostMemory(left))
+    return isHostMemory(right);
+  const bool isSameKind = isCudaMemory(left) ? isCudaMemory(right) : left.device_type == right.device_type;
+  return isSameKind && left.device_id == right.device_id;
+}
 
 Tensor Tensor::from(const DLTensor& tensor) {
   constexpr std::int64_t kAlignedStride = 16;

@@ -29,4 +29,8 @@ struct Tensor {
   Region region(std::string_view name) const;
 };
 
+/// Such as "GPU 0".
+std::string describe(DLDevice place);
+bool isSamePlace(DLDevice left, DLDevice right);
+
 } // namespace tlc::runtime

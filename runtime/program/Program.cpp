@@ -30,7 +30,7 @@ struct Program::State {
 };
 
 Program runtime::VariantSource::toProgram(std::shared_ptr<VariantSource> source) {
-  const auto fastest = source->variant(VariantKey::fastest(source->signature()));
+  const auto fastest = source->variant(source->fastest());
   return {std::make_shared<Program::State>(std::move(source)), fastest};
 }
 
@@ -79,7 +79,7 @@ const ResourceReport& Program::resources() const { return shown_->assembly().res
 Program Program::variantFor(std::span<const Argument> inputs, std::span<const DLTensor> outputs) const {
   const Binding binding = Binding::ofCall(state_->variants->signature(), inputs,
                                           outputs.empty() ? std::nullopt : std::optional(outputs));
-  return {state_, state_->variants->variant(VariantKey::of(binding))};
+  return {state_, state_->variants->variant(VariantKey::of(binding, state_->variants->fastest()))};
 }
 
 Program Program::withStamps(const TraceOptions& options) const {

@@ -5,6 +5,7 @@
 #include "runtime/program/Signature.h"
 #include "runtime/support/DataTypes.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLExtras.h"
 
 #include <fmt/core.h>
@@ -25,6 +26,19 @@ void assumeFactorsDivisible(const Expression& expression, VariantKey& key,
   if (expression.kind == Expression::Kind::Multiply)
     for (const Expression& factor : expression.operands)
       assumeFactorsDivisible(factor, key, divisor);
+}
+
+/// A leading dimension does not bear on alignment, nor does any other once the rows are aligned. So one
+/// variant serves every batch size and every length.
+llvm::ArrayRef<Expression> sizesThatAlign(const Parameter& parameter) {
+  const llvm::ArrayRef<Expression> shape = parameter.shape;
+  if (shape.size() <= 1)
+    return shape;
+  const Expression& row = shape.back();
+  const bool alignsRows = row.kind == Expression::Kind::Size ||
+                          (row.kind == Expression::Kind::Constant &&
+                           row.value * dataTypeNamed(parameter.dtype).bits % (kAlignment * 8) == 0);
+  return alignsRows ? shape.take_back() : shape.drop_front();
 }
 
 TensorAssumption assumptionOf(const Tensor& tensor, bool declaresStrides) {
@@ -69,8 +83,7 @@ VariantKey VariantKey::fastest(const Signature& signature) {
   for (const Parameter& parameter : signature.parameters) {
     // Declared strides are constants and sizes, which speak for themselves.
     key.parameters.push_back({parameter.strides.empty() ? StrideKind::Contiguous : StrideKind::Any});
-    // A leading dimension does not bear on alignment, so one variant serves every batch size.
-    for (const Expression& size : llvm::drop_begin(parameter.shape, parameter.shape.size() > 1 ? 1 : 0))
+    for (const Expression& size : sizesThatAlign(parameter))
       assumeFactorsDivisible(size, key);
     // It takes more packed elements to fill an aligned row.
     if (const DataType& type = dataTypeNamed(parameter.dtype); type.isPacked() && !parameter.shape.empty())
@@ -92,8 +105,6 @@ VariantKey VariantKey::general(const Signature& signature) {
   key.overlapping = true;
   return key;
 }
-
-VariantKey VariantKey::of(const Binding& binding) { return of(binding, fastest(binding.signature())); }
 
 VariantKey VariantKey::of(const Binding& binding, VariantKey key) {
   for (const auto [index, parameter] : llvm::enumerate(binding.signature().parameters))

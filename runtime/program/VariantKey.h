@@ -20,9 +20,7 @@ struct VariantKey {
   /// For any arguments.
   static VariantKey general(const Signature& signature);
 
-  /// The most that holds of these arguments.
-  static VariantKey of(const Binding& binding);
-  /// The same, from the `fastest` key of their signature.
+  /// The most that holds of these arguments, of all that the program's fastest `key` assumes.
   static VariantKey of(const Binding& binding, VariantKey key);
 
   Assumptions assumptions(const Signature& signature) const;

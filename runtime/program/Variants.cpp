@@ -11,7 +11,7 @@ constexpr std::size_t kMostGeneralVariants = 8;
 
 /// Starts from the fastest variant, and gives up each of its assumptions that the kernel can do without.
 VariantKey weakestKey(VariantSource& source, const VariantKey& general) {
-  VariantKey key = VariantKey::fastest(source.signature());
+  VariantKey key = source.fastest();
   const auto relax = [&]<typename Field>(Field& field, Field weaker) {
     const Field before = std::exchange(field, weaker);
     if (before != weaker && !source.offers(key))

@@ -34,6 +34,8 @@ public:
 
   virtual const Signature& signature() const = 0;
   virtual const std::string& target() const = 0;
+  /// The most that any of its variants assumes.
+  virtual VariantKey fastest() const { return VariantKey::fastest(signature()); }
   /// One that assumes no more than `key`.
   virtual std::shared_ptr<const CompiledVariant> variant(const VariantKey& key) = 0;
   /// Whether `variant` would succeed. Trying adds nothing to `compiled`.

@@ -9,6 +9,8 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
 namespace tlc {
 namespace runtime {
 namespace {
@@ -91,6 +93,15 @@ public:
   const Signature& signature() const override { return variants_.front()->manifest.signature; }
   const std::string& target() const override { return variants_.front()->manifest.target; }
   Variants compiled() override { return variants_; }
+
+  /// An earlier release assumed divisors of more sizes.
+  VariantKey fastest() const override {
+    VariantKey key = VariantSource::fastest();
+    for (const auto& variant : variants_)
+      for (const auto [name, size] : llvm::zip(signature().sizes, key.sizes))
+        size.divisor = std::lcm(size.divisor, variant->manifest.assumptions.sizes.at(name).divisor);
+    return key;
+  }
 
   std::shared_ptr<const CompiledVariant> variant(const VariantKey& key) override {
     const Assumptions known = key.assumptions(signature());

@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 
 import tlc
-from harness import Runner, assert_close, normal
+from harness import assert_close, normal
 from programs import whole
-from tlc.ops import _attention
-from tlc.ops import _matmul_tiles as matmul_tiles
 
 HALVES = {np.float16: 2e-3, ml_dtypes.bfloat16: 1.6e-2}
 
@@ -102,27 +100,6 @@ def test_relu_keeps_nan(run):
     )
 
 
-@pytest.mark.parametrize("target", ["sm_90a"])
-@pytest.mark.parametrize(
-    "shape", matmul_tiles.shapes(matmul_tiles.Product(1, 1, 1, 1, 16, False, 1, True, True))
-)
-def test_each_tile_that_matmul_may_pick_works_in_pairs(run, shape):
-    a, b = whole(450, 328, dtype=np.float16), whole(328, 264, dtype=np.float16)
-    product = matmul_tiles.Product(1, 450, 264, 328, 16, False, 132, True, True)
-    parameters = matmul_tiles.parameters_of(product, matmul_tiles.Tiles(*shape, 1, paired=True))
-    assert_close(run.call(tlc.ops.matmul, a, b, **parameters), wide(a) @ wide(b), 0)
-    assert run.program.manifest["launches"][0]["cluster"] == 2 or shape == (128, 64)
-    assert not tlc.has_nvrtc() or run.program.resources.spilled_bytes == 0
-
-
-@pytest.mark.parametrize("sizes", [(1000, 1000, 1000), (96, 9000, 7000), (64, 512, 30000), (5000, 7000, 900)])
-def test_matmul_picks_tiles_that_occupy_the_gpu(sizes):
-    m, n, _ = sizes
-    chosen = matmul_tiles.best_parameters(matmul_tiles.Product(1, *sizes, 16, False, 132, True, True))
-    blocks = tlc.cdiv(m, chosen["block_M"]) * tlc.cdiv(n, chosen["block_N"]) * chosen["splits"]
-    assert blocks / (132 * tlc.cdiv(blocks, 132)) > 2 / 3
-
-
 def test_matmul_of_float32_is_exact_float32(run):
     a, b = normal(70, 50, dtype=np.float32), normal(50, 30, dtype=np.float32)
     assert_close(run.call(tlc.ops.matmul, a, b), wide(a) @ wide(b), 2e-6)
@@ -203,11 +180,11 @@ def test_attention_with_wide_heads(run, dim):
 
 @pytest.mark.nvrtc
 @pytest.mark.parametrize("dim", [128, 192, 200, 256])
-def test_attention_assembles_when_decoding_fills_the_gpu(dim, monkeypatch):
-    monkeypatch.setattr(_attention, "multiprocessors", lambda tensor: 1)
-    run = Runner("sm_90a", on_gpu=False)
-    run.call(tlc.ops.attention, normal(1, 8, 1, dim), *normal(2, 1, 1, 16, dim))
-    assert (run.program.resources.spilled_bytes, run.program.resources.warnings) == (0, ())
+def test_attention_assembles_when_decoding_fills_the_gpu(dim):
+    (program,) = tlc.ops.attention.programs(
+        normal(132, 8, 1, dim), *normal(2, 132, 1, 16, dim), target="sm_90a"
+    )
+    assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())
 
 
 @pytest.mark.gpu
@@ -242,7 +219,7 @@ def test_attention_splits_its_keys(run, queries, keys, splits):
         (lambda: tlc.ops.matmul(normal(5), normal(5, 7)), "needs matrices"),
         (lambda: tlc.ops.matmul(normal(4, 4), np.ones((4, 4))), "a is float16, b is float64"),
         (lambda: tlc.ops.matmul(normal(4, 4), normal(4, 4), activation="elu"), "choose one of relu, silu"),
-        (lambda: tlc.ops.matmul(normal(4, 4), normal(4, 4), bias=normal(5)), "Bias"),
+        (lambda: tlc.ops.matmul(normal(4, 4), normal(4, 4), bias=normal(5)), "a bias for each of 4 columns"),
         (lambda: tlc.ops.matmul(*whole(2, 4, 4, dtype=np.int8), activation="gelu"), "no activation but relu"),
         (lambda: tlc.ops.attention(*normal(3, 1, 1, 8, 64), causal=True, splits=2), "cannot split its keys"),
         (lambda: tlc.ops.attention(*normal(3, 1, 1, 8, 64), splits=0), "splits must be .* at least 1, not 0"),

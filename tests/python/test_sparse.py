@@ -159,9 +159,9 @@ def test_empty_matrices(run, m, k):
         ),
         (
             lambda values, metadata, b: (values, metadata[:, :1], b),
-            r"'Metadata' must have the shape \(8, 2\)",
+            r"metadata must be int16 of shape \(8, 2\)",
         ),
-        (lambda values, metadata, b: (values, metadata.astype(np.int32), b), "Metadata.*int16"),
+        (lambda values, metadata, b: (values, metadata.astype(np.int32), b), "metadata must be int16"),
         (lambda values, metadata, b: (values, metadata, b.astype(bfloat16)), "b is bfloat16"),
         (lambda values, metadata, b: (values, metadata, b[0]), "needs matrices"),
     ],

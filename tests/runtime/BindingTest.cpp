@@ -19,7 +19,7 @@ protected:
   }
 
   Assumptions assume(const DLTensor& a, const DLTensor& b, std::optional<DLTensor> c = std::nullopt) {
-    return VariantKey::of(bind(a, b, c)).assumptions(signature_);
+    return VariantKey::of(bind(a, b, c), VariantKey::fastest(signature_)).assumptions(signature_);
   }
 
   TensorAssumption assumeOfA(const DLTensor& a) { return assume(a, tensor_({a.shape[1], 16})).tensors["A"]; }
@@ -116,7 +116,8 @@ TEST_F(Matmul, ChecksDeclaredStrides) {
 }
 
 TEST_F(Matmul, OrdinaryArgumentsSelectTheFastestVariant) {
-  EXPECT_EQ(VariantKey::of(bind(tensor_({77, 64}), tensor_({64, 48}), tensor_({77, 48}))),
+  EXPECT_EQ(VariantKey::of(bind(tensor_({77, 64}), tensor_({64, 48}), tensor_({77, 48})),
+                           VariantKey::fastest(signature_)),
             VariantKey::fastest(signature_));
 }
 

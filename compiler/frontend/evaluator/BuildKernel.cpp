@@ -20,6 +20,9 @@ struct LaunchParameter {
   Location location;
 };
 
+/// By the name of the function's parameter, which may be a tuple of them.
+using Declared = std::map<std::string, std::vector<LaunchParameter>>;
+
 /// Other annotations, such as `Optional[int]`, may be any Python, and mean nothing here.
 bool mayDeclare(const Expression& annotation) {
   using Kind = Expression::Kind;
@@ -68,7 +71,7 @@ private:
     const bool isEager = function.role == Function::Role::PrimFunc && function.closure->position;
     const llvm::SaveAndRestore view(scope.module->position, isEager ? *function.closure->position : SIZE_MAX);
 
-    std::map<std::string_view, LaunchParameter> declared;
+    Declared declared;
     std::size_t tensorCount = 0;
     for (const auto [position, parameter] : llvm::enumerate(definition.parameters)) {
       context_.here = parameter.location;
@@ -93,7 +96,7 @@ private:
 
     for (const Parameter& parameter : definition.parameters) {
       if (const auto found = declared.find(parameter.name); found != declared.end())
-        parameters_.push_back(found->second);
+        llvm::append_range(parameters_, found->second);
       else if (scope.bindings[parameter.name].value.is<Missing>() && !result.is<Function>() &&
                !definition.mentionsKernel && !context_.isSurvey)
         failAt(parameter.location,
@@ -119,17 +122,28 @@ private:
         Missing{parameter.name, isFactory ? nullptr : argumentFor(parameter.name, tensorCount)});
   }
 
-  /// Nothing, if the annotation is neither a tensor type nor a dtype.
-  std::optional<Value> declare(const std::string& name, Value annotation,
-                               std::map<std::string_view, LaunchParameter>& declared) {
-    if (!annotation.is<TensorType>() && !annotation.is<std::string>())
+  /// Nothing, unless the annotation is a tensor type, a dtype, or a tuple of those.
+  std::optional<Value> declare(const std::string& name, Value annotation, Declared& declared) {
+    const auto isType = [](Value value) { return value.is<TensorType>() || value.is<std::string>(); };
+    const auto* types = annotation.as<Sequence>();
+    if (types ? !llvm::all_of(types->items, isType) : !isType(annotation))
       return std::nullopt;
     if (context_.within.launch || declared.contains(name))
       fail("the parameter '{}' must be annotated once, before T.Kernel", name);
+    std::vector<LaunchParameter>& parameters = declared[name];
+    if (!types)
+      return declareOne(name, annotation, parameters);
+    Values items;
+    for (const Value type : types->items)
+      items.push_back(declareOne(fmt::format("{}_{}", name, items.size()), type, parameters));
+    return context_.tuple(items);
+  }
+
+  Value declareOne(const std::string& name, Value annotation, std::vector<LaunchParameter>& parameters) {
     if (const auto* type = annotation.as<TensorType>()) {
       Buffer* tensor = declareTensor(context_, tile::TensorKind::Argument, *type);
       nameBuffer(*tensor, name);
-      declared[name] = {tensor->handle.getDefiningOp(), tensor, context_.here};
+      parameters.push_back({tensor->handle.getDefiningOp(), tensor, context_.here});
       return tensor;
     }
     context_.usedDefines.insert(name);
@@ -138,7 +152,7 @@ private:
       fail("the scalar parameter '{}' cannot have the packed type {}; pass a wider one, and T.cast it", name,
            typeName(type));
     auto scalar = context_.create<tile::ScalarOp>(tile::scalarTypeOf(type), name, type.isUnsignedInteger());
-    declared[name] = {scalar, nullptr, context_.here};
+    parameters.push_back({scalar, nullptr, context_.here});
     return Scalar{scalar, type};
   }
 

@@ -1,7 +1,8 @@
 """How each array framework hands out tensors, makes new ones, and names its current stream."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,12 @@ class NumPy(KnownFramework):
     def dtype(self, name: str) -> Any:
         return carrier_of(name)
 
+    def allocator(self, dtype: str, place: Place) -> Callable[[Sequence[int]], Any]:
+        """A function of the shape that runs no Python."""
+        return partial(np.empty, dtype=self.dtype(dtype))
+
     def empty(self, shape: Sequence[int], dtype: str, place: Place, poison: bool) -> Any:
-        array = np.empty(shape, self.dtype(dtype))
+        array = self.allocator(dtype, place)(shape)
         if poison:
             array.reshape(-1).view(np.uint8).fill(ALL_BITS)
         return array
@@ -94,13 +99,20 @@ class Torch(KnownFramework):
         # `__dlpack__` may make streams wait for each other, and insists on the current device.
         return Tensor(sys.modules["torch"].to_dlpack(array))
 
-    def empty(self, shape: Sequence[int], dtype: str, place: Place, poison: bool) -> Any:
+    @staticmethod
+    @cache
+    def allocator(dtype: str, place: Place) -> Callable[[Sequence[int]], Any]:
+        """A function of the shape that runs no Python. It is quicker than `torch.empty` with keywords."""
         torch = sys.modules["torch"]
         # PyTorch for ROCm calls its GPUs "cuda" too.
         device = "cpu" if on_host(place) else torch.device("cuda", place[1])
-        tensor = torch.empty(shape, dtype=getattr(torch, stored_as(dtype)), device=device)
+        with torch.inference_mode(False):
+            return torch.empty(0, dtype=getattr(torch, stored_as(dtype)), device=device).new_empty  # type: ignore[no-any-return]
+
+    def empty(self, shape: Sequence[int], dtype: str, place: Place, poison: bool) -> Any:
+        tensor = self.allocator(dtype, place)(shape)
         if poison and tensor.numel():
-            tensor.view(-1).view(torch.uint8).fill_(ALL_BITS)
+            tensor.view(-1).view(sys.modules["torch"].uint8).fill_(ALL_BITS)
         return tensor
 
     def stream(self, place: Place) -> int:

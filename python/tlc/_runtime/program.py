@@ -103,6 +103,23 @@ def _start(
         program.launch(inputs, outputs, stream)
 
 
+def start(
+    program: _native.Program, inputs: Sequence[Input], outputs: Sequence[_native.Tensor], home: Home
+) -> None:
+    """Launches under the current options."""
+    options = current_options()
+    if options.compare:
+        if options.tracing:
+            raise Error("a launch cannot be both compared and traced")
+        program.compare(inputs, outputs, home.stream(), options.seed, options.sanitize)
+    elif on_host(home.place) and (options.seed or options.sanitize):
+        _start(_simulated(program, options.seed, options.sanitize), inputs, outputs, 0)
+    else:
+        _start(program, inputs, outputs, home.stream())
+    for observe in options.observers:
+        observe(program.variant_for(inputs, outputs))
+
+
 class Program(Reporting):
     """A kernel, compiled for one choice of its compile-time sizes."""
 
@@ -135,17 +152,7 @@ class Program(Reporting):
         outputs += [view_of(value) for value in made]
         self._check_writable(inputs, outputs)
 
-        options = current_options()
-        if options.compare:
-            if options.tracing:
-                raise Error("a launch cannot be both compared and traced")
-            self.native.compare(inputs, outputs, home.stream(), options.seed, options.sanitize)
-        elif on_host(home.place) and (options.seed or options.sanitize):
-            _start(_simulated(self.native, options.seed, options.sanitize), inputs, outputs, 0)
-        else:
-            _start(self.native, inputs, outputs, home.stream())
-        for observe in options.observers:
-            observe(self.native.variant_for(inputs, outputs))
+        start(self.native, inputs, outputs, home)
         return self._results([*values, *given, *home.finish(made)])
 
     def measure(self, *values: object) -> float:

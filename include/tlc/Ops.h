@@ -1,0 +1,58 @@
+// The shipped kernels as functions, which pick their own tiles. docs/ops.md says what each computes.
+//
+//     const tlc::ops::Call product = tlc::ops::matmul(a, b, {.activation = "relu"});
+//     product.launch(c, stream); // c has the type `product.outputs()[0]`.
+#pragma once
+
+#include "tlc/Call.h"
+
+#include <optional>
+
+namespace tlc::ops {
+
+/// What every op takes.
+struct Settings {
+  std::string target;                            ///< Empty for the best that the tensors' device runs.
+  std::map<std::string, std::int64_t> overrides; ///< Of the op's own choices, such as {"block_M", 64}.
+};
+
+struct MatmulOptions {
+  bool transposeA = false;
+  bool transposeB = false;
+  std::string outDtype;
+  bool promote = false;
+  std::optional<DLTensor> bias;
+  std::string activation;
+  std::optional<Function> epilogue; ///< `f(value, row, column, *extras)`, after the activation.
+  std::vector<Value> extras;        ///< Tensors and numbers.
+};
+
+TLC_API Call matmul(const DLTensor& a, const DLTensor& b, const MatmulOptions& options = {},
+                    const Settings& settings = {});
+
+/// Its outputs are the values and the metadata.
+TLC_API Call sparseCompress(const DLTensor& a, const Settings& settings = {});
+
+struct SparseMatmulOptions {
+  bool transposeB = false;
+  std::string outDtype;
+};
+
+TLC_API Call sparseMatmul(const DLTensor& values, const DLTensor& metadata, const DLTensor& b,
+                          const SparseMatmulOptions& options = {}, const Settings& settings = {});
+
+struct AttentionOptions {
+  bool causal = false;
+  std::optional<double> scale;
+};
+
+TLC_API Call attention(const DLTensor& q, const DLTensor& k, const DLTensor& v,
+                       const AttentionOptions& options = {}, const Settings& settings = {});
+
+TLC_API Call softmax(const DLTensor& x, const Settings& settings = {});
+TLC_API Call rmsNorm(const DLTensor& x, const DLTensor& weight, double eps = 1e-6,
+                     const Settings& settings = {});
+TLC_API Call layerNorm(const DLTensor& x, const DLTensor& weight, const DLTensor& bias, double eps = 1e-5,
+                       const Settings& settings = {});
+
+} // namespace tlc::ops

@@ -1,0 +1,58 @@
+"""How the blocks of a product share its tiles and their steps along K.
+
+Each of `workers` blocks takes every so many of the first `whole` tiles. The rest are too few to go round, so
+their steps are laid end to end, `span` to a tile, and each worker takes the next `share` of them. With three
+such tiles of four steps, and four workers:
+
+    tile    0 0 0 0 1 1 1 1 2 2 2 2
+    worker  0 0 0 1 1 1 2 2 2 3 3 3
+
+A worker's sum for one of those tiles is a *part*, with the number `worker + tile`. A second kernel adds a tile's
+parts in their order, so results repeat. If `share` divides `span`, this is the usual split of K.
+"""
+
+import tlc.language as T
+
+from .places import unravel
+
+PANEL_ROWS = 16
+PARTS_IN_FLIGHT = 4
+
+
+def place_of(tile, batch, rows, columns, panel):
+    """The item of the batch, the row and the column. Tiles go down panels, so that neighbours share loads."""
+    item, within = (tile // (rows * columns), tile % (rows * columns)) if batch else (0, tile)
+    top, rest = within // (panel * columns) * panel, within % (panel * columns)
+    height = T.min(rows - top, panel)
+    return unravel(item, batch) if batch else [], top + rest % height, rest // height
+
+
+def for_each_piece(worker, division, tiles, steps, visit):
+    """Calls `visit(tile, first_step, end_step, part)`. The part is negative for a whole tile, or None if all are."""
+    workers, whole, share, span = division
+    if whole is None:
+        for tile in T.serial(worker, tiles, workers):
+            visit(tile, 0, steps, None)
+        return
+    begin, end = worker * share, T.min((worker + 1) * share, (tiles - whole) * span)
+    wholes = T.ceildiv(whole - worker, workers)
+    for piece in T.serial(wholes + (T.ceildiv(end, span) - begin // span if begin < end else 0)):
+        cut, is_whole = begin // span + piece - wholes, piece < wholes
+        visit(
+            worker + piece * workers if is_whole else whole + cut,
+            0 if is_whole else T.max(begin - cut * span, 0),
+            steps if is_whole else T.min(end - cut * span, steps),
+            -1 if is_whole else worker + cut,
+        )
+
+
+def add_parts_of(cut, division, total, load):
+    """Sums `load(part, i, j)` over the parts of tile `whole + cut`, into the fragment `total`."""
+    share, span = division[2:]
+    first, end = cut * span // share + cut, ((cut + 1) * span - 1) // share + cut + 1
+    T.clear(total)
+    for part in T.serial(first, end, PARTS_IN_FLIGHT):
+        for i, j in T.Parallel(*total.shape):
+            total[i, j] += sum(
+                load(part + n, i, j) if part + n < end else 0 for n in list(range(PARTS_IN_FLIGHT))
+            )

@@ -1,0 +1,25 @@
+# The shipped ops: their plans, and the source of kernels/ as strings.
+
+set(embedded ${PROJECT_BINARY_DIR}/generated/ops/KernelFiles.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/[a-z]*.py)
+add_custom_command(OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernels}" -DOUTPUT=${embedded} -P ${CMAKE_CURRENT_SOURCE_DIR}/Embed.cmake
+  DEPENDS Embed.cmake ${kernels} VERBATIM)
+
+tlc_component(tlc_ops USES_MLIR
+  Arguments.cpp
+  Attention.cpp
+  CApi.cpp
+  Call.cpp
+  Kernels.cpp
+  Machine.cpp
+  Matmul.cpp
+  Operand.cpp
+  Operation.cpp
+  Recipe.cpp
+  Rows.cpp
+  Sparse.cpp
+  TileModel.cpp
+  Typed.cpp
+  ${embedded}
+  LINKS tlc_compiler)

@@ -1,0 +1,38 @@
+// Reads what plans need from the table of targets.
+#include "ops/Machine.h"
+
+#include "compiler/Targets.h"
+#include "dialects/target/Target.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace tlc::ops {
+
+Machine Machine::of(DLDevice place, std::string_view target) {
+  const Device device = Device::holding(place);
+  // A count of multiprocessors keeps the compiler from looking for a GPU.
+  const std::string name =
+      compiler::settleTarget(
+          {.target = target.empty() ? defaultTarget(device) : std::string(target), .multiprocessors = 1})
+          .target;
+  const Target& table = *findTarget(name);
+  return {.target = name,
+          .family = table.instructions.front().family,
+          .processors = device.isSimulator() ? table.multiprocessors : device.multiprocessors(),
+          .waveSize = table.waveSize,
+          .sharedBytes = table.sharedBytesPerBlock,
+          .sharedBytesPerProcessor = table.sharedBytesPerMultiprocessor,
+          .registersPerProcessor = table.registersPerMultiprocessor,
+          .hasAsyncProducts = table.instructions.front().asynchronous,
+          .hasBulkCopy = table.hasBulkCopy,
+          .hasClusters = table.hasMulticast,
+          .rates = table.rates};
+}
+
+bool Machine::multiplies(std::string_view dtype) const {
+  return llvm::any_of(findTarget(target)->instructions, [&](const MatrixInstruction& instruction) {
+    return llvm::is_contained(instruction.operandTypes, llvm::StringRef(dtype));
+  });
+}
+
+} // namespace tlc::ops

@@ -1,0 +1,234 @@
+// Puts a recipe together, and launches it.
+#include "ops/Recipe.h"
+
+#include "runtime/device/Device.h"
+#include "runtime/launch/Tensor.h"
+#include "runtime/program/Expression.h"
+#include "runtime/support/DataTypes.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVector.h"
+
+#include <forward_list>
+
+namespace tlc::ops {
+
+Recipe::View::View(Operand from) : operand(std::move(from)), type(dataTypeOf(operand.dtype)) {}
+
+DLTensor Recipe::View::at(void* address, DLDevice place) const {
+  return {.data = address,
+          .device = place,
+          .ndim = operand.rank(),
+          .dtype = type,
+          .shape = const_cast<std::int64_t*>(operand.shape.data()),
+          .strides = const_cast<std::int64_t*>(operand.strides.data())};
+}
+
+Recipe::Recipe(const Arguments& in)
+    : operation_(in.operation()), place_(in.place()), machine_(Machine::of(place_, in.text("target"))) {}
+
+Operand Recipe::result(const Shape& shape, std::string_view dtype) {
+  results_.push_back({shape, std::string(dtype)});
+  resultTypes_.push_back(dataTypeOf(dtype));
+  return {"out", Operand::Source::Result, results_.size() - 1, std::string(dtype),
+          shape, contiguousStrides(shape)};
+}
+
+Operand Recipe::temporary(const Shape& shape, std::string_view dtype) {
+  const Operand operand{"a temporary", Operand::Source::Temporary, temporaryBytes_.size(), std::string(dtype),
+                        shape,         contiguousStrides(shape)};
+  temporaryBytes_.push_back(runtime::checkedMultiply(operand.elements(), operand.elementBytes()));
+  return operand;
+}
+
+Operand Recipe::reshaped(const Operand& operand, const Shape& shape) {
+  if (std::optional<Operand> view = operand.viewed(shape))
+    return *view;
+  Operand packed = temporary(operand.shape, operand.dtype);
+  copy(operand, packed);
+  packed.shape = shape;
+  packed.strides = contiguousStrides(shape);
+  return packed;
+}
+
+Operand Recipe::aligned(const Operand& operand) {
+  if (operand.hasAlignedRows() || operand.elements() == 0)
+    return operand;
+  // Rows that start on a cache line are the fastest to load, and cost long rows little room.
+  constexpr std::int64_t kLineBytes = 128;
+  const std::int64_t rowBytes = operand.size(-1) * operand.elementBytes();
+  Shape padded = operand.shape;
+  padded.back() =
+      roundUp(rowBytes, rowBytes > kLineBytes ? kLineBytes : Operand::kAlignment) / operand.elementBytes();
+  const Operand whole = temporary(padded, operand.dtype);
+  copy(operand, whole);
+  return whole.narrowed(-1, operand.size(-1));
+}
+
+void Recipe::copy(const Operand& from, const Operand& to) {
+  constexpr std::int64_t kWidest = 2048;
+  const auto columns = std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(to.size(-1), 32, kWidest));
+  run({"copies", "copy_rows", {{"rank", from.rank()}, {"dtype", from.dtype}, {"block_N", columns}}},
+      {{"X", from}, {"width", to.size(-1)}}, {to});
+}
+
+void Recipe::run(const KernelChoice& choice, const Inputs& inputs, std::vector<Operand> outputs) {
+  Step step{programOf(choice, machine_)};
+  for (const ParameterInfo& parameter : step.program.signature().inputs)
+    std::visit(
+        [&]<typename Given>(const Given& given) {
+          step.inputs.emplace_back(std::conditional_t<std::is_same_v<Given, Operand>, View, Given>(given));
+        },
+        inputs.at(parameter.name));
+  for (Operand& output : outputs)
+    step.outputs.emplace_back(std::move(output));
+  steps_.push_back(std::move(step));
+}
+
+void Recipe::verify(const Operand& verdict, std::function<void(std::int64_t)> check) {
+  checks_.emplace_back(verdict.index, std::move(check));
+}
+
+/// Where the operands of one launch lie. Temporaries are allocated and freed in the order of the stream.
+class Recipe::Memory {
+public:
+  Memory(const Recipe& recipe, std::span<void* const> addresses, std::span<const DLTensor> results,
+         Stream stream)
+      : recipe_(recipe), addresses_(addresses), results_(results), stream_(stream) {
+    if (results.size() != recipe.results_.size())
+      refuse("{} has {} outputs, but 'out' holds {}", recipe.operation_, recipe.results_.size(),
+             results.size());
+    for (const auto [index, result] : llvm::enumerate(results))
+      checkResult(index, result);
+    if (!recipe.temporaryBytes_.empty())
+      device_ = runtime::deviceHolding(recipe.place_);
+    for (const std::int64_t bytes : recipe.temporaryBytes_)
+      temporaries_.emplace_back(bytes > 0 ? device_->allocate(bytes, stream) : nullptr, Release{this});
+  }
+
+  DLTensor tensorOf(const View& view) {
+    const Operand& operand = view.operand;
+    if (operand.source == Operand::Source::Result)
+      return inResult(view.at(nullptr, recipe_.place_), operand, results_[operand.index]);
+    return view.at(operand.source == Operand::Source::Argument ? addresses_[operand.index]
+                                                               : temporaries_[operand.index].get(),
+                   recipe_.place_);
+  }
+
+  std::int64_t download(std::size_t temporary) {
+    std::int64_t value = 0;
+    device_->synchronize(stream_);
+    device_->download(&value, temporaries_[temporary].get(), sizeof value);
+    return value;
+  }
+
+private:
+  struct Release {
+    Memory* memory;
+
+    void operator()(void* address) const { memory->device_->release(address, memory->stream_); }
+  };
+
+  void checkResult(std::size_t index, const DLTensor& result) const {
+    const TensorType& wanted = recipe_.results_[index];
+    const std::span shape(result.shape, result.shape ? std::max(result.ndim, 0) : 0);
+    const auto isOfAStep = [&](const Step& step) {
+      return llvm::any_of(step.outputs, [&](const View& view) {
+        return view.operand.source == Operand::Source::Result && view.operand.index == index &&
+               llvm::equal(view.operand.shape, shape);
+      });
+    };
+    const bool hasType =
+        std::bit_cast<std::uint32_t>(result.dtype) ==
+            std::bit_cast<std::uint32_t>(recipe_.resultTypes_[index]) ||
+        (runtime::isHostMemory(result.device) && nameOf(result.dtype) == carrierOf(wanted.dtype));
+    if (!hasType || !(llvm::equal(shape, wanted.shape) || llvm::any_of(recipe_.steps_, isOfAStep)))
+      refuse("{}'s out must be {} of shape {}, but it is {} of shape {}", recipe_.operation_, wanted.dtype,
+             spell(wanted.shape), nameOf(result.dtype), spell(shape));
+    if (!runtime::isSamePlace(result.device, recipe_.place_))
+      refuse("{}'s out is on {}, but its arguments are on {}", recipe_.operation_,
+             runtime::describe(result.device), runtime::describe(recipe_.place_));
+  }
+
+  /// `planned` has the strides that suit a contiguous result.
+  DLTensor inResult(DLTensor planned, const Operand& operand, const DLTensor& result) {
+    planned.data = result.data;
+    planned.byte_offset = result.byte_offset;
+    if (runtime::Tensor::from(result).isContiguous())
+      return planned;
+    Operand given = operand;
+    given.shape.assign(result.shape, result.shape + result.ndim);
+    given.strides.assign(result.strides, result.strides + result.ndim);
+    const bool isWhole = operand.dtype == recipe_.results_[operand.index].dtype &&
+                         operand.elements() == given.elements() &&
+                         operand.strides == contiguousStrides(operand.shape);
+    const std::optional<Operand> view = isWhole ? given.viewed(operand.shape) : std::nullopt;
+    if (!view)
+      refuse("{}'s out has the strides {}, with which it cannot be viewed as {}; pass a contiguous one",
+             recipe_.operation_, spell(given.strides), spell(operand.shape));
+    planned.strides = strides_.emplace_front(view->strides).data();
+    return planned;
+  }
+
+  const Recipe& recipe_;
+  std::span<void* const> addresses_;
+  std::span<const DLTensor> results_;
+  Stream stream_;
+  std::shared_ptr<runtime::Device> device_;
+  llvm::SmallVector<std::unique_ptr<void, Release>, 2> temporaries_;
+  std::forward_list<Shape> strides_;
+};
+
+template <typename TensorOf, typename Use>
+void Recipe::Step::withArguments(const TensorOf& tensorOf, const Use& use) const {
+  llvm::SmallVector<Argument, 8> arguments;
+  for (const auto& input : inputs)
+    std::visit(
+        [&]<typename Given>(const Given& given) {
+          if constexpr (std::is_same_v<Given, View>)
+            arguments.emplace_back(tensorOf(given));
+          else
+            arguments.emplace_back(given);
+        },
+        input);
+  llvm::SmallVector<DLTensor, 4> written;
+  for (const View& output : outputs)
+    written.push_back(tensorOf(output));
+  use(arguments, written);
+}
+
+std::vector<Program> Recipe::programs(std::span<void* const> addresses) const {
+  // Results and temporaries are taken to lie far from everything else.
+  const auto tensorOf = [&](const View& view) {
+    constexpr int kBitsApart = 52;
+    const Operand& operand = view.operand;
+    const std::uintptr_t far = (2 * operand.index + static_cast<std::uintptr_t>(operand.source))
+                               << kBitsApart;
+    return view.at(operand.source == Operand::Source::Argument ? addresses[operand.index]
+                                                               : reinterpret_cast<void*>(far),
+                   place_);
+  };
+  std::vector<Program> programs;
+  for (const Step& step : steps_)
+    step.withArguments(tensorOf, [&](const auto& inputs, const auto& outputs) {
+      programs.push_back(step.program.variantFor(inputs, outputs));
+    });
+  return programs;
+}
+
+void Recipe::launch(std::span<void* const> addresses, std::span<const DLTensor> results, Stream stream,
+                    const Call::Launcher& launcher) const {
+  Memory memory(*this, addresses, results, stream);
+  for (const Step& step : steps_)
+    step.withArguments([&](const View& view) { return memory.tensorOf(view); },
+                       [&](const auto& inputs, const auto& outputs) {
+                         if (launcher)
+                           launcher(step.program, inputs, outputs);
+                         else
+                           step.program.launch(inputs, outputs, stream);
+                       });
+  for (const auto& [temporary, check] : checks_)
+    check(memory.download(temporary));
+}
+
+} // namespace tlc::ops

@@ -1,0 +1,80 @@
+// A model of the time that a tiled product takes, and the rule for splitting its sums between blocks.
+#pragma once
+
+#include "ops/Machine.h"
+
+#include <cstdint>
+#include <vector>
+
+namespace tlc::ops {
+
+/// A batch of C[m, n] = A[m, k] B[k, n].
+struct Product {
+  std::int64_t batch = 1;
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  int bits = 16; ///< Of an operand.
+  int resultBits = 16;
+  bool promotes = false;       ///< It keeps a second set of sums.
+  bool straddlesLines = false; ///< The operands' rows do not start on cache lines.
+  bool loadsRowsOfA = true;    ///< K runs along the rows of A as it is stored.
+  bool loadsRowsOfB = true;
+
+  auto operator<=>(const Product&) const = default;
+};
+
+struct Tile {
+  int rows = 0;
+  int columns = 0;
+  bool swapped = false; ///< The matrix instructions compute its transpose.
+  int down = 1;         ///< The tiles of a cluster, which fetch what they share once.
+  int across = 1;
+
+  auto operator<=>(const Tile&) const = default;
+};
+
+/// The kernel's other parameters, which follow from the tile.
+struct Staging {
+  int depth = 0; ///< Of a step along K.
+  int stages = 0;
+  int threads = 0;
+};
+
+/// How clusters share the work. kernels/stream_k.py explains the fields.
+struct Division {
+  std::int64_t workers = 0;
+  std::int64_t whole = 0;
+  std::int64_t share = 0; ///< 0 if all tiles are whole.
+  std::int64_t span = 0;
+
+  bool splitsK() const { return share > 0; }
+  /// Of an even split.
+  std::int64_t parts() const { return splitsK() ? span / share : 1; }
+};
+
+/// What a kernel can do.
+enum class Splitting : std::uint8_t {
+  None,
+  Even,     ///< Every tile's sum in the same number of parts.
+  Streamed, ///< Any division.
+};
+
+struct Estimate {
+  Tile tile;
+  Division division;
+  double cycles = 0;
+};
+
+/// Those that fit the machine.
+std::vector<Tile> tilesFor(const Product& product, const Machine& machine);
+Staging stagingOf(const Product& product, const Tile& tile, const Machine& machine);
+
+/// With steps of `depth`, and every tile in so many `parts`.
+Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts,
+                      const Machine& machine);
+/// Its best division, with steps of `depth`.
+Estimate estimate(const Product& product, const Tile& tile, int depth, Splitting splitting,
+                  const Machine& machine);
+
+} // namespace tlc::ops

@@ -1,0 +1,121 @@
+"""Makes an op of the C++ library a Python function. The extension handles the usual call by itself."""
+
+import functools
+import inspect
+import operator
+import os
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from tlc import _native
+from tlc._frontend.defines import define_of
+from tlc._frontend.literals import dtype_named_by
+from tlc._frontend.symbols import DType
+from tlc._runtime.frameworks import NUMPY, TORCH, framework_of
+from tlc._runtime.options import PLAIN, current_options
+from tlc._runtime.program import Program, start
+from tlc._runtime.tensors import Home, Input, view_of
+from tlc._runtime.warning import Warner
+from tlc.quantization import Quantized
+from tlc.reports import Error
+
+Declaration = TypeVar("Declaration", bound=Callable[..., Any])
+NUMBERS = (int, float, int | None, float | None)
+
+
+def operation(declaration: Declaration) -> Declaration:
+    """The declaration gives the op's name, signature and docstring. Its defaults are the library's too."""
+    return cast(Declaration, Operation(declaration))
+
+
+class Operation(_native.Operation):
+    def __init__(self, declaration: Callable[..., Any]) -> None:
+        parameters = inspect.signature(declaration).parameters.values()
+        positional = [
+            parameter for parameter in parameters if parameter.kind == parameter.POSITIONAL_OR_KEYWORD
+        ]
+        super().__init__(
+            declaration.__name__,
+            [parameter.name for parameter in positional],
+            sum(parameter.default is parameter.empty for parameter in positional),
+            [parameter.name for parameter in parameters if parameter.annotation in NUMBERS],
+            Quantized,
+            current_options,
+            PLAIN,
+        )
+        functools.update_wrapper(self, declaration)
+        self._name = declaration.__name__
+        self._warn = Warner()
+
+    def programs(self, *arguments: object, **keywords: object) -> list[Program]:
+        """Compiles what the same call would launch, and launches nothing."""
+        return [Program(program) for program in self._prepare(arguments, keywords).programs()]
+
+    def __reduce__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"<function tlc.ops.{self._name}>"
+
+    def _convert(self, value: Any, name: str, is_number: bool) -> object:
+        """Gives a plain value, a view, a function, or as bytes the spelling of what no op takes."""
+        if framework := framework_of(value):
+            if is_number and value.ndim == 0:
+                return value.item()
+            if framework is TORCH or type(value) is np.ndarray:
+                _native.read_directly(type(value), framework is not TORCH)
+            return view_of(value, name)
+        if dtype := dtype_named_by(value):
+            # NumPy makes a new object for each dtype that is not one of its own.
+            if getattr(value, "isbuiltin", 1) == 1:
+                _native.remember_dtype(value, dtype)
+            return dtype
+        if isinstance(value, DType):
+            return value.name
+        if isinstance(value, np.bool_):
+            return bool(value)
+        if hasattr(value, "__index__"):
+            if -(2**63) <= (number := operator.index(value)) < 2**63:
+                return number
+        elif isinstance(value, Real | np.floating):
+            return float(value)
+        elif isinstance(value, range):
+            return tuple(value)
+        elif callable(value):
+            return _function_of(value, name)
+        return ascii(value).encode()
+
+    def _allocator(self, like: object, dtype: str) -> Callable[[Sequence[int]], Any]:
+        return (TORCH if framework_of(like) is TORCH else NUMPY).allocator(dtype, view_of(like).place)
+
+    def _launch(self, call: _native.Call, tensors: Sequence[object], out: Any) -> Any:
+        home, types = Home(tensors, call.place()), call.outputs()
+        given = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
+        made = [home.empty(type.shape, type.dtype) for type in types] if out is None else []
+        outputs = [view_of(value, "'out'") for value in given + made]
+        if not all(output.writable for output in outputs):
+            raise Error(f"{self._name} writes 'out', but that tensor is read-only or immutable")
+
+        def start_step(program: _native.Program, inputs: list[Input], written: list[_native.Tensor]) -> None:
+            for warning in program.warnings():
+                self._warn(warning)
+            start(program, inputs, written, home)
+
+        call.launch(outputs, home.stream(), start_step)
+        # Release 0.1 took an `out` in the shape that the kernel has for it.
+        results = [
+            result if tuple(result.shape) == tuple(type.shape) else result.reshape(type.shape)
+            for result, type in zip(given, types, strict=False)
+        ] + home.finish(made)
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+def _function_of(value: object, name: str) -> _native.Function:
+    define = define_of(value, name)
+    function = _native.Function(define.text)
+    for module, source in define.modules:
+        function.add_module(module, source.text, os.fsencode(source.file_name))
+    return function

@@ -1,0 +1,72 @@
+"""The plans of `tlc.ops`, for shapes that are drawn from real models. Nothing here is launched."""
+
+import functools
+import random
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tlc
+from harness import ROOT
+
+sys.path.append(str(ROOT / "benchmarks"))
+import drawn_attention
+import drawn_products
+
+TARGETS = ("sm_90a", "sm_80", "sm_86", "gfx942", "gfx1100")
+ASSEMBLED = 40  # For each target.
+
+
+def blank(*shape, dtype=ml_dtypes.bfloat16):
+    """A contiguous tensor that has no memory behind most of it."""
+    strides = np.cumprod((np.dtype(dtype).itemsize, *shape[:0:-1]))[::-1]
+    return np.lib.stride_tricks.as_strided(np.zeros(8, dtype), shape, strides)
+
+
+def products(seed):
+    for shape in [shape for group in drawn_products.shapes_of(seed).values() for shape in group]:
+        stored, views = drawn_products.FORMS[shape.form]
+        first, second = (blank(*sizes) for sizes in stored(*shape[1:]))
+        operands = (first.swapaxes(0, 1), second.mT) if shape.form == "batches" else views(first, second)
+        yield functools.partial(tlc.ops.matmul.programs, *operands)
+
+
+def attentions(seed):
+    for batch, heads, key_heads, queries, keys, dim, causal in drawn_attention.shapes_of(seed):
+        q, k = (
+            blank(batch, queries, heads, dim).swapaxes(1, 2),
+            blank(batch, keys, key_heads, dim).swapaxes(1, 2),
+        )
+        yield functools.partial(tlc.ops.attention.programs, q, k, k, causal=causal)
+
+
+@functools.cache
+def drawn_calls():
+    calls = [call for seed in range(100, 117) for draw in (products, attentions) for call in draw(seed)]
+    assert len(calls) >= 2000
+    return calls
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_plan_fits_its_target_and_a_sample_has_no_spills(target):
+    info = next(info for info in tlc.targets() if info.name == target)
+    plans = [call(target=target) for call in drawn_calls()]
+    for launch in [launch for programs in plans for program in programs for launch in program.launches]:
+        assert launch.shared_bytes <= info.shared_bytes_per_block
+        assert launch.threads <= 1024
+    if tlc.has_nvrtc() if target.startswith("sm") else tlc.has_hiprtc():
+        sample = [program for programs in random.Random(0).sample(plans, ASSEMBLED) for program in programs]
+        assert [program.resources.spilled_bytes for program in sample] == [0] * len(sample)
+
+
+@pytest.mark.parametrize(("outputs", "inputs"), [(4096, 4096), (14336, 4096), (768, 3072), (50257, 768)])
+def test_every_token_count_on_one_layer_needs_few_programs(outputs, inputs):
+    w = blank(outputs, inputs)
+    programs = [
+        program
+        for tokens in range(1, 4097)
+        for program in tlc.ops.matmul.programs(blank(tokens, inputs), w.T)
+    ]
+    assert len({program.source for program in programs}) <= 24
