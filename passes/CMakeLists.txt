@@ -52,6 +52,7 @@ tlc_component(tlc_passes USES_MLIR
   lower/LowerToSimt.cpp
   lower/MatrixLoads.cpp
   lower/Memory.cpp
+  lower/Pairs.cpp
   lower/Parallel.cpp
   lower/Reduce.cpp
   lower/Rings.cpp

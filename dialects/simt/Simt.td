@@ -166,6 +166,18 @@ def Simt_QuotientOp : Simt_Call<"quotient", "Divides by multiplying", (ins),
 def Simt_RemainderOp : Simt_Call<"remainder", "What a quotient leaves", (ins),
     (ins Simt_Integer:$dividend, Simt_Integer:$divisor, I32:$quotient), (outs I32:$result), 0, [Pure]>;
 
+// Two `f16` or `bf16` in one word, the first in its low half. Each half rounds as it would alone.
+
+def Simt_JoinPairOp : Simt_Call<"join_pair", "The word that holds two 16-bit floats", (ins),
+    (ins AnyFloat:$low, AnyFloat:$high), (outs I32:$result), 0, [Pure]>;
+def Simt_HalfOfOp : Simt_Call<"half_of", "The first or the second float of a pair",
+    (ins TypeAttr:$element, I64Attr:$index), (ins I32:$pair), (outs AnyFloat:$result), 0, [Pure]>;
+class Simt_PairArithmetic<string mnemonic, string text>
+    : Simt_Call<mnemonic, text, (ins TypeAttr:$element), (ins I32:$lhs, I32:$rhs), (outs I32:$result), 0, [Pure]>;
+def Simt_AddPairsOp : Simt_PairArithmetic<"add_pairs", "add.rn.f16x2, or its `bf16` form">;
+def Simt_SubtractPairsOp : Simt_PairArithmetic<"subtract_pairs", "sub.rn.f16x2, or its `bf16` form">;
+def Simt_MultiplyPairsOp : Simt_PairArithmetic<"multiply_pairs", "mul.rn.f16x2, or its `bf16` form">;
+
 // Ordinary memory accesses. A vector is `count` elements, 2 to 16 bytes in all, aligned to its size.
 
 def Simt_LoadGlobalOp : Simt_Call<"load_global", "Reads one element", (ins),

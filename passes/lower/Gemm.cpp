@@ -223,13 +223,13 @@ private:
   Index firstColumn_;
 };
 
+} // namespace
+
 bool isAsynchronousAccumulator(Value root) {
   return llvm::any_of(root.getUsers(), [&](Operation* user) {
     return isAsynchronousProduct(user) && cast<tile::GemmOp>(user).getC() == root;
   });
 }
-
-} // namespace
 
 void pinRegisters(Lowering& lowering, Builder& builder, Value buffer) {
   if (const Place place(buffer); place.space() == tile::Space::Fragment)

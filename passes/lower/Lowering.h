@@ -148,6 +148,8 @@ void moveBody(mlir::Operation* from, Builder& builder);
 /// Starts a bulk copy. A load reports to the mbarrier at `barrier`.
 void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, mlir::Value barrier);
 
+bool isAsynchronousAccumulator(mlir::Value root);
+
 /// The 16-bit fragments that the loop makes from an accumulator. They must be pinned at once: if their pairs
 /// are packed in a later basic block, ptxas converts them next to the running product, and then serialises
 /// it.

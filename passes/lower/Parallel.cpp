@@ -1,5 +1,6 @@
 // Gives each thread its iterations of a parallel loop, in runs that share their accesses to memory.
 #include "passes/lower/Lowering.h"
+#include "passes/lower/Pairs.h"
 
 #include <numeric>
 
@@ -155,7 +156,8 @@ void distribute(Lowering& lowering, tile::ParallelOp loop) {
 
   const int64_t run = settleRun(loop);
   const SmallVector<VectorAccess> vectors = findVectorAccesses(loop, run);
-  const int64_t length = spanOf(vectors), runs = layout.registerCount() / length;
+  const int64_t length = std::max<int64_t>(spanOf(vectors), run % 2 == 0 && computesInPairs(loop) ? 2 : 1);
+  const int64_t runs = layout.registerCount() / length;
   explainAccesses(loop, vectors, run);
   if (llvm::any_of(vectors, std::mem_fn(&VectorAccess::isChecked)))
     revealThreadRange(lowering.kernel);

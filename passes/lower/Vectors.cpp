@@ -1,6 +1,7 @@
 // Neighbouring iterations of a loop, with one access to memory for them all.
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/lower/Lowering.h"
+#include "passes/lower/Pairs.h"
 
 using namespace mlir;
 
@@ -107,25 +108,41 @@ private:
   }
 
   void computeAndStore(ValueRange first, ValueRange held) {
-    repeat(builder_, length_, Unroll::Yes, [&](Index step) {
-      IRMapping mapping = iteration(first, step);
-      SmallVector<scf::IfOp> masks;
-      for (Operation& op : body_.without_terminator())
-        builder_.clone(op, mapping)->walk([&](scf::IfOp branch) { masks.push_back(branch); });
-      for (auto [vector, array] : llvm::zip_equal(vectors_, held))
-        for (auto [number, member] : llvm::enumerate(vector.members)) {
-          Builder here = builderAt(mapping.lookup(member.op));
-          useRegister(here, member, mapping.lookup(member.op), array,
-                      Index(here, step) * vector.memberCount() + number);
-        }
-      if (llvm::any_of(vectors_, std::mem_fn(&VectorAccess::isChecked)))
-        for (const scf::IfOp branch : masks)
-          dropIdleMask(branch, held);
-    });
+    if (length_ % 2 == 0 && computesInPairs(loop_)) {
+      emitRemark(loop_->getLoc()) << "adds and multiplies 16-bit floats two at a time";
+      repeat(builder_, length_ / 2, Unroll::Yes, [&](Index pair) {
+        const Index evenStep = pair * 2, oddStep = evenStep + 1;
+        IRMapping even = iteration(first, evenStep), odd = iteration(first, oddStep);
+        clonePair(builder_, body_, even, odd);
+        useRegisters(even, evenStep, held);
+        useRegisters(odd, oddStep, held);
+      });
+    } else {
+      repeat(builder_, length_, Unroll::Yes, [&](Index step) {
+        IRMapping mapping = iteration(first, step);
+        for (Operation& op : body_.without_terminator())
+          builder_.clone(op, mapping);
+        useRegisters(mapping, step, held);
+      });
+    }
     for (auto [vector, array] : llvm::zip_equal(vectors_, held))
       if (vector.first().writes())
         for (const Part part : {Part::Whole, Part::Broken})
           transfer(vector, first, array, part);
+  }
+
+  /// Turns the vectors' members in one iteration's copy of the body into accesses to their registers.
+  void useRegisters(const IRMapping& mapping, Value step, ValueRange held) {
+    for (auto [vector, array] : llvm::zip_equal(vectors_, held))
+      for (auto [number, member] : llvm::enumerate(vector.members)) {
+        Builder here = builderAt(mapping.lookup(member.op));
+        useRegister(here, member, mapping.lookup(member.op), array,
+                    Index(here, step) * vector.memberCount() + number);
+      }
+    if (llvm::any_of(vectors_, std::mem_fn(&VectorAccess::isChecked)))
+      body_.walk([&](scf::IfOp branch) {
+        dropIdleMask(cast<scf::IfOp>(mapping.lookup(branch.getOperation())), held);
+      });
   }
 
   /// Replaces `copy`, which is the member in one iteration.

@@ -3,6 +3,9 @@
 
 #include "tlc/scalars.h"
 
+// After the back end's macros.
+#include "tlc/pairs.h"
+
 namespace tlc {
 
 template <int size>
@@ -43,17 +46,24 @@ TLC_DEVICE void unpack(f32* elements, const u8* bytes) {
     const u32 half = read_word<count * bits / 8>(bytes + i * bits / 32 * 4) >> (i * bits & 16);
     const int place = i * bits % 16;
     const u32 zero = (127 + 23 - place) << 23 | kOffset << place;
-    elements[i] = bit_cast<f32>((half & ((1u << bits) - 1) << place) ^ zero) - bit_cast<f32>(zero);
+    elements[i] = bit_cast<f32>(mask_and_flip(half, ((1u << bits) - 1) << place, zero)) - bit_cast<f32>(zero);
   }
 }
 
+/// The same for two fields at once, which a multiplication copies to the two halves of a word.
 template <int bits, bool is_signed, int count, class Half>
 TLC_DEVICE void unpack(Half* elements, const u8* bytes) {
-  f32 wide[count];
-  unpack<bits, is_signed, count>(wide, bytes);
+  constexpr u32 kOffset = is_signed ? 1 << (bits - 1) : 0;
+  constexpr u32 kZeros = ((Half::kBias + Half::kMantissaBits) << Half::kMantissaBits | kOffset) * 0x10001u;
 #pragma unroll
-  for (int i = 0; i < count; ++i)
-    elements[i] = convert<Half>(wide[i]);
+  for (int i = 0; i < count; i += 2) {
+    const u32 word = read_word<count * bits / 8>(bytes + i * bits / 32 * 4);
+    const u32 apart = (word >> i * bits % 32 & (1u << 2 * bits) - 1) * (1 + (1u << (16 - bits)));
+    const u32 pair =
+        subtract_pairs<Half>(mask_and_flip(apart, ((1u << bits) - 1) * 0x10001u, kZeros), kZeros);
+    elements[i] = half_of<Half, 0>(pair);
+    elements[i + 1] = half_of<Half, 1>(pair);
+  }
 }
 
 template <int bits, int count>

@@ -17,7 +17,7 @@ TLC_DEVICE To tlc_copy_bits(From value) {
 }
 #endif
 
-#include "tlc/floats.h"
+#include "tlc/pairs.h"
 
 namespace tlc {
 
@@ -117,6 +117,50 @@ TLC_HALF_OPERATOR(*, "mul.rn.f16")
 #undef TLC_HALF_OPERATOR
 
 } // namespace types
+
+// ptxas sees that the halves of this move make up the word again, but not those of a shift.
+#define TLC_HALF_OF_PAIR(index, halves)                                                                      \
+  template <>                                                                                                \
+  TLC_DEVICE u16 bits_of_half<index>(u32 pair) {                                                             \
+    u16 result;                                                                                              \
+    asm("{ .reg .b16 other; mov.b32 " halves ", %1; }" : "=h"(result) : "r"(pair));                          \
+    return result;                                                                                           \
+  }
+TLC_HALF_OF_PAIR(0, "{%0, other}")
+TLC_HALF_OF_PAIR(1, "{other, %0}")
+#undef TLC_HALF_OF_PAIR
+
+#define TLC_PAIR_INSTRUCTION(name, Half, text)                                                               \
+  template <>                                                                                                \
+  TLC_DEVICE u32 name<Half>(u32 a, u32 b) {                                                                  \
+    u32 result;                                                                                              \
+    asm(text : "=r"(result) : "r"(a), "r"(b));                                                               \
+    return result;                                                                                           \
+  }
+TLC_PAIR_INSTRUCTION(add_pairs, f16, "add.rn.f16x2 %0, %1, %2;")
+TLC_PAIR_INSTRUCTION(subtract_pairs, f16, "sub.rn.f16x2 %0, %1, %2;")
+TLC_PAIR_INSTRUCTION(multiply_pairs, f16, "mul.rn.f16x2 %0, %1, %2;")
+#if __CUDA_ARCH__ >= 900
+TLC_PAIR_INSTRUCTION(add_pairs, bf16, "add.rn.bf16x2 %0, %1, %2;")
+TLC_PAIR_INSTRUCTION(subtract_pairs, bf16, "sub.rn.bf16x2 %0, %1, %2;")
+TLC_PAIR_INSTRUCTION(multiply_pairs, bf16, "mul.rn.bf16x2 %0, %1, %2;")
+#elif __CUDA_ARCH__ >= 800
+// Ampere has only the multiply-add. Its third operands are pairs of 1, -1 and -0.
+#define TLC_WITH_CONSTANT(constant, operands)                                                                \
+  "{ .reg .b32 c; mov.b32 c, " constant "; fma.rn.bf16x2 %0, " operands "; }"
+TLC_PAIR_INSTRUCTION(add_pairs, bf16, TLC_WITH_CONSTANT("0x3f803f80", "%2, c, %1"))
+TLC_PAIR_INSTRUCTION(subtract_pairs, bf16, TLC_WITH_CONSTANT("0xbf80bf80", "%2, c, %1"))
+TLC_PAIR_INSTRUCTION(multiply_pairs, bf16, TLC_WITH_CONSTANT("0x80008000", "%1, %2, c"))
+#undef TLC_WITH_CONSTANT
+#endif
+#undef TLC_PAIR_INSTRUCTION
+
+// An instruction holds only one constant, and ptxas would rather take two instructions than a register.
+template <>
+TLC_DEVICE u32 mask_and_flip(u32 word, u32 mask, u32 flipped) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask), "r"(flipped));
+  return word;
+}
 
 TLC_FUNCTION(fmin)
 TLC_FUNCTION(fmax)

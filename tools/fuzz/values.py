@@ -277,6 +277,10 @@ def expression(draft: Draft, shape: Shape, level: Level, own: str = "") -> str:
             return f"T.if_then_else({term(Level.LARGE)} > 0, {first}, {draft.between(-2, 2)})"
         case 3 | 4 if level > Level.SMALL:
             factor = term(Level.SMALL) if draft.chance(0.5) else "2"
+            if draft.chance(0.3):  # Neighbouring iterations then share their arithmetic.
+                half = draft.pick(["T.float16", "T.bfloat16"])
+                product = f"{half}({term(Level.SMALL)}) * {half}({factor})"
+                return f"{first} {draft.pick('+-')} T.float32({product})"
             return f"{first} {draft.pick('+-')} T.float32({term(Level.SMALL)}) * {factor}"
         case 5:
             return f"(T.int32({first}) + {' + 3 * '.join(variables)}) % 5 - 2"
