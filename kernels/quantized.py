@@ -7,12 +7,23 @@ import tlc
 import tlc.language as T
 
 from .weights_first import multiply, product
-from .words import codes_tensor, decode_words, locate, run_of, source_column
+from .words import codes_tensor, decode_words, decoded, locate, run_of, source_column
 
 
 def offset_of(code_type):
     """Flipping its sign bit adds this to a code."""
     return 0 if "uint" in code_type else 1 << (code_type.bits - 1)
+
+
+def middle_of(code_type):
+    """The code of zero, without a zero point."""
+    return (1 << (code_type.bits - 1)) - offset_of(code_type)
+
+
+def code_in_words(words, i, k, code_type, dtype):
+    word, bit = locate(k, code_type, dtype)
+    field = T.int32(T.uint32(words[i, word]) >> T.uint32(bit)) & ((1 << code_type.bits) - 1)
+    return (field ^ offset_of(code_type)) - offset_of(code_type)
 
 
 def scaled(code, zero, scale, exact):
@@ -90,16 +101,22 @@ def quantized_matmul(
     Offsets=None,
     has_offsets=False,
     group_length=None,
+    gathered=False,
+    Bias=None,
+    bias_type=None,
 ):
     """`Zeros` is empty without `zero_point`, and `Order` unless `reordered`.
 
     With a `group_length`, the last group may be short.
 
+    Plain codes that are `gathered` come as words, and a first kernel puts the tokens in the order that
+    decoding those gives. `by_words` does that too, and scales each group's sum and not its weights.
+
     `one` is 1. An instruction holds only one constant, so this keeps a second in a register.
     """
     M = T.dynamic("M")
     N, K, groups = T.const("N, K, groups")
-    as_words = interleaved or by_words
+    as_words = interleaved or by_words or gathered
     per_element = 32 // code_type.bits if as_words else 1
     run = run_of(code_type)
     X: T.Tensor((M, K), dtype)
@@ -109,6 +126,8 @@ def quantized_matmul(
     Order: T.Tensor((K if reordered else 0,), T.int32)
     if has_offsets:
         Offsets: T.Tensor((groups, N), scale_type)
+    if bias_type:
+        Bias: T.Tensor((N,), bias_type)
     Y = T.empty((M, N), dtype)
     group = T.ceildiv(K, groups) if group_length is None else group_length
     is_cut = K % groups == 0 if group_length is None else group > 0 and T.ceildiv(K, group) == groups
@@ -116,17 +135,24 @@ def quantized_matmul(
     assert block_K % depth == 0, "depth must divide block_K"
     assert not as_words or depth % run == 0, "depth must cover whole runs of four words"
     assert not by_words or groups == 1 or group % depth == 0, "depth must divide the group size"
+    assert not gathered or group % run == K % run == 0, "gathered groups must be whole runs of four words"
 
     # Columns past K that have a real scale decode to weights, which may overflow; and inf * 0 is NaN.
     covered = T.ceildiv(K, block_K * splits) * block_K * splits
     scales_padding = covered > K and (groups == 1 or K % group != 0)
 
     def column_of(k):
-        column = source_column(k, code_type, dtype) if by_words and not interleaved else k
+        column = source_column(k, code_type, dtype) if as_words and not interleaved else k
         return (Order[column] if column < K else K) if reordered else column
 
+    def biased(word, bit):
+        return biased_pair(word, bit, code_type, dtype, one)
+
+    code_bias = (1 << code_type.bits) + offset_of(code_type)
     Tokens, Sums = (
-        gather_tokens(X, column_of, depth, block_M, by_words) if reordered or by_words else (X, None)
+        gather_tokens(X, column_of, depth, block_M, by_words)
+        if reordered or by_words or gathered
+        else (X, None)
     )
 
     def add_tile(total, token, channel, k):
@@ -152,19 +178,31 @@ def quantized_matmul(
 
         def scale_and_zero(i, column):
             g = group_of(column)
-            middle = (1 << (code_type.bits - 1)) - offset_of(code_type)
-            return T.float32(scales[g, i]), T.float32(zeros[g, i] if zero_point else middle)
+            return scales[g, i], T.float32(zeros[g, i] if zero_point else middle_of(code_type))
+
+        def weight_in_own_type(i, column):
+            """The difference is exact, so the product is all that rounds. Both take two weights at a time."""
+            scale, zero = scale_and_zero(i, column)
+            if as_words:
+                return (
+                    decoded(codes, i, column, code_type, dtype, biased) - T.cast(zero + code_bias, dtype)
+                ) * scale
+            return (T.cast(codes[i, column], dtype) - T.cast(zero, dtype)) * scale
+
+        def weight_in_float32(i, column):
+            scale, zero = scale_and_zero(i, column)
+            exact = scale_type.bits == 16
+            if as_words:
+                weight = interleaved_weight(codes, i, column, T.float32(scale), zero, code_type, one, exact)
+            else:
+                weight = scaled(T.cast(codes[i, column], T.float32), zero, T.float32(scale), exact)
+            return weight + offsets[group_of(column), i] if has_offsets else weight
 
         def add_scaled_weights(first):
             weights = T.alloc_fragment((block_N, depth), dtype)
-            exact = scale_type.bits == 16
+            weight = weight_in_own_type if scale_type == dtype and not has_offsets else weight_in_float32
             for i, j in T.Parallel(block_N, depth):
-                scale, zero = scale_and_zero(i, first + j)
-                if interleaved:
-                    weight = interleaved_weight(codes, i, first + j, scale, zero, code_type, one, exact)
-                else:
-                    weight = scaled(T.cast(codes[i, first + j], T.float32), zero, scale, exact)
-                weights[i, j] = weight + offsets[group_of(first + j), i] if has_offsets else weight
+                weights[i, j] = weight(i, first + j)
             if scales_padding and k + first + depth > K:
                 for i, j in T.Parallel(block_N, depth):
                     if j >= T.int32(K - k - first):
@@ -174,17 +212,14 @@ def quantized_matmul(
         def product_of_codes(first):
             weights = T.alloc_fragment((block_N, depth), dtype)
             part = T.alloc_fragment(total.shape, T.float32)
-            decode_words(
-                codes, first, weights, code_type, lambda *at: biased_pair(*at, code_type, dtype, one)
-            )
+            decode_words(codes, first, weights, code_type, biased)
             multiply(weights, x, first, part, clear=True)
             return part
 
         def add_scaled_part(first, part):
             for i, j in T.Parallel(block_N, block_M):
                 scale, zero = scale_and_zero(i, first)
-                bias = zero + ((1 << code_type.bits) + offset_of(code_type))
-                total[i, j] += (part[i, j] - bias * sums[first // depth, j]) * scale
+                total[i, j] += (part[i, j] - (zero + code_bias) * sums[first // depth, j]) * scale
                 if has_offsets:
                     total[i, j] += sums[first // depth, j] * offsets[group_of(first), i]
 
@@ -199,17 +234,15 @@ def quantized_matmul(
 
     def weight_at(channel, k):
         """Of column k of `Tokens`, straight from the words."""
-        word, bit = locate(k, code_type, dtype)
-        field = T.int32(T.uint32(Codes[channel, word]) >> T.uint32(bit)) & ((1 << code_type.bits) - 1)
         g = 0 if groups == 1 else k // group
-        zero = T.int32(Zeros[g, channel]) + offset_of(code_type) if zero_point else 1 << (code_type.bits - 1)
-        weight = T.float32((field ^ offset_of(code_type)) - zero) * T.float32(Scales[g, channel])
+        zero = T.int32(Zeros[g, channel]) if zero_point else middle_of(code_type)
+        weight = T.float32(code_in_words(Codes, channel, k, code_type, dtype) - zero) * T.float32(
+            Scales[g, channel]
+        )
         return weight + Offsets[g, channel] if has_offsets else weight
 
-    def finish(total, token, channel):
-        if not by_words:
-            return total
-        # Taking the codes' bias off an infinite sum gives NaN, so such a sum is taken again without one.
+    def summed_again(total, token, channel):
+        """Taking the codes' bias off an infinite sum gives NaN, so such a sum is taken again without one."""
         result = T.alloc_var(T.float32, init=total)
         if not abs(total) < T.infinity(T.float32):
             result = 0
@@ -217,5 +250,50 @@ def quantized_matmul(
                 result += Tokens[token, k] * weight_at(channel, k)
         return result
 
+    def finish(total, token, channel):
+        result = summed_again(total, token, channel) if by_words else total
+        return result + Bias[channel] if bias_type else result
+
     product(Y, K, T.float32, add_tile, finish, block_M, block_N, block_K, splits, stages, threads)
     return Y
+
+
+@tlc.jit
+def dense_weights(
+    Codes,
+    Scales,
+    Zeros=None,
+    Offsets=None,
+    zero_point=False,
+    has_offsets=False,
+    interleaved=False,
+    group_length=None,
+    rows=8,
+    dtype=T.float16,
+    code_type=T.uint4,
+    scale_type=T.float16,
+):
+    """The weights as `quantized_matmul` rounds them. Very many tokens repay writing them out."""
+    N, K, groups = T.const("N, K, groups")
+    run = run_of(code_type)
+    Codes: T.Tensor(*codes_tensor(N, T.ceildiv(K, run) * run if interleaved else K, code_type, interleaved))
+    Scales: T.Tensor((groups, N), scale_type)
+    if zero_point:
+        Zeros: T.Tensor((groups, N), T.int8)
+    if has_offsets:
+        Offsets: T.Tensor((groups, N), scale_type)
+    W = T.empty((N, K), dtype)
+    group = T.ceildiv(K, groups) if group_length is None else group_length
+    width = 512
+
+    with T.Kernel(T.ceildiv(K, width), T.ceildiv(N, rows), threads=128) as (x, y):
+        per_element = 32 // code_type.bits if interleaved else 1
+        codes = T.alloc_shared((rows, width // per_element), Codes.dtype)
+        T.copy(Codes[y * rows, x * width // per_element], codes)
+        for i, j in T.Parallel(rows, width):
+            n, k = y * rows + i, x * width + j
+            code = code_in_words(codes, i, j, code_type, dtype) if interleaved else codes[i, j]
+            zero = Zeros[k // group, n] if zero_point else middle_of(code_type)
+            weight = (T.float32(code) - T.float32(zero)) * T.float32(Scales[k // group, n])
+            W[n, k] = weight + Offsets[k // group, n] if has_offsets else weight
+    return W

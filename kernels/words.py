@@ -28,15 +28,18 @@ def codes_tensor(N, K, code_type, as_words):
     return ((N, T.ceildiv(K * code_type.bits, 32)), T.int32) if as_words else ((N, K), code_type)
 
 
-def decode_words(tile, first, weights, code_type, decode):
-    """Fills a fragment from column `first` on.
+def decoded(tile, i, k, code_type, dtype, decode):
+    """Column k of row i of an operand of `dtype`, from a tile of words.
 
     `decode(word, bit)` gives a register, from the codes that lie so many bits into each of its elements.
     """
+    word, bit = locate(k, code_type, dtype)
+    register = T.alloc_local((1,), T.uint32)
+    register[0] = decode(T.uint32(tile[i, word]), T.uint32(bit % dtype.bits))
+    return T.view(register, (32 // dtype.bits,), dtype)[bit // dtype.bits]
+
+
+def decode_words(tile, first, weights, code_type, decode):
+    """Fills a fragment from column `first` on."""
     for i, j in T.Parallel(*weights.shape):
-        word, bit = locate(first + j, code_type, weights.dtype)
-        register = T.alloc_local((1,), T.uint32)
-        register[0] = decode(T.uint32(tile[i, word]), T.uint32(bit % weights.dtype.bits))
-        weights[i, j] = T.view(register, (32 // weights.dtype.bits,), weights.dtype)[
-            bit // weights.dtype.bits
-        ]
+        weights[i, j] = decoded(tile, i, first + j, code_type, weights.dtype, decode)

@@ -1,4 +1,4 @@
-// Chooses scales and codes for a matrix of floats.
+// Chooses scales and codes for a matrix of floats. kernels/quantize.py must give the same bytes.
 #include "runtime/packing/Codes.h"
 #include "tlc/Error.h"
 #include "tlc/Quantized.h"
@@ -39,6 +39,20 @@ struct Group {
     return llvm::map_range(llvm::seq(first, first + count),
                            [this](std::int64_t at) { return weights->at(at); });
   }
+
+  /// Each row is summed by itself first, as kernels/quantize.py does it.
+  double sum(llvm::function_ref<double(double)> termOf) const {
+    const std::int64_t length = std::min(count, weights->shape()[1]);
+    double total = 0;
+    for (std::int64_t start = first; start < first + count; start += length) {
+      const Group row{weights, start, length};
+      double ofRow = 0;
+      for (const double weight : row.values())
+        ofRow += termOf(weight);
+      total += ofRow;
+    }
+    return total;
+  }
 };
 
 /// The values that a group's codes stand for, before they are rounded to the scales' type.
@@ -61,18 +75,12 @@ Levels coveringLevels(const Group& group, bool zeroPoint) {
 /// Two levels at the ends of the range would be far from nearly every weight, so these are means.
 Levels binaryLevels(const Group& group, bool zeroPoint) {
   const auto count = static_cast<double>(group.count);
-  double sum = 0;
-  for (const double weight : group.values())
-    sum += zeroPoint ? weight : std::abs(weight);
-  const double mean = sum / count;
+  const double mean = group.sum([&](double weight) { return zeroPoint ? weight : std::abs(weight); }) / count;
   if (!zeroPoint)
     return {2 * mean, -mean};
-  double above = 0;
-  double excess = 0; // Of the weights above the mean. Those below fall short by as much.
-  for (const double weight : group.values()) {
-    above += weight > mean ? 1 : 0;
-    excess += std::max(weight - mean, 0.0);
-  }
+  const double above = group.sum([&](double weight) { return weight > mean ? 1.0 : 0.0; });
+  // Of the weights above the mean. Those below fall short by as much.
+  const double excess = group.sum([&](double weight) { return std::max(weight - mean, 0.0); });
   const double least = mean - excess / std::max(count - above, 1.0);
   return {mean + excess / std::max(above, 1.0) - least, least};
 }
@@ -169,9 +177,7 @@ Quantized ternarize(const Array& weights) {
   checkWeights(weights);
   const std::int64_t rows = weights.shape()[0];
   const std::int64_t columns = weights.shape()[1];
-  double sum = 0;
-  for (std::int64_t index = 0; index < rows * columns; ++index)
-    sum += std::abs(weights.at(index));
+  const double sum = Group{&weights, 0, weights.size()}.sum([](double weight) { return std::abs(weight); });
   const double scale = std::max(sum / static_cast<double>(rows * columns), kLeastMeanMagnitude);
 
   Quantized result{"int2", columns, Array({rows, type.bytesFor(columns)}, "uint8"),
