@@ -165,7 +165,8 @@ private:
   mlir::LogicalResult buildInput(const frontend::Options& options) {
     input_ = frontend::buildProgram(sources_, options, context_);
     lines_ = SourceLines(sources_);
-    if (!input_ || (options_.verifyEachPass && mlir::failed(mlir::verify(*input_))))
+    if (!input_ || (options_.verifyEachPass && mlir::failed(mlir::verify(*input_))) ||
+        mlir::failed(addScratchTensors(*input_, options_)))
       return mlir::failure();
     mlir::FailureOr<Signature> signature = emit::describeSignature(programOf(input_));
     if (mlir::failed(signature))

@@ -1,140 +1,172 @@
 """Softmax and the norms: statistics of each row, then a pass that applies them.
 
-A row of up to `chunk` elements stays in registers and is read once. A longer one is read again for each pass.
+A block takes `rows` rows, and a cluster of `parts` blocks shares them. A block's part of up to `chunk` columns
+stays in registers and is read once. A longer one is read again for each pass.
 """
+
+import math
 
 import tlc
 import tlc.language as T
 
+from .places import unravel
+
 LEAST_NORMAL = 2.0**-126
 EXPONENT_BITS = 0x7F800000
+PART_ALIGNMENT = 64  # In elements, so that parts start on cache lines as far as their rows do.
 
 
-def load_rows(X, first, rows, chunk):
-    """Gives the registers for a chunk, which already hold the rows if those fit."""
-    x = T.alloc_fragment((rows, min(chunk, X.shape[1])), T.float32)
-    if x.shape[1] == X.shape[1]:
-        T.copy(X[first, 0], x)
-    return x
+def shape_of(rank):
+    """The last dimension runs along a row. The others only count rows, and may have any strides."""
+    return (*[T.dynamic(f"size{d}") for d in range(rank - 2)], T.dynamic("count"), T.const("width"))
 
 
-def over_chunks(X, first, x, visit):
-    """Calls `visit(start)` with each chunk of the rows in x."""
-    width, chunk = X.shape[1], x.shape[1]
-    if chunk == width:
-        visit(0)
-    else:
-        for start in T.serial(0, width, chunk):
-            T.copy(X[first, start], x)
-            visit(start)
+def element_of(X, row, column):
+    """The indices of an element. A row past the last one lies outside the tensor."""
+    return (*unravel(row, X.shape[:-1]), column)
 
 
-def reduce_rows(X, first, x, term, reduce, identity):
-    """Reduces `term(i, x[i, j])` over each whole row."""
-    rows, chunk = x.shape
-    terms = T.alloc_fragment((rows, chunk), T.float32)
-    result = T.alloc_fragment((rows,), T.float32)
-    T.fill(result, identity)
+def row_tools(X, Y, part, first, rows, chunk, parts):
+    """Gives three functions for this block's part of some rows. Their arguments get `(i, value, ...)`.
 
-    def add(start):
-        for i, j in T.Parallel(rows, chunk):
-            terms[i, j] = term(i, x[i, j]) if start + j < X.shape[1] else identity
-        reduce(terms, result, dim=1, clear=False)
+    `reduce(term, op)` folds the terms of each whole row, and `write(value, *vectors)` stores its results.
+    """
+    width = X.shape[-1]
+    share = width if parts == 1 else tlc.cdiv(width, parts * PART_ALIGNMENT) * PART_ALIGNMENT
+    columns = min(chunk, share)
+    is_held = columns == share
+    x = T.alloc_fragment((rows, columns), T.float32)
 
-    over_chunks(X, first, x, add)
-    return result
+    def load(start):
+        for i, j in T.Parallel(rows, columns):
+            x[i, j] = X[element_of(X, first + i, start + j)]
+
+    def over_chunks(visit):
+        if is_held:
+            visit(part * columns)
+        else:
+            for start in T.serial(part * columns, width, parts * columns):
+                load(start)
+                visit(start)
+
+    def reduce(term, op):
+        identity = -T.infinity(T.float32) if op == "max" else 0.0
+        terms = T.alloc_fragment((rows, columns), T.float32)
+        result = T.alloc_fragment((rows,), T.float32)
+        T.fill(result, identity)
+
+        def add(start):
+            for i, j in T.Parallel(rows, columns):
+                terms[i, j] = term(i, x[i, j]) if start + j < width else identity
+            (T.reduce_max if op == "max" else T.reduce_sum)(terms, result, dim=1, clear=False)
+
+        over_chunks(add)
+        T.cluster_reduce(result, op)
+        return result
+
+    def fetch(Vector, start):
+        held = T.alloc_fragment((rows, columns), Vector.dtype)
+        for i, j in T.Parallel(rows, columns):
+            held[i, j] = Vector[start + j]
+        return held
+
+    def writer(vectors, when):
+        ahead = [fetch(Vector, part * columns) for Vector in vectors] if is_held and when == 2 else None
+
+        def write(value):
+            def store(start):
+                held = ahead or ([fetch(Vector, start) for Vector in vectors] if when else None)
+                for i, j in T.Parallel(rows, columns):
+                    factors = [one[i, j] for one in held] if held else [one[start + j] for one in vectors]
+                    Y[element_of(Y, first + i, start + j)] = value(i, x[i, j], *factors)
+
+            over_chunks(store)
+
+        return write
+
+    if is_held:
+        load(part * columns)
+    return reduce, writer
 
 
-def write_rows(X, Y, first, x, value):
-    """Stores `value(i, column, x[i, j])`."""
-
-    def store(start):
-        for i, j in T.Parallel(*x.shape):
-            Y[first + i, start + j] = value(i, start + j, x[i, j])
-
-    over_chunks(X, first, x, store)
-
-
-def rescaler(X, first, x, eps):
+def rescaler(reduce, dtype, eps):
     """Gives `rescaled(i, value)`: the value times a power of two that suits row i.
 
     The squares of such values neither overflow nor vanish beside `eps`, and a norm is the same at any scale.
     """
-    if X.dtype == T.float16:  # float32 holds the square of any.
+    if dtype == T.float16:  # float32 holds the square of any.
         return lambda i, v: v
-    unit = reduce_rows(X, first, x, lambda i, v: v, T.reduce_absmax, 0.0)
-    for i in T.Parallel(x.shape[0]):
+    unit = reduce(lambda i, v: T.abs(v), "max")
+    for i in T.Parallel(unit.shape[0]):
         size = T.clamp(T.max(unit[i], T.sqrt(eps)), LEAST_NORMAL, 1 / LEAST_NORMAL)
         # The exponent is negated, about its bias.
         unit[i] = T.reinterpret((254 << 23) - (T.reinterpret(size, T.int32) & EXPONENT_BITS), T.float32)
     return lambda i, v: v * unit[i]
 
 
-def inverse_deviations(X, first, x, deviation, eps, rescaled):
+def inverse_deviations(reduce, width, deviation, eps, rescaled):
     """Of each row: 1 / sqrt(mean(deviation(i, x[i, j]) ** 2) + eps), at the row's own scale."""
-    result = reduce_rows(X, first, x, lambda i, v: deviation(i, v) * deviation(i, v), T.reduce_sum, 0.0)
-    for i in T.Parallel(x.shape[0]):
+    result = reduce(lambda i, v: deviation(i, v) * deviation(i, v), "sum")
+    for i in T.Parallel(result.shape[0]):
         # A positive `eps` stays so at any scale, which keeps a constant row from giving 0 / 0.
         small = rescaled(i, rescaled(i, eps))
-        result[i] = T.rsqrt(result[i] / X.shape[1] + (T.max(small, LEAST_NORMAL) if eps > 0 else small))
+        result[i] = T.rsqrt(result[i] / width + (T.max(small, LEAST_NORMAL) if eps > 0 else small))
     return result
 
 
 @tlc.jit
-def softmax(X, rows=1, chunk=8192, threads=256, dtype=T.float16):
-    count, width = T.dynamic("count"), T.const("width")
-    X: T.Tensor((count, width), dtype)
-    Y = T.empty((count, width), dtype)
-    with T.Kernel(T.ceildiv(count, rows), threads=threads) as block:
-        first = block * rows
-        x = load_rows(X, first, rows, chunk)
-        peak = reduce_rows(X, first, x, lambda i, v: v, T.reduce_max, -T.infinity(T.float32))
-        mass = reduce_rows(X, first, x, lambda i, v: T.exp(v - peak[i]), T.reduce_sum, 0.0)
-        write_rows(X, Y, first, x, lambda i, column, v: T.exp(v - peak[i]) * (1 / mass[i]))
+def softmax(X, rows=1, chunk=8192, threads=256, dtype=T.float16, parts=1, rank=2):
+    shape = shape_of(rank)
+    X: T.Tensor(shape, dtype)
+    Y = T.empty(shape, dtype)
+    with T.Kernel(parts, T.ceildiv(math.prod(shape[:-1]), rows), threads=threads, cluster=parts) as (part, block):
+        reduce, writer = row_tools(X, Y, part, block * rows, rows, chunk, parts)
+        write = writer((), 0)
+        peak = reduce(lambda i, v: v, "max")
+        mass = reduce(lambda i, v: T.exp(v - peak[i]), "sum")
+        write(lambda i, v: T.exp(v - peak[i]) * (1 / mass[i]))
     return Y
 
 
 @tlc.jit
 def rms_norm(
-    X, Weight, eps: T.float32, rows=1, chunk=8192, threads=256, dtype=T.float16, weight_type=T.float16
+    X, Weight, eps: T.float32, rows=1, chunk=8192, threads=256, dtype=T.float16, weight_type=T.float16, parts=1, rank=2, when=0
 ):
-    count, width = T.dynamic("count"), T.const("width")
-    X: T.Tensor((count, width), dtype)
-    Weight: T.Tensor((width,), weight_type)
-    Y = T.empty((count, width), dtype)
-    with T.Kernel(T.ceildiv(count, rows), threads=threads) as block:
-        first = block * rows
-        x = load_rows(X, first, rows, chunk)
-        rescaled = rescaler(X, first, x, eps)
-        gain = inverse_deviations(X, first, x, rescaled, eps, rescaled)
-        write_rows(X, Y, first, x, lambda i, column, v: rescaled(i, v) * gain[i] * Weight[column])
+    shape = shape_of(rank)
+    X: T.Tensor(shape, dtype)
+    Weight: T.Tensor(shape[-1:], weight_type)
+    Y = T.empty(shape, dtype)
+    with T.Kernel(parts, T.ceildiv(math.prod(shape[:-1]), rows), threads=threads, cluster=parts) as (part, block):
+        reduce, writer = row_tools(X, Y, part, block * rows, rows, chunk, parts)
+        write = writer((Weight,), when)
+        rescaled = rescaler(reduce, dtype, eps)
+        gain = inverse_deviations(reduce, shape[-1], rescaled, eps, rescaled)
+        write(lambda i, v, weight: rescaled(i, v) * gain[i] * weight)
     return Y
 
 
 @tlc.jit
 def layer_norm(
-    X, Weight, Bias, eps: T.float32, rows=1, chunk=8192, threads=256, dtype=T.float16, weight_type=T.float16
+    X, Weight, Bias, eps: T.float32, rows=1, chunk=8192, threads=256, dtype=T.float16, weight_type=T.float16, parts=1, rank=2, when=0
 ):
-    count, width = T.dynamic("count"), T.const("width")
-    X: T.Tensor((count, width), dtype)
-    Weight: T.Tensor((width,), weight_type)
-    Bias: T.Tensor((width,), weight_type)
-    Y = T.empty((count, width), dtype)
-    with T.Kernel(T.ceildiv(count, rows), threads=threads) as block:
-        first = block * rows
-        x = load_rows(X, first, rows, chunk)
-        rescaled = rescaler(X, first, x, eps)
+    shape = shape_of(rank)
+    X: T.Tensor(shape, dtype)
+    Weight: T.Tensor(shape[-1:], weight_type)
+    Bias: T.Tensor(shape[-1:], weight_type)
+    Y = T.empty(shape, dtype)
+    with T.Kernel(parts, T.ceildiv(math.prod(shape[:-1]), rows), threads=threads, cluster=parts) as (part, block):
+        reduce, writer = row_tools(X, Y, part, block * rows, rows, chunk, parts)
         # Measured from its first element, a row with a large mean sums without rounding away its spread.
         origin = T.alloc_fragment((rows,), T.float32)
         for i in T.Parallel(rows):
-            origin[i] = rescaled(i, T.float32(X[first + i, 0]))
-        total = reduce_rows(X, first, x, lambda i, v: rescaled(i, v) - origin[i], T.reduce_sum, 0.0)
+            origin[i] = X[element_of(X, block * rows + i, 0)]
+        write = writer((Weight, Bias), when)
+        rescaled = rescaler(reduce, dtype, eps)
+        total = reduce(lambda i, v: rescaled(i, v) - rescaled(i, origin[i]), "sum")
 
         def centered(i, v):
-            return rescaled(i, v) - origin[i] - total[i] / width
+            return rescaled(i, v) - rescaled(i, origin[i]) - total[i] / shape[-1]
 
-        gain = inverse_deviations(X, first, x, centered, eps, rescaled)
-        write_rows(
-            X, Y, first, x, lambda i, column, v: centered(i, v) * gain[i] * Weight[column] + Bias[column]
-        )
+        gain = inverse_deviations(reduce, shape[-1], centered, eps, rescaled)
+        write(lambda i, v, weight, bias: centered(i, v) * gain[i] * weight + bias)
     return Y

@@ -45,6 +45,7 @@ tlc_component(tlc_passes USES_MLIR
   layout/Spaces.cpp
   layout/UnrollNeighbours.cpp
   lower/BulkCopies.cpp
+  lower/Clusters.cpp
   lower/Copies.cpp
   lower/Exchange.cpp
   lower/Fields.cpp
@@ -75,6 +76,7 @@ tlc_component(tlc_passes USES_MLIR
   prepare/BoundVariables.cpp
   prepare/CheckAccesses.cpp
   prepare/CheckVariables.cpp
+  prepare/ExpandClusterReductions.cpp
   prepare/FoldWindows.cpp
   prepare/Simplify.cpp
   prepare/UnpackBuffers.cpp

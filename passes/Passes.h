@@ -16,6 +16,7 @@ struct PassContext {
 using ProgramPass = mlir::LogicalResult(tile::ProgramOp, const PassContext&);
 using KernelPass = mlir::LogicalResult(tile::KernelOp, const PassContext&);
 
+ProgramPass expandClusterReductions;
 ProgramPass applyAssumptions;
 KernelPass checkAccesses;
 KernelPass checkVariables;

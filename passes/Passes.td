@@ -16,6 +16,10 @@ def Synchronise : Group<"See [synchronization.md](synchronization.md).">;
 def Lower : Group<"From what a block does to one thread's code.">;
 
 let group = Distribute in {
+def : Pass<"expand-cluster-reductions", [{
+  Has each block of a cluster send its tile to the others, and fold what it gets: through distributed shared memory,
+  or without clusters through a scratch tensor. It pads the grid with blocks that do nothing.
+}]>;
 def : Pass<"apply-assumptions", [{
   Writes what the variant may assume of its arguments into the program: strides, alignment, divisors and ranges.
 }]>;

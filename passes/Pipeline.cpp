@@ -14,6 +14,7 @@ namespace tlc {
 namespace {
 
 const Pass kDistribute[] = {
+    {"expand-cluster-reductions", expandClusterReductions}, // Its scratch tensors need strides too.
     {"apply-assumptions", applyAssumptions},
     {"check-accesses", checkAccesses}, // Before folding hides what the user wrote.
     {"check-variables", checkVariables},
@@ -114,6 +115,11 @@ SmallVector<Pass> allPasses() {
 }
 
 void loadDialects(MLIRContext& context) { context.loadDialect<tile::TileDialect, simt::SimtDialect>(); }
+
+LogicalResult addScratchTensors(ModuleOp module, const PipelineOptions& options) {
+  return expandClusterReductions(*module.getOps<tile::ProgramOp>().begin(),
+                                 {*findTarget(options.target), options});
+}
 
 LogicalResult runPipeline(ModuleOp module, const PipelineOptions& options) {
   const PassContext context{*findTarget(options.target), options};

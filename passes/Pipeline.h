@@ -35,4 +35,7 @@ void loadDialects(mlir::MLIRContext& context);
 /// Errors, warnings and remarks go to the context's diagnostic engine.
 mlir::LogicalResult runPipeline(mlir::ModuleOp module, const PipelineOptions& options);
 
+/// Runs the passes that add tensors ahead of the rest, since all variants must have the same signature.
+mlir::LogicalResult addScratchTensors(mlir::ModuleOp module, const PipelineOptions& options);
+
 } // namespace tlc

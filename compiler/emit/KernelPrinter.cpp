@@ -69,7 +69,9 @@ LogicalResult KernelPrinter::print(simt::KernelOp kernel, StringRef entry) {
       llvm::formatv("{0}, {1}, {2}", entry, kernel.getThreads(), kernel.getResidentBlocks());
   source_ += kernel.getCluster() == 1
                  ? "TLC_KERNEL(" + bounds + ")("
-                 : llvm::formatv("TLC_CLUSTER_KERNEL({0}, {1})(", bounds, kernel.getCluster()).str();
+                 : llvm::formatv("TLC_{0}CLUSTER_KERNEL({1}, {2})(", kernel.getEmulated() ? "EMULATED_" : "",
+                                 bounds, kernel.getCluster())
+                       .str();
   llvm::ListSeparator comma(",");
   for (auto [parameter, input] : llvm::zip_equal(body.getArguments(), kernel.getInputs()))
     source_ += StringRef(comma).str() + "\n    " + declareParameter(parameter, input);

@@ -72,11 +72,12 @@ def Simt_KernelOp : Simt_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
     The body has an argument for each of `inputs`: a `!simt.ptr` for a `tile.tensor`, and otherwise one of the
     input's own type, be it a `tile.scalar`, an `index` computed on the host or a `simt.tensor_map`.
     `resident_blocks` of them must fit on a multiprocessor. `shared_buffers` holds a name, an offset and a size in
-    bytes for each buffer. Each `cluster` of consecutive blocks runs together.
+    bytes for each buffer. Each `cluster` of consecutive blocks runs together; if it is `emulated`, only the simulator
+    needs to see to that.
   }];
   let arguments = (ins StrAttr:$name, Index:$blocks, Variadic<AnyType>:$inputs, I64Attr:$threads,
                        I64Attr:$shared_bytes, I64Attr:$resident_blocks, UnitAttr:$persistent,
-                       ArrayAttr:$shared_buffers, DefaultValuedAttr<I64Attr, "1">:$cluster);
+                       ArrayAttr:$shared_buffers, DefaultValuedAttr<I64Attr, "1">:$cluster, UnitAttr:$emulated);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = [{
     $name `blocks` $blocks (`inputs` `(` $inputs^ `:` type($inputs) `)`)? attr-dict-with-keyword $bodyRegion
@@ -251,6 +252,11 @@ def Simt_BarrierArriveOp : Simt_Call<"barrier_arrive", "bar.arrive, which counts
     (ins I64Attr:$threads), (ins Simt_Integer:$id)>;
 def Simt_MeetClusterOp : Simt_Call<"meet_cluster", "barrier.cluster, after which all its blocks' mbarriers are initialised",
     (ins), (ins)>;
+def Simt_ClusterArriveOp : Simt_Call<"cluster_arrive", "The first half of `meet_cluster`, which does not wait", (ins), (ins)>;
+def Simt_ClusterWaitOp : Simt_Call<"cluster_wait", "The second half of `meet_cluster`", (ins), (ins)>;
+def Simt_SendSharedOp : Simt_Call<"send_shared",
+    "Reads 4 or 16 bytes, and st.async stores them in the cluster's block of this rank, whose mbarrier counts them",
+    (ins I64Attr:$bytes), (ins Simt_Integer:$rank, Simt_Integer:$to, Simt_Integer:$from, Simt_Integer:$barrier)>;
 def Simt_SyncWarpOp : Simt_Call<"sync_warp", "bar.warp.sync of a full warp", (ins), (ins)>;
 def Simt_FenceProxyAsyncOp : Simt_Call<"fence_proxy_async", "fence.proxy.async.shared::cta", (ins), (ins)>;
 def Simt_MbarrierInitOp : Simt_Call<"mbarrier_init", "mbarrier.init", (ins I64Attr:$arrivals),

@@ -73,6 +73,16 @@ void ReduceOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   accesses.push_back({*this, getDestination(), Effect::Write});
 }
 
+void ClusterReduceOp::getAccesses(SmallVectorImpl<Access>& accesses) {
+  accesses.push_back({*this, getBuffer(), Effect::Read});
+  accesses.push_back({*this, getBuffer(), Effect::Write});
+}
+
+void ClusterGatherOp::getAccesses(SmallVectorImpl<Access>& accesses) {
+  accesses.push_back({*this, getSource(), Effect::Read});
+  accesses.push_back({*this, getInbox(), Effect::Write});
+}
+
 void ScanOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   accesses.push_back({*this, getSource(), Effect::Read});
   accesses.push_back({*this, getDestination(), Effect::Write});

@@ -210,6 +210,12 @@ def Tile_ReduceOp : Tile_AccessOp<"reduce"> {
   let hasVerifier = 1;
 }
 
+def Tile_ClusterReduceOp : Tile_AccessOp<"cluster_reduce"> {
+  let summary = "Replaces each element by its fold over the blocks of the cluster that lie in the grid";
+  let arguments = (ins Tile_Reduction:$kind, Tile_Buffer:$buffer);
+  let assemblyFormat = "$kind $buffer attr-dict `:` qualified(type($buffer))";
+}
+
 def Tile_ScanOp : Tile_AccessOp<"scan"> {
   let summary = "Running sums along one dimension, in the destination's type; it may work in place";
   let arguments = (ins Tile_Buffer:$source, Tile_Buffer:$destination, I64Attr:$dimension, UnitAttr:$reverse);

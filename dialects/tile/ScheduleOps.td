@@ -55,6 +55,20 @@ def Tile_ReclaimOp : Tile_Op<"ring.reclaim"> {
   let assemblyFormat = "$ring attr-dict";
 }
 
+def Tile_ClusterGatherOp : Tile_AccessOp<"cluster_gather"> {
+  let summary = "Sends a shared buffer to the blocks of the cluster, and waits for theirs";
+  let description = [{
+    The bits of `members` are the ranks that take part, and `turn` counts the earlier runs. The inbox has 16 bytes of
+    mbarriers, then one or two `slots`, which the turns use alternately. A slot has a place for the source of each rank.
+  }];
+  let arguments = (ins Tile_Buffer:$source, Tile_Buffer:$inbox, Index:$turn, Index:$members, I64Attr:$slots);
+  let assemblyFormat = [{
+    $source `into` $inbox `turn` $turn `members` $members `slots` $slots attr-dict
+    `:` qualified(type($source)) `,` qualified(type($inbox))
+  }];
+  let extraClassDeclaration = "static constexpr int64_t kHeaderBytes = 16;";
+}
+
 def Tile_RoleOp : Tile_Op<"role", [NoTerminator, SingleBlock, NoRegionArguments, HasParent<"KernelOp">]> {
   let summary = "Code that one range of the block's threads runs, beside the other roles";
   let description = [{

@@ -30,7 +30,7 @@ struct SourceText {
 
 struct CompileOptions {
   std::string kernel;                         ///< May be empty when the file has only one.
-  std::map<std::string, std::string> defines; ///< Each value is a Python literal or a dtype's name.
+  std::map<std::string, std::string> defines; ///< Python literals, dtypes, lambdas, or `module.function`.
   std::string target;                         ///< Empty for the first GPU's, or "sm_90a" without one.
   bool fastMath = false;
   std::string preferredFamily; ///< Of matrix instructions; empty for the best one.

@@ -117,7 +117,7 @@ void lowerOne(Lowering& lowering, Operation* op) {
   llvm::TypeSwitch<Operation*>(op)
       .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CopyOp, tile::GemmOp, tile::WaitOp,
             tile::RingOp, tile::ProduceOp, tile::ConsumeOp, tile::ReleaseOp, tile::LendOp, tile::ReclaimOp,
-            tile::OrderWaitOp, tile::OrderArriveOp>(
+            tile::OrderWaitOp, tile::OrderArriveOp, tile::ClusterGatherOp>(
           [&](auto known) { lower::lower(lowering, builder, known); })
       .Case([&](tile::AllocOp alloc) {
         const Place place(alloc);
@@ -185,6 +185,8 @@ LogicalResult lowerToSimt(tile::KernelOp kernel, const PassContext& context) {
     lowering.rings.try_emplace(ring, ring);
   kernel.getBody()->getArgument(0).replaceAllUsesWith(lowering.block(lowering.prologue));
   kernel.erase();
+  lowering.kernel.setEmulated(lowering.kernel.getCluster() > 1 && !context.target.hasMulticast);
+  lower::openInboxes(lowering);
   hoistViews(lowering.kernel);
   distributeAll(lowering);
 

@@ -131,9 +131,13 @@ void lower(Lowering& lowering, Builder& builder, tile::ConsumeOp consume);
 void lower(Lowering& lowering, Builder& builder, tile::ReleaseOp release);
 void lower(Lowering& lowering, Builder& builder, tile::LendOp lend);
 void lower(Lowering& lowering, Builder& builder, tile::ReclaimOp reclaim);
+void lower(Lowering& lowering, Builder& builder, tile::ClusterGatherOp gather);
 void lower(Lowering& lowering, Builder& builder, tile::BarrierOp barrier);
 void lower(Lowering& lowering, Builder& builder, tile::OrderWaitOp take);
 void lower(Lowering& lowering, Builder& builder, tile::OrderArriveOp pass);
+
+/// Initialises the mbarriers of the cluster's gathers, and has the blocks meet before the first.
+void openInboxes(Lowering& lowering);
 
 /// What a role that fills rings must see finished before it ends.
 void finishFilling(Lowering& lowering, tile::RoleOp role);

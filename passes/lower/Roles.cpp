@@ -72,7 +72,8 @@ void lowerRoles(Lowering& lowering) {
 void lower(Lowering& lowering, Builder& builder, tile::BarrierOp /*barrier*/) {
   if (const tile::RoleOp role = Lowering::roleAt(builder))
     simt::BarrierOp::create(builder, barrierOf(lowering, role), tile::threadsAround(role));
-  else if (lowering.kernel.getCluster() > 1) // It only publishes the rings.
+  else if (lowering.kernel.getCluster() > 1 && !lowering.kernel.getEmulated() &&
+           !lowering.kernel.getOps<tile::RingOp>().empty()) // It only publishes the rings.
     simt::MeetClusterOp::create(builder);
   else
     simt::BarrierOp::create(builder, 0, 0);

@@ -80,6 +80,10 @@ SmallVector<Tenant> findTenants(tile::KernelOp kernel) {
         if (isa<tile::ConsumeOp>(user))
           use(user);
     }
+    // Other blocks may write an inbox at any time.
+    for (Operation* user : root.getUsers())
+      if (auto gather = dyn_cast<tile::ClusterGatherOp>(user); gather && gather.getInbox() == root)
+        tenant.life = {0, now};
     tenants.push_back(tenant);
   }
   return tenants;

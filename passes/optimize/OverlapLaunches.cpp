@@ -29,7 +29,7 @@ bool isSetUp(Operation& outer) {
         isMemoryEffectFree(op) ||
         isa<scf::ForOp, scf::IfOp, simt::RegistersOp, simt::GetOp, simt::SetOp, simt::UniformOp,
             simt::PrefetchTensorMapOp, simt::MbarrierInitOp, simt::FenceProxyAsyncOp, simt::BarrierOp,
-            simt::MeetClusterOp, simt::AllowNextLaunchOp>(op);
+            simt::MeetClusterOp, simt::ClusterArriveOp, simt::ClusterWaitOp, simt::AllowNextLaunchOp>(op);
     return isLocal ? WalkResult::advance() : WalkResult::interrupt();
   };
   return !outer.walk(check).wasInterrupted();

@@ -144,6 +144,11 @@ private:
 } // namespace
 
 LogicalResult formClusters(tile::KernelOp kernel, const PassContext& context) {
+  if (kernel.getCooperative()) {
+    if (!kernel.getOps<tile::RingOp>().empty())
+      emitRemark(kernel.getLoc()) << "blocks share no loads: their cluster is for T.cluster_reduce";
+    return success();
+  }
   const std::optional<ArrayRef<int64_t>> asked = kernel.getCluster();
   kernel.removeClusterAttr();
   if (const std::string obstacle = obstacleToSharing(kernel, context.target); !obstacle.empty()) {

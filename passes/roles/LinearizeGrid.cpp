@@ -81,6 +81,8 @@ bool choosePersistence(tile::KernelOp kernel) {
   InFlightDiagnostic remark = emitRemark(kernel.getLoc());
   if (!kernel.getOps<tile::RoleOp>().empty())
     remark << "is not persistent: its roles are written by hand; loop over tiles in each role";
+  else if (kernel.getCooperative())
+    remark << "is not persistent: its blocks wait for each other in T.cluster_reduce";
   // The hardware starts each block on the first free multiprocessor, which evens out their lengths.
   else if (!blocksLoadInStep(kernel, kernel.getBody()->getArguments()))
     remark << "is not persistent: its trip counts differ from block to block";

@@ -57,7 +57,46 @@ void Barriers::arrive(Site site, int id, int threads) {
 }
 
 void Barriers::syncCluster(Site site) {
-  join(cluster_, site, "the cluster's barrier", machine_.scheduler.threads(), true);
+  arriveAtCluster(site);
+  waitForCluster(site);
+}
+
+void Barriers::arriveAtCluster(Site site) {
+  Scheduler& scheduler = machine_.scheduler;
+  scheduler.meet(Scheduler::Group::Lanes, "barrier", site, [&](int first, int count) {
+    if (!awaitedPhases_.emplace(first, clusterPhase_).second)
+      throw Fault(
+          site.line,
+          fmt::format("thread {} arrives at the cluster's barrier again without having waited", first));
+    for (int thread = first; thread < first + count; ++thread)
+      machine_.ordering.release(thread, cluster_.released);
+    if (++cluster_.arrived * scheduler.waveSize() < scheduler.threads())
+      return;
+    ++clusterPhase_;
+    clusterCompleted_ = cluster_.released;
+    scheduler.wake(cluster_.leaders);
+    cluster_ = {};
+    scheduler.yield();
+  });
+}
+
+void Barriers::waitForCluster(Site site) {
+  Scheduler& scheduler = machine_.scheduler;
+  scheduler.meet(Scheduler::Group::Lanes, "barrier", site, [&](int first, int count) {
+    const auto awaited = awaitedPhases_.extract(first);
+    if (!awaited)
+      throw Fault(site.line,
+                  fmt::format("thread {} waits at the cluster's barrier without having arrived", first));
+    if (awaited.mapped() == clusterPhase_) {
+      cluster_.leaders.push_back(machine_.thread());
+      scheduler.suspend(site.line, [&] {
+        return fmt::format("at the cluster's barrier, which {} of {} warps have reached", cluster_.arrived,
+                           scheduler.threads() / scheduler.waveSize());
+      });
+    }
+    for (int thread = first; thread < first + count; ++thread)
+      machine_.ordering.acquire(thread, clusterCompleted_);
+  });
 }
 
 void Barriers::syncWarp(Site site) {

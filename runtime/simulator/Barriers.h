@@ -4,6 +4,7 @@
 #include "runtime/simulator/Machine.h"
 
 #include <array>
+#include <map>
 #include <vector>
 
 namespace tlc::simulator {
@@ -17,6 +18,8 @@ public:
   void arrive(Site site, int id, int threads);
   /// All threads of a cluster use the first block's.
   void syncCluster(Site site);
+  void arriveAtCluster(Site site);
+  void waitForCluster(Site site);
   void syncWarp(Site site);
 
 private:
@@ -34,6 +37,9 @@ private:
   Machine machine_;
   std::array<Barrier, 16> barriers_;
   Barrier cluster_;
+  int clusterPhase_ = 0;
+  Clock clusterCompleted_;
+  std::map<int, int> awaitedPhases_; ///< Of the warps that have arrived and not yet waited, by first thread.
 };
 
 } // namespace tlc::simulator

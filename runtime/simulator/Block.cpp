@@ -69,6 +69,12 @@ void arriveIn(int line, long long rank, long long offset) {
     target.mbarriers.arriveFromOutside(line, offset);
 }
 
+void sendShared(int line, long long rank, long long to, long long from, long long barrier, int bytes) {
+  const std::byte* source =
+      block().memory.touchAligned({"load", line, thread(), Effect::Read}, Space::Shared, from, bytes);
+  blockOfRank(line, rank).mbarriers.receive(line, barrier, to, Loan(source, bytes));
+}
+
 void fail(int line, const char* message) {
   throw Fault(line, fmt::format("thread {} failed: {}", thread(), message));
 }
@@ -125,6 +131,9 @@ constexpr Host kHost{
     .barrier = kForward<&Block::barriers, &Barriers::sync>,
     .barrierArrive = kForward<&Block::barriers, &Barriers::arrive>,
     .meetCluster = [](Site site) { cluster->blocks.front().barriers.syncCluster(site); },
+    .clusterArrive = [](Site site) { cluster->blocks.front().barriers.arriveAtCluster(site); },
+    .clusterWait = [](Site site) { cluster->blocks.front().barriers.waitForCluster(site); },
+    .sendShared = sendShared,
     .syncWarp = kForward<&Block::barriers, &Barriers::syncWarp>,
     .fenceProxyAsync = [] { cluster->ordering.fence(thread()); },
     .mbarrierInit = kForward<&Block::mbarriers, &Mbarriers::initialize>,

@@ -59,9 +59,9 @@ void Mbarriers::endPhaseIfDone(Mbarrier& barrier) {
   if (barrier.missingArrivals != 0 || barrier.missingBytes != 0)
     return;
   if (!barrier.transfers.empty())
-    throw Fault(
-        barrier.transfers.front().line,
-        fmt::format("a phase of {} ends without this TMA load: it expects too few bytes", describe(barrier)));
+    throw Fault(barrier.transfers.front().line,
+                fmt::format("a phase of {} ends without this {}: it expects too few bytes", describe(barrier),
+                            barrier.transfers.front().what));
   barrier.completed = barrier.arrived;
   barrier.completed.learn(endOfPhase(barrier));
   barrier.missingArrivals = barrier.arrivals;
@@ -106,6 +106,17 @@ void Mbarriers::arriveFromOutside(int line, std::int64_t offset) {
   arrive(line, offset, 0);
 }
 
+void Mbarriers::receive(int line, std::int64_t offset, std::int64_t to, const Loan& data) {
+  constexpr const char* kWhat = "asynchronous store";
+  const int thread = machine_.thread(), bytes = static_cast<int>(data.copy().size());
+  Mbarrier& barrier = find({kWhat, line, thread, Effect::Read}, offset);
+  std::byte* place = machine_.memory.touchAligned(
+      {kWhat, line, thread, Effect::Write, false, endOfPhase(barrier)}, Space::Shared, to, bytes);
+  std::fill_n(place, bytes, kPoison);
+  machine_.ordering.release(thread, barrier.arrived);
+  attach(offset, {line, bytes, [data, place] { std::ranges::copy(data.copy(), place); }, kWhat});
+}
+
 void Mbarriers::attach(std::int64_t offset, Transfer transfer) {
   Mbarrier& barrier = barriers_.at(offset);
   barrier.transfers.push_back(std::move(transfer));
@@ -138,7 +149,8 @@ void Mbarriers::wait(int line, std::int64_t offset, std::int64_t parity) {
 void Mbarriers::finish() const {
   for (const auto& [offset, barrier] : barriers_) {
     if (!barrier.transfers.empty())
-      throw Fault(barrier.transfers.front().line, "the block ends without waiting for this TMA load");
+      throw Fault(barrier.transfers.front().line,
+                  fmt::format("the block ends without waiting for this {}", barrier.transfers.front().what));
     if (barrier.outsideLine != 0)
       throw Fault(barrier.outsideLine, "this arrival is in another block, which ends without waiting for it");
   }

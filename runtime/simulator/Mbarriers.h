@@ -18,6 +18,7 @@ public:
     int line;
     int bytes;
     std::function<void()> land;
+    const char* what = "TMA load";
   };
 
   explicit Mbarriers(Machine machine) : machine_(machine) {}
@@ -29,6 +30,8 @@ public:
   void arriveAfter(int line, std::int64_t offset, Stamp completion, std::function<void()> land);
   /// By a thread of another block, which this block must outlive.
   void arriveFromOutside(int line, std::int64_t offset);
+  /// st.async, by a thread of any block of the cluster: `data` goes to `to`, and the mbarrier counts it.
+  void receive(int line, std::int64_t offset, std::int64_t to, const Loan& data);
   void wait(int line, std::int64_t offset, std::int64_t parity);
 
   /// The end of the present phase, for a transfer that is about to be attached.

@@ -84,10 +84,10 @@ private:
                                  resolved.arguments.size(), launch.threads));
 
     if (kernel.cluster != launch.cluster || resolved.blocks % kernel.cluster != 0 ||
-        (kernel.cluster > 1 && launch.threads % kWarpgroupSize != 0))
-      throw Fault(
-          0, fmt::format("{} runs in clusters of {}, which need whole warpgroups and a grid that they divide",
-                         launch.entry, kernel.cluster));
+        (kernel.cluster > 1 && launch.threads % architecture_.waveSize() != 0))
+      throw Fault(0,
+                  fmt::format("{} runs in clusters of {}, which need whole warps and a grid that they divide",
+                              launch.entry, kernel.cluster));
     const std::vector<std::uint64_t> words = encode(resolved.arguments);
     std::vector<const void*> arguments(words.size());
     std::ranges::transform(words, arguments.begin(), [](const std::uint64_t& word) { return &word; });

@@ -159,10 +159,49 @@ TLC_DEVICE void mbarrier_arrive_in(int, int rank, int offset) {
 }
 
 // A relaxed arrival spares a fence of all memory.
-TLC_DEVICE void meet_cluster(int) {
-  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned; "
-               "barrier.cluster.wait.aligned;" ::
-                   : "memory");
+TLC_DEVICE void cluster_arrive(int) {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+}
+
+TLC_DEVICE void cluster_wait(int) { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+
+TLC_DEVICE void meet_cluster(int line) {
+  cluster_arrive(line);
+  cluster_wait(line);
+}
+
+TLC_DEVICE u32 shared_address_in(int rank, int offset) {
+  u32 address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(offset)), "r"(rank));
+  return address;
+}
+
+template <int bytes>
+TLC_DEVICE void send_shared(int, int rank, int to, int from, int barrier) {
+  alignas(16) u32 data[4];
+  move_vector<bytes>(data, shared_memory + from);
+  const u32 place = shared_address_in(rank, to), counter = shared_address_in(rank, barrier);
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 // It has no st.async.
+  for (int word = 0; word < bytes / 4; ++word)
+    asm volatile("st.shared::cluster.b32 [%0], %1;" ::"r"(place + 4 * word), "r"(data[word]) : "memory");
+  asm volatile(
+      "fence.acq_rel.cluster; mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [%0], %1;" ::"r"(
+          counter),
+      "n"(bytes)
+      : "memory");
+#else
+  if constexpr (bytes == 16)
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];" ::
+            "r"(place),
+        "r"(counter), "r"(data[0]), "r"(data[1]), "r"(data[2]), "r"(data[3])
+        : "memory");
+  else
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %2, [%1];" ::"r"(place),
+        "r"(counter), "r"(data[0])
+        : "memory");
+#endif
 }
 
 template <int bytes>

@@ -14,6 +14,8 @@
   extern "C" __global__ __launch_bounds__(threads, resident_blocks) void entry
 #define TLC_CLUSTER_KERNEL(entry, threads, resident_blocks, cluster)                                         \
   extern "C" __global__ __cluster_dims__(cluster, 1, 1) __launch_bounds__(threads, resident_blocks) void entry
+#define TLC_EMULATED_CLUSTER_KERNEL(entry, threads, resident_blocks, cluster)                                \
+  TLC_KERNEL(entry, threads, resident_blocks)
 
 // Registers that are not written yet. Left undefined, ptxas 13.0 takes a predicated load into one for an
 // unconditional load, and reuses its result under other predicates. Zeros that nothing can read cost nothing.

@@ -12,6 +12,8 @@
   extern "C" __global__ __attribute__((                                                                      \
       amdgpu_flat_work_group_size(threads, threads),                                                         \
       amdgpu_waves_per_eu((threads * resident_blocks - 1) / (4 * tlc::kWaveSize) + 1))) void entry
+#define TLC_EMULATED_CLUSTER_KERNEL(entry, threads, resident_blocks, cluster)                                \
+  TLC_KERNEL(entry, threads, resident_blocks)
 
 // Registers that are not written yet. A thread may pass one on for an element that it does not hold.
 #define TLC_UNSET = {}

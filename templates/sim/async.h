@@ -103,6 +103,15 @@ inline void mbarrier_arrive_in(int line, i64 rank, i64 offset) {
   offering(line, Feature::Cluster)->mbarrierArriveIn(line, rank, offset);
 }
 inline void meet_cluster(int line) { offering(line, Feature::Cluster)->meetCluster(TLC_SITE(line)); }
+inline void cluster_arrive(int line) { offering(line, Feature::Cluster)->clusterArrive(TLC_SITE(line)); }
+inline void cluster_wait(int line) { offering(line, Feature::Cluster)->clusterWait(TLC_SITE(line)); }
+
+template <int bytes>
+void send_shared(int line, i64 rank, i64 to, i64 from, i64 barrier) {
+  static_assert(bytes == 4 || bytes == 16);
+  offering(line, Feature::Cluster)->sendShared(line, rank, to, from, barrier, bytes);
+}
+
 template <int bytes>
 void mbarrier_expect(int line, i64 offset) {
   offering(line, Feature::BulkCopy)->mbarrierArrive(line, offset, bytes);

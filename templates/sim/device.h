@@ -14,6 +14,8 @@
                 tlc_cluster_##entry = cluster;                                                               \
   static void entry
 #define TLC_KERNEL(entry, threads, resident_blocks) TLC_CLUSTER_KERNEL(entry, threads, resident_blocks, 1)
+// Its blocks wait for each other through global memory, so they too must run together.
+#define TLC_EMULATED_CLUSTER_KERNEL TLC_CLUSTER_KERNEL
 
 // Registers that are not written yet keep their junk, so that a result which depends on them is wrong.
 #define TLC_UNSET

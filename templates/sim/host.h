@@ -85,6 +85,9 @@ struct Host {
   void (*barrier)(Site site, int id, int threads);
   void (*barrierArrive)(Site site, int id, int threads);
   void (*meetCluster)(Site site);
+  void (*clusterArrive)(Site site);
+  void (*clusterWait)(Site site);
+  void (*sendShared)(int line, long long block, long long to, long long from, long long barrier, int bytes);
   void (*syncWarp)(Site site);
   void (*fenceProxyAsync)();
   void (*mbarrierInit)(int line, long long offset, int arrivals);

@@ -22,6 +22,7 @@ TARGETS = ("sm_90a", "sm_80", "sm_75")
 CALLS = (
     "barrier",
     "meet_cluster",
+    "cluster_wait",
     "sync_warp",
     "fence_proxy_async",
     "wgmma_fence",

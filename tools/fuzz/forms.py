@@ -47,6 +47,7 @@ class Form(StrEnum):
     GATHERED_RING = "a ring by hand that a gather fills"
     COMPUTED_RING = "a ring by hand that ordinary statements fill"
     CLUSTER = "T.Kernel(cluster=)"
+    CLUSTER_REDUCTION = "T.cluster_reduce"
     TICKETS = "tiles that are drawn from a counter"
     TABLE_GATHER = "a pipelined gather by a table"
     TENSOR_TABLE = "a pipelined load by a table in a tensor"

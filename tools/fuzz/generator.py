@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from .clusters import can_reduce_across, reduce_across
 from .draft import INDENT, Draft
 from .forms import Form, Theme
 from .overlaps import overlap
@@ -97,6 +98,8 @@ def _kernel(draft: Draft) -> list[str]:
     draft.producer += [f"{loop}:" for loop in loops]
     with drawing_tickets(draft) if has_tickets else scope(draft, *loops):
         _work(draft)
+        while not has_tickets and not is_persistent and can_reduce_across(draft) and draft.chance(0.5):
+            reduce_across(draft)
     lines = roles(draft) if draft.has_rings else draft.lines
     body = ["thread = T.get_thread_binding()", *draft.allocations, *lines]
     return [header, *(INDENT + line for line in body)]

@@ -8,22 +8,8 @@ using namespace mlir;
 namespace tlc::interpreter {
 namespace {
 
-Fold foldOf(tile::AtomicKind kind) {
+Fold updateOf(tile::AtomicKind kind) {
   return kind == tile::AtomicKind::Add ? Fold::Sum : kind == tile::AtomicKind::Max ? Fold::Max : Fold::Min;
-}
-
-TileOperations::Reduction reductionOf(tile::ReduceOp reduce) {
-  const bool accumulates = reduce.getAccumulate();
-  switch (reduce.getKind()) {
-  case tile::Reduction::Sum: return {Fold::Sum, false, accumulates};
-  case tile::Reduction::Max: return {Fold::Max, false, accumulates};
-  case tile::Reduction::Min: return {Fold::Min, false, accumulates};
-  case tile::Reduction::AbsSum: return {Fold::Sum, true, accumulates};
-  case tile::Reduction::AbsMax: return {Fold::Max, true, accumulates};
-  case tile::Reduction::And: return {Fold::And, false, accumulates};
-  case tile::Reduction::Or: return {Fold::Or, false, accumulates};
-  default: return {Fold::Xor, false, accumulates};
-  }
 }
 
 tile::BufferType bufferType(Value buffer) { return cast<tile::BufferType>(buffer.getType()); }
@@ -145,11 +131,24 @@ bool Interpreter::runBufferOp(Operation* op, const Lanes& lanes) {
     const Buffer& buffer = tileOf(atomic.getBuffer()).buffer;
     const bool usesPrevious = !atomic->use_empty() && !arguments_.counters.contains(buffer.name);
     words(atomic) = lanes.update(buffer, values(atomic.getIndices()), nextAccess(), words(atomic.getValue()),
-                                 {foldOf(atomic.getKind()), usesPrevious, mustBeExact_});
+                                 {updateOf(atomic.getKind()), usesPrevious, mustBeExact_});
   } else {
     return false;
   }
   return true;
+}
+
+Fold Interpreter::foldOf(tile::Reduction kind) {
+  switch (kind) {
+  case tile::Reduction::Sum:
+  case tile::Reduction::AbsSum: return Fold::Sum;
+  case tile::Reduction::Max:
+  case tile::Reduction::AbsMax: return Fold::Max;
+  case tile::Reduction::Min: return Fold::Min;
+  case tile::Reduction::And: return Fold::And;
+  case tile::Reduction::Or: return Fold::Or;
+  default: return Fold::Xor;
+  }
 }
 
 bool Interpreter::runTileOp(Operation* op) {
@@ -178,8 +177,11 @@ bool Interpreter::runTileOp(Operation* op) {
           rings_.startProduct({a.buffer.storage.get(), b.buffer.storage.get()});
       })
       .Case([&](tile::ReduceOp reduce) {
+        const tile::Reduction kind = reduce.getKind();
+        const bool ofMagnitudes = kind == tile::Reduction::AbsSum || kind == tile::Reduction::AbsMax;
         tiles.reduce(tileOf(reduce.getSource()), tileOf(reduce.getDestination()),
-                     static_cast<int>(reduce.getDimension()), reductionOf(reduce));
+                     static_cast<int>(reduce.getDimension()),
+                     {foldOf(kind), ofMagnitudes, reduce.getAccumulate()});
       })
       .Case([&](tile::ScanOp scan) {
         tiles.scan(tileOf(scan.getSource()), tileOf(scan.getDestination()),

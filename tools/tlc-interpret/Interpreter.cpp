@@ -81,8 +81,8 @@ void Interpreter::run(Block& block, const Lanes& lanes) {
 void Interpreter::run(Operation* op, const Lanes& lanes) {
   current_ = op;
   llvm::TypeSwitch<Operation*>(op)
-      .Case<tile::KernelOp, tile::ParallelOp, tile::ProduceOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
-          [&](auto control) { run(control, lanes); })
+      .Case<tile::KernelOp, tile::ClusterReduceOp, tile::ParallelOp, tile::ProduceOp, scf::IfOp, scf::ForOp,
+            scf::WhileOp>([&](auto control) { run(control, lanes); })
       .Case<tile::SizeOp, tile::ScalarOp>(
           [&](auto number) { words(number) = parameter(number.getName(), number.getType()); })
       .Case([&](tile::ThreadIdOp thread) {
@@ -121,25 +121,6 @@ void Interpreter::runScalar(Operation* op, const Lanes& lanes) {
   const Operands signature{typeOf(op->getOperand(0).getType()), typeOf(op->getResult(0).getType()),
                            mustBeExact_};
   words(op->getResult(0)) = lanes.apply(function, signature, values(op->getOperands()));
-}
-
-void Interpreter::run(tile::KernelOp kernel, const Lanes& /*lanes*/) {
-  const Point grid = common(kernel.getGrid());
-  if (llvm::any_of(grid, [](std::int64_t extent) { return extent <= 0; }))
-    return;
-  ++accessor_.launch;
-  for (std::int64_t block = 0; block < countOf(grid); ++block) {
-    ++accessor_.block;
-    std::int64_t rest = block;
-    for (const auto [index, extent] : llvm::zip(kernel.getBody()->getArguments(), grid)) {
-      words(index) = Words::uniform(rest % extent);
-      rest /= extent;
-    }
-    if (kernel.getOps<tile::RoleOp>().empty())
-      run(*kernel.getBody(), Lanes(static_cast<int>(kernel.getThreads())));
-    else
-      runRoles(kernel);
-  }
 }
 
 // Any thread may run any iteration. So an iteration sees only what all threads agree on, and nothing is known

@@ -42,13 +42,19 @@ private:
   // Interpreter.cpp
   void run(mlir::Block& block, const Lanes& lanes);
   void run(mlir::Operation* op, const Lanes& lanes);
-  void run(tile::KernelOp kernel, const Lanes& lanes);
   void run(tile::ParallelOp loop, const Lanes& lanes);
   void run(mlir::scf::IfOp branch, const Lanes& lanes);
   void run(mlir::scf::ForOp loop, const Lanes& lanes);
   void run(mlir::scf::WhileOp loop, const Lanes& lanes);
   void runScalar(mlir::Operation* op, const Lanes& lanes);
   Words parameter(llvm::StringRef name, mlir::Type type) const;
+
+  // Clusters.cpp
+  struct Member;
+  void run(tile::KernelOp kernel, const Lanes& lanes);
+  void runBlock(tile::KernelOp kernel, const Point& indices);
+  void runCluster(tile::KernelOp kernel, const std::vector<Point>& blocks);
+  void run(tile::ClusterReduceOp reduce, const Lanes& lanes);
 
   // Roles.cpp
   void runRoles(tile::KernelOp kernel);
@@ -63,6 +69,7 @@ private:
   Words asElements(mlir::Value scalar, const Buffer& buffer, const Lanes& lanes);
   void allocate(mlir::Value buffer, llvm::StringRef name, const Point& shape, const Lanes& lanes);
 
+  static Fold foldOf(tile::Reduction kind);
   static Type typeOf(mlir::Type type);
   Words& words(mlir::Value value) { return words_[value.getAsOpaquePointer()]; }
   Tile& tileOf(mlir::Value value) { return tiles_[value.getAsOpaquePointer()]; }
@@ -80,6 +87,8 @@ private:
   std::map<const Storage*, std::int64_t> ranges_;
   Rings rings_;
   Accessor accessor_;
+  int blocks_ = 0; ///< That have started. A role counts as one.
+  Member* member_ = nullptr;
   bool inParallel_ = false;
   mlir::Operation* current_ = nullptr;
 };

@@ -54,7 +54,7 @@ void Interpreter::runRoles(tile::KernelOp kernel) {
   current_ = kernel;
   for (tile::RoleOp role : inTopologicalOrder(kernel)) {
     const Lanes lanes(role.getOneThread() ? 1 : static_cast<int>(role.getThreads()));
-    ++accessor_.block;
+    accessor_.block = ++blocks_;
     for (Operation& op : *kernel.getBody())
       if (!isCommon(op) && !isa<tile::RoleOp>(op))
         run(&op, lanes);

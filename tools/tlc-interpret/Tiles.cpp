@@ -159,6 +159,18 @@ void TileOperations::reduce(const Tile& source, const Tile& destination, int dim
   write(destination, results);
 }
 
+std::vector<Word> TileOperations::combine(const std::vector<std::vector<Word>>& parts, Fold kind,
+                                          Type type) const {
+  std::vector<Word> results;
+  for (std::size_t position = 0; position < parts.front().size(); ++position) {
+    std::vector<Word> terms;
+    for (const std::vector<Word>& part : parts)
+      terms.push_back(part[position]);
+    results.push_back(accumulate(kind, type, terms).back());
+  }
+  return results;
+}
+
 void TileOperations::scan(const Tile& source, const Tile& destination, int dimension, bool isReversed) {
   std::vector<Word> words = read(source, destination.buffer.type);
   for (Point& line : linesOf(source.shape, dimension)) {

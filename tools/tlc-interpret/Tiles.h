@@ -35,11 +35,14 @@ public:
   void gemm(const Tile& a, const Tile& b, const Tile& c, Product product);
   void reduce(const Tile& source, const Tile& destination, int dimension, Reduction reduction);
   void scan(const Tile& source, const Tile& destination, int dimension, bool isReversed);
+  /// Folds tiles' elements, place by place.
+  std::vector<Word> combine(const std::vector<std::vector<Word>>& parts, Fold kind, Type type) const;
 
-private:
   /// In row-major order.
   std::vector<Word> read(const Tile& tile, Type type);
   void write(const Tile& tile, const std::vector<Word>& words);
+
+private:
   /// The rows of a product's left matrix, with the zeros that a sparse one leaves out.
   std::vector<std::vector<Word>> leftRows(const Tile& a, Type type, const Product& product);
   /// The running folds of `terms`.

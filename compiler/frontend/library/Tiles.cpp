@@ -124,6 +124,21 @@ Value reduce(Call& call, tile::Reduction kind) {
   return {};
 }
 
+Value clusterReduce(Call& call) {
+  const Region region = sharedOperand(call, "buffer");
+  requireUnpacked(call, region);
+  if (!call.context.within.kernel.getCluster())
+    fail("{} needs T.Kernel(..., cluster=) to say which blocks take part", call.name());
+  constexpr std::array kKinds{tile::Reduction::Sum, tile::Reduction::Max, tile::Reduction::Min,
+                              tile::Reduction::And, tile::Reduction::Or,  tile::Reduction::Xor};
+  const tile::Reduction kind = kKinds[call.choice("op", {"sum", "max", "min", "bitand", "bitor", "bitxor"})];
+  if (kind >= tile::Reduction::And && isFloat(dtypeOf(*region.buffer)))
+    fail("this {} takes integers, but {} holds {}", call.name(), describeBuffer(*region.buffer),
+         typeName(dtypeOf(*region.buffer)));
+  call.context.create<tile::ClusterReduceOp>(kind, sliceOf(call.context, region, dimensionsOf(region)));
+  return {};
+}
+
 Value cumsum(Call& call) {
   const Region source = sharedOperand(call, "src");
   const mlir::Value from = sliceOf(call.context, source, dimensionsOf(source));
@@ -198,6 +213,7 @@ void addTileOperations(Library& library) {
     library.addWord(
         std::string("reduce_") + name, "src? dst? dim? clear? buffer? out?",
         [kind = static_cast<tile::Reduction>(position)](Call& call) { return reduce(call, kind); });
+  library.addWord("cluster_reduce", "buffer op?", clusterReduce);
   library.addWord("cumsum", "src dst? dim? reverse?", cumsum);
 }
 
