@@ -8,6 +8,7 @@ import corpus
 import corpus_attention
 import drawn_attention
 import drawn_products
+import drawn_rows
 import gemm_edits
 import packed
 import products
@@ -169,4 +170,4 @@ CASES = {
 
 
 def drawn_cases(seed: int) -> dict[str, Case]:
-    return drawn_products.cases(seed) | drawn_attention.cases(seed)
+    return drawn_products.cases(seed) | drawn_attention.cases(seed) | drawn_rows.cases(seed)

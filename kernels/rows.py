@@ -1,7 +1,7 @@
 """Softmax and the norms: statistics of each row, then a pass that applies them.
 
-A block takes `rows` rows, and a cluster of `parts` blocks shares them. A block's part of up to `chunk` columns
-stays in registers and is read once. A longer one is read again for each pass.
+A block takes `rows` rows, and a cluster of `parts` blocks shares them. A block's part of up to `chunk`
+columns stays in registers and is read once. A longer one is read again for each pass.
 """
 
 import math
@@ -119,7 +119,10 @@ def softmax(X, rows=1, chunk=8192, threads=256, dtype=T.float16, parts=1, rank=2
     shape = shape_of(rank)
     X: T.Tensor(shape, dtype)
     Y = T.empty(shape, dtype)
-    with T.Kernel(parts, T.ceildiv(math.prod(shape[:-1]), rows), threads=threads, cluster=parts) as (part, block):
+    with T.Kernel(parts, T.ceildiv(math.prod(shape[:-1]), rows), threads=threads, cluster=parts) as (
+        part,
+        block,
+    ):
         reduce, writer = row_tools(X, Y, part, block * rows, rows, chunk, parts)
         write = writer((), 0)
         peak = reduce(lambda i, v: v, "max")
@@ -130,13 +133,26 @@ def softmax(X, rows=1, chunk=8192, threads=256, dtype=T.float16, parts=1, rank=2
 
 @tlc.jit
 def rms_norm(
-    X, Weight, eps: T.float32, rows=1, chunk=8192, threads=256, dtype=T.float16, weight_type=T.float16, parts=1, rank=2, when=0
+    X,
+    Weight,
+    eps: T.float32,
+    rows=1,
+    chunk=8192,
+    threads=256,
+    dtype=T.float16,
+    weight_type=T.float16,
+    parts=1,
+    rank=2,
+    when=0,
 ):
     shape = shape_of(rank)
     X: T.Tensor(shape, dtype)
     Weight: T.Tensor(shape[-1:], weight_type)
     Y = T.empty(shape, dtype)
-    with T.Kernel(parts, T.ceildiv(math.prod(shape[:-1]), rows), threads=threads, cluster=parts) as (part, block):
+    with T.Kernel(parts, T.ceildiv(math.prod(shape[:-1]), rows), threads=threads, cluster=parts) as (
+        part,
+        block,
+    ):
         reduce, writer = row_tools(X, Y, part, block * rows, rows, chunk, parts)
         write = writer((Weight,), when)
         rescaled = rescaler(reduce, dtype, eps)
@@ -147,14 +163,28 @@ def rms_norm(
 
 @tlc.jit
 def layer_norm(
-    X, Weight, Bias, eps: T.float32, rows=1, chunk=8192, threads=256, dtype=T.float16, weight_type=T.float16, parts=1, rank=2, when=0
+    X,
+    Weight,
+    Bias,
+    eps: T.float32,
+    rows=1,
+    chunk=8192,
+    threads=256,
+    dtype=T.float16,
+    weight_type=T.float16,
+    parts=1,
+    rank=2,
+    when=0,
 ):
     shape = shape_of(rank)
     X: T.Tensor(shape, dtype)
     Weight: T.Tensor(shape[-1:], weight_type)
     Bias: T.Tensor(shape[-1:], weight_type)
     Y = T.empty(shape, dtype)
-    with T.Kernel(parts, T.ceildiv(math.prod(shape[:-1]), rows), threads=threads, cluster=parts) as (part, block):
+    with T.Kernel(parts, T.ceildiv(math.prod(shape[:-1]), rows), threads=threads, cluster=parts) as (
+        part,
+        block,
+    ):
         reduce, writer = row_tools(X, Y, part, block * rows, rows, chunk, parts)
         # Measured from its first element, a row with a large mean sums without rounding away its spread.
         origin = T.alloc_fragment((rows,), T.float32)

@@ -57,6 +57,9 @@ for _folder in sys.path:
 
 def __getattr__(name: str) -> ModuleType:
     # Kernel files import tlc, so the modules that import them wait until they are asked for.
-    if name in ("kernels", "language", "ops", "quantization", "torch") or f"tlc.{name}" in _moved.MOVED:
+    if (
+        name in ("kernels", "language", "ops", "quantization", "tilelang", "torch")
+        or f"tlc.{name}" in _moved.MOVED
+    ):
         return importlib.import_module(f"tlc.{name}")
     raise AttributeError(f"module 'tlc' has no attribute {name!r}")

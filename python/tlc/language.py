@@ -4,35 +4,20 @@ The compiler reads kernels as text, so this module only lets their files import.
 decorators do something in Python; every other name is a placeholder that the compiler checks.
 """
 
-import functools
 import re
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tlc._frontend.definitions import MACRO
-from tlc._frontend.symbols import LANGUAGE, DType, Symbol
+from tlc._frontend.symbols import DTYPE_ALIASES, LANGUAGE, DType, Symbol
 from tlc._runtime.functions import PrimFunc
 from tlc.arithmetic import cdiv
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_ALIASES = {
-    "float": "float32",
-    "half": "float16",
-    "int": "int32",
-    "uint": "uint32",
-    "float8_e4m3": "float8_e4m3fn",
-}
 _DTYPE = re.compile(r"bool|(u?int|[bt]?float)\d\w*")
 
-
-# A launch knows a compile-time value by its identity.
-_interned = functools.cache(DType)
-_word = functools.cache(functools.partial(getattr, LANGUAGE))
-
-
-def dtype(name: str | DType) -> DType:
-    return name if isinstance(name, DType) else _interned(_ALIASES.get(name, name))
+dtype = DType
 
 
 def prim_func(function: Callable[..., Any]) -> PrimFunc:
@@ -72,4 +57,4 @@ symbolic = dynamic
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(f"module 'tlc.language' has no attribute {name!r}")
-    return dtype(name) if name in _ALIASES or _DTYPE.fullmatch(name) else _word(name)
+    return dtype(name) if name in DTYPE_ALIASES or _DTYPE.fullmatch(name) else getattr(LANGUAGE, name)

@@ -22,7 +22,7 @@ FOLDS = {
 
 
 def folded(x, cluster, op="sum"):
-    """Each block's tile, which follows the grid's indices, folded with its cluster's in the order of ranks."""
+    """The grid's indices come first. Each block's tile is folded with its cluster's, in the order of ranks."""
     result = np.empty_like(x)
     for corner in itertools.product(*(range(0, n, size) for n, size in zip(x.shape, cluster, strict=False))):
         box = tuple(slice(start, start + size) for start, size in zip(corner, cluster, strict=True))
@@ -33,9 +33,10 @@ def folded(x, cluster, op="sum"):
 
 def reduce_tiles(run, x, cluster, op="sum", threads=64, space="fragment"):
     rank = len(cluster)
-    box = ", ".join([*"xyz"[:rank], *":" * (x.ndim - rank)])
+    indices = ", ".join("xyz"[:rank])
+    box = indices + ", :" * (x.ndim - rank)
     body = f"""
-        with T.Kernel(*{x.shape[:rank]}, threads={threads}, cluster={cluster}) as ({", ".join("xyz"[:rank])},):
+        with T.Kernel(*{x.shape[:rank]}, threads={threads}, cluster={cluster}) as ({indices},):
             tile = T.alloc_{space}({x.shape[rank:]}, X.dtype)
             T.copy(X[{box}], tile)
             T.cluster_reduce(tile, "{op}")
@@ -51,7 +52,8 @@ def test_kinds(run, op):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "op"), [(np.float16, "sum"), (bfloat16, "max"), (np.float64, "sum"), (np.int8, "sum"), (np.uint16, "max")]
+    ("dtype", "op"),
+    [(np.float16, "sum"), (bfloat16, "max"), (np.float64, "sum"), (np.int8, "sum"), (np.uint16, "max")],
 )
 def test_types(run, dtype, op):
     reduce_tiles(run, whole(3, 7, low=-9, high=9, dtype=np.int64).astype(dtype), (3,), op)
@@ -97,7 +99,11 @@ def test_loops_with_a_dynamic_grid_and_trip_counts_that_differ_between_clusters(
 
 @pytest.mark.parametrize("splits", [4, 3])
 def test_a_product_that_is_split_along_k(run, splits):
-    a, b, c = whole(128, 192 * splits, dtype=np.float16), whole(192 * splits, 32, dtype=np.float16), nans((128, 32))
+    a, b, c = (
+        whole(128, 192 * splits, dtype=np.float16),
+        whole(192 * splits, 32, dtype=np.float16),
+        nans((128, 32)),
+    )
     body = f"""
         with T.Kernel({splits}, 2, cluster=4) as (split, y):
             a = T.alloc_shared((64, 64), T.float16)

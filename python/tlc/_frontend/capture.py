@@ -23,9 +23,9 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from tlc._frontend.definitions import MACRO, Definition
-from tlc._frontend.literals import dtype_named_by, literal
+from tlc._frontend.literals import literal
 from tlc._frontend.sources import Source
-from tlc._frontend.symbols import LANGUAGE, PACKAGE, Symbol
+from tlc._frontend.symbols import LANGUAGE, SPELLING, Module, Symbol, dtype_named_by
 from tlc._native import Watches
 
 Chains = Collection[tuple[str, ...]]
@@ -111,8 +111,10 @@ class Speller:
 
     def _spell(self, value: object, unit: Unit, chains: Chains = ()) -> str:
         """An expression that has the value in `unit`."""
-        if value is LANGUAGE or value is PACKAGE:
-            return unit.imported("import tlc.language" if value is LANGUAGE else "import tlc")
+        if isinstance(value, ModuleType | type | FunctionType):
+            value = vars(value).get(SPELLING, value)
+        if isinstance(value, Module):
+            return unit.imported(f"import {value._path}")
         if isinstance(value, Symbol):
             return value._spell(lambda operand: self._spell(operand, unit))
         if isinstance(value, np.generic):

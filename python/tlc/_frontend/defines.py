@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from tlc import _native
 from tlc._frontend.capture import ValueCapture, definition_of, is_known_to_compiler
-from tlc._frontend.literals import dtype_named_by as dtype_named_by  # A name of release 0.1.
 from tlc._frontend.literals import literal
 from tlc._frontend.sources import Source
 from tlc._frontend.symbols import DType, Symbol
+from tlc._frontend.symbols import dtype_named_by as dtype_named_by  # A name of release 0.1.
 from tlc.reports import Error
 
 Defines = frozenset[tuple[str, str]]

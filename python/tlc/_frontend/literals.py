@@ -2,24 +2,15 @@
 
 import numpy as np
 
-from tlc._frontend.symbols import Symbol
+from tlc._frontend.symbols import Symbol, dtype_named_by
 from tlc.reports import Error
-
-
-def dtype_named_by(value: object) -> str | None:
-    """The name of a dtype of NumPy or PyTorch."""
-    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
-        return np.dtype(value).name
-    if (type(value).__module__, type(value).__name__) == ("torch", "dtype"):
-        return str(value).removeprefix("torch.")
-    return None
 
 
 def literal(value: object, name: str) -> str:
     match value:
         case np.generic():
             return literal(value.item(), name)
-        case None | bool():
+        case None | bool() | Symbol():
             return repr(value)
         case int():
             return int.__repr__(value)  # An IntEnum is its number.
@@ -34,8 +25,6 @@ def literal(value: object, name: str) -> str:
         case dict():
             items = (f"{literal(key, name)}:{literal(item, name)}" for key, item in value.items())
             return f"{{{','.join(items)}}}"
-        case Symbol():
-            return repr(value)
     if dtype := dtype_named_by(value):
         return dtype
     raise Error(

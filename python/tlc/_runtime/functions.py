@@ -176,9 +176,13 @@ def jit(function: Function, /) -> JitFunction: ...
 def jit(**keywords: Any) -> Callable[[Function], JitFunction]: ...
 def jit(function: Function | None = None, /, **keywords: Any) -> Any:
     """Marks a kernel. The compiler reads keywords such as `out_idx` from the file's text."""
-    options = Options().updated(keywords.get("target"), keywords.get("fast_math"), keywords.get("prefer"))
+    mark = marker(keywords, sys._getframe(1))
+    return mark if function is None else mark(function)
 
-    definer = sys._getframe(1)
+
+def marker(keywords: Mapping[str, Any], definer: FrameType) -> Callable[[Function], JitFunction]:
+    """`jit` with these keywords, as it stands in that frame."""
+    options = Options().updated(keywords.get("target"), keywords.get("fast_math"), keywords.get("prefer"))
     # No closure holds a local that only the kernel's annotations mention.
     around = dict(definer.f_locals) if definer.f_code.co_flags & inspect.CO_OPTIMIZED else {}
 
@@ -190,7 +194,7 @@ def jit(function: Function | None = None, /, **keywords: Any) -> Any:
             _pin(definition, around, unless=inner.function.__code__.co_freevars)
         return JitFunction(definition, options)
 
-    return mark if function is None else mark(function)
+    return mark
 
 
 def _definition_of(function: object) -> Definition:
