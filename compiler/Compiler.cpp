@@ -21,8 +21,10 @@ using Module = mlir::OwningOpRef<mlir::ModuleOp>;
 tile::ProgramOp programOf(const Module& module) { return *module.get().getOps<tile::ProgramOp>().begin(); }
 
 frontend::Options frontendOptions(const CompileOptions& options) {
-  frontend::Options result{
-      .kernel = options.kernel, .defines = options.defines, .multiprocessors = options.multiprocessors};
+  frontend::Options result{.kernel = options.kernel,
+                           .defines = options.defines,
+                           .multiprocessors = options.multiprocessors,
+                           .target = options.target};
   for (const auto& [name, type] : options.arguments)
     result.arguments[name] = {type.shape, type.dtype};
   for (const TensorType& type : options.positionalArguments)

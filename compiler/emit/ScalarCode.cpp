@@ -1,6 +1,7 @@
 // The meaning of each scalar op, as C++ that has no undefined behaviour.
 #include "compiler/emit/ScalarCode.h"
 
+#include "dialects/tile/Precision.h"
 #include "dialects/tile/Tile.h"
 
 #include "llvm/ADT/StringSwitch.h"
@@ -44,7 +45,8 @@ class ScalarPrinter {
 public:
   ScalarPrinter(OpResult result, ArrayRef<Code> operands, bool fastMath)
       : op_(result.getOwner()), operands_(operands), type_(heldAs(result.getType())),
-        second_(result.getResultNumber() == 1), fastMath_(fastMath && !type_.isF64()) {}
+        second_(result.getResultNumber() == 1), isExact_(op_->hasAttr(tile::kExactAttribute)),
+        fastMath_((fastMath || op_->hasAttr(tile::kApproximateAttribute)) && !isExact_ && !type_.isF64()) {}
 
   std::optional<Code> print() const {
     using enum Sign;
@@ -79,9 +81,9 @@ public:
         .Case([&](arith::MulUIExtendedOp) { return multiplyWide(Unsigned); })
 
         .Case([&](arith::NegFOp) { return prefix("-", held(0)); })
-        .Case([&](arith::AddFOp) { return binary("+"); })
-        .Case([&](arith::SubFOp) { return binary("-"); })
-        .Case([&](arith::MulFOp) { return binary("*"); })
+        .Case([&](arith::AddFOp) { return isExact_ ? function("unfused_add") : binary("+"); })
+        .Case([&](arith::SubFOp) { return isExact_ ? function("unfused_subtract") : binary("-"); })
+        .Case([&](arith::MulFOp) { return isExact_ ? function("unfused_multiply") : binary("*"); })
         .Case([&](arith::DivFOp) { return fastMath_ ? function("div") : binary("/"); })
         .Case([&](arith::RemFOp) { return function("fmod"); })
         .Case([&](arith::MinimumFOp) { return function("minimum"); })
@@ -276,6 +278,7 @@ private:
   ArrayRef<Code> operands_;
   Type type_;
   bool second_; ///< The second of two results is wanted.
+  bool isExact_;
   bool fastMath_;
 };
 

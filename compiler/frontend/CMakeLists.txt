@@ -7,21 +7,31 @@ tlc_component(tlc_syntax
   syntax/Parser.cpp
   LINKS tlc_llvm_support fmt::fmt-header-only)
 
+set(embedded_words ${PROJECT_BINARY_DIR}/generated/frontend/Words.cpp)
+file(GLOB words CONFIGURE_DEPENDS library/words/*.py tilelang/words/*.py)
+add_custom_command(OUTPUT ${embedded_words}
+  COMMAND ${CMAKE_COMMAND} "-DWORDS=${words}" -DOUTPUT=${embedded_words} -P ${CMAKE_CURRENT_SOURCE_DIR}/EmbedWords.cmake
+  DEPENDS EmbedWords.cmake ${words} VERBATIM)
+
 tlc_component(tlc_frontend USES_MLIR
+  ${embedded_words}
   Context.cpp
   Frontend.cpp
   evaluator/ArgumentSizes.cpp
   evaluator/BuildKernel.cpp
   evaluator/Calls.cpp
   evaluator/ChooseKernel.cpp
+  evaluator/Classes.cpp
   evaluator/ControlFlow.cpp
   evaluator/Defines.cpp
   evaluator/Displays.cpp
+  evaluator/Exits.cpp
   evaluator/Expressions.cpp
   evaluator/Modules.cpp
   evaluator/Names.cpp
   evaluator/SourceFiles.cpp
   evaluator/Statements.cpp
+  evaluator/UnknownWords.cpp
   ir/Analysis.cpp
   ir/Arithmetic.cpp
   ir/Fractions.cpp
@@ -37,9 +47,11 @@ tlc_component(tlc_frontend USES_MLIR
   library/Control.cpp
   library/Decorators.cpp
   library/Effects.cpp
+  library/Folds.cpp
   library/Library.cpp
   library/Math.cpp
   library/Methods.cpp
+  library/Objects.cpp
   library/Products.cpp
   library/Python.cpp
   library/Rings.cpp
@@ -47,7 +59,14 @@ tlc_component(tlc_frontend USES_MLIR
   library/Storage.cpp
   library/Tiles.cpp
   library/Windows.cpp
+  tilelang/Annotations.cpp
+  tilelang/Device.cpp
+  tilelang/GridBarrier.cpp
+  tilelang/Reducers.cpp
+  tilelang/Scalars.cpp
+  tilelang/Statements.cpp
   tilelang/Table.cpp
+  values/Classes.cpp
   values/Containers.cpp
   values/Folder.cpp
   values/Text.cpp

@@ -104,6 +104,12 @@ void Context::leaveKernel() {
     builder.setInsertionPoint(within.kernel);
 }
 
+void Context::discard(mlir::Operation* draft) {
+  draft->dropAllReferences();
+  draft->remove();
+  make(mlir::OwningOpRef<mlir::Operation*>(draft));
+}
+
 void Context::requireKernel(std::string_view construct) const {
   if (!within.launch)
     fail("{} must stand inside 'with T.Kernel(...)'", construct);

@@ -46,6 +46,8 @@ public:
   Value list(Values items) { return sequence(Sequence::Kind::List, std::move(items)); }
 
   void spend(std::int64_t steps);
+  /// Advances with every expression and statement.
+  std::int64_t clock() const { return steps_; }
   void countOperations(Integer count);
   std::int64_t operationCount() const { return operations_; }
   static void checkListSize(Integer size);
@@ -60,6 +62,24 @@ public:
   [[noreturn]] void reject(mlir::Operation* op, const std::string& message);
   /// Goes on after a failure that is not reported.
   void recover();
+  /// Runs `work`, and gives its failure of that kind, with its place, instead of throwing it.
+  template <typename Kind>
+  std::optional<Kind> attempt(llvm::function_ref<void()> work) {
+    const Location place = here;
+    const std::vector<mlir::Location> calls = callers;
+    try {
+      work();
+      return std::nullopt;
+    } catch (const LimitExceeded&) {
+      throw;
+    } catch (Kind& failure) {
+      failure.location = failure.location.value_or(here);
+      recover();
+      here = place;
+      callers = calls;
+      return failure;
+    }
+  }
 
   template <typename Op, typename... Arguments>
   Op create(Arguments&&... arguments) {
@@ -75,6 +95,8 @@ public:
   void enter(mlir::Block* block);
   /// Moves the builder out of the current kernel, to just before it.
   void leaveKernel();
+  /// Takes a draft out of the program. It is kept, since the tables below know values by their addresses.
+  void discard(mlir::Operation* draft);
   void requireKernel(std::string_view construct) const;
 
   llvm::SourceMgr& sources;
@@ -98,6 +120,13 @@ public:
   std::set<std::string> usedDefines;
   std::set<unsigned> tileLangFiles; ///< Those that have used a name which they import from `tilelang`.
   std::vector<const Ring*> rings;
+
+  /// What words remember until their kernel ends.
+  struct KernelNotes {
+    std::vector<std::function<void()>> finishers; ///< They run on the whole kernel, in order.
+    std::map<const Buffer*, tile::Reduction> reducers;
+    Value randomStream; ///< Of `T.rng_init`.
+  } notes;
 
   /// This evaluation only learns where `T.const` sizes stand in the parameters' shapes. It skips kernels, and
   /// statements that fail, and says nothing.

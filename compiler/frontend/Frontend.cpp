@@ -23,9 +23,19 @@ void warnOfSkippedErrors(Context& context, const SourceFile& file) {
     }
 }
 
-bool evaluate(Context& context, SourceFiles& files) {
+void reportOtherWords(Context& context, Interpreter& interpreter, const UnknownWord& first) {
   try {
-    Interpreter interpreter(context, files);
+    context.recover();
+    for (const Failure& failure : interpreter.findUnknownWords(first))
+      context.report(failure);
+  } catch (const LimitExceeded&) { // NOLINT(bugprone-empty-catch): the first word has been reported.
+  }
+}
+
+bool evaluate(Context& context, SourceFiles& files) {
+  std::optional<Interpreter> opened;
+  try {
+    Interpreter& interpreter = opened.emplace(context, files);
     const Statement& kernel = chooseKernel(context, interpreter);
     readDefines(context, interpreter, files, kernel);
     buildKernel(context, interpreter, kernel);
@@ -34,6 +44,10 @@ bool evaluate(Context& context, SourceFiles& files) {
       warnOfSkippedErrors(context, files.main());
     }
     return true;
+  } catch (const UnknownWord& first) {
+    context.report(first);
+    reportOtherWords(context, *opened, first);
+    return false;
   } catch (const Failure& failure) {
     context.report(failure);
     return false;

@@ -31,6 +31,7 @@ struct Options {
   std::vector<ArgumentType> positionalArguments; ///< The same, for a caller that does not know the names.
   int multiprocessors = 0;
   std::map<std::string, ModuleText> modules; ///< An import finds these before any file.
+  std::string target = "sm_90a";             ///< It answers questions about the device.
 };
 
 /// Evaluates the chosen kernel of the main buffer of `sources`, to which imported files are added. Errors,

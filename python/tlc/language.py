@@ -31,6 +31,11 @@ def macro(function: _Function) -> _Function:
     return function
 
 
+def meta_class(cls: type) -> type:
+    """TileLang marks classes of helpers with this. Here any class can be one."""
+    return cls
+
+
 def ceildiv(dividend: Any, divisor: Any) -> Any:
     is_symbolic = isinstance(dividend, Symbol) or isinstance(divisor, Symbol)
     return (LANGUAGE.ceildiv if is_symbolic else cdiv)(dividend, divisor)
@@ -52,6 +57,7 @@ def const(names: str, *more: object, **keywords: object) -> Any:
 
 
 symbolic = dynamic
+inline = macro
 
 
 def __getattr__(name: str) -> Any:

@@ -79,6 +79,20 @@ TLC_FUNCTION(tan)
 TLC_FUNCTION(tanh)
 TLC_FUNCTION(trunc)
 
+// These are never fused with a neighbour. A back end whose compiler fuses says how to keep it from that.
+#ifndef TLC_UNFUSED
+#define TLC_UNFUSED
+#endif
+#define TLC_UNFUSED_OPERATOR(name, symbol)                                                                   \
+  template <class T>                                                                                         \
+  TLC_DEVICE T unfused_##name(T a, T b) {                                                                    \
+    TLC_UNFUSED return a symbol b;                                                                           \
+  }
+TLC_UNFUSED_OPERATOR(add, +)
+TLC_UNFUSED_OPERATOR(subtract, -)
+TLC_UNFUSED_OPERATOR(multiply, *)
+#undef TLC_UNFUSED_OPERATOR
+
 template <class T>
 TLC_DEVICE T infinity() {
   return bit_cast<f32>(0x7f800000);

@@ -162,6 +162,19 @@ TLC_DEVICE u32 mask_and_flip(u32 word, u32 mask, u32 flipped) {
   return word;
 }
 
+#define TLC_ROUNDED(name, operation)                                                                         \
+  TLC_DEVICE f32 unfused_##name(f32 a, f32 b) { return __f##operation##_rn(a, b); }                          \
+  TLC_DEVICE f64 unfused_##name(f64 a, f64 b) { return __d##operation##_rn(a, b); }
+TLC_ROUNDED(add, add)
+TLC_ROUNDED(subtract, sub)
+TLC_ROUNDED(multiply, mul)
+#undef TLC_ROUNDED
+
+TLC_DEVICE u32 ctpop(u32 a) { return __popc(a); }
+TLC_DEVICE u64 ctpop(u64 a) { return __popcll(a); }
+TLC_DEVICE u32 ctlz(u32 a) { return __clz(a); }
+TLC_DEVICE u64 ctlz(u64 a) { return __clzll(a); }
+
 TLC_FUNCTION(fmin)
 TLC_FUNCTION(fmax)
 TLC_FUNCTION(rsqrt)

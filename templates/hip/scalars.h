@@ -11,6 +11,7 @@
 
 #define TLC_DEVICE __device__ inline __attribute__((always_inline))
 #define TLC_LIBM(function) libm::function
+#define TLC_UNFUSED _Pragma("clang fp contract(off)")
 
 #include "tlc/libm.h"
 
@@ -54,6 +55,11 @@ TLC_HALF_OPERATOR(*)
 #undef TLC_HALF_OPERATOR
 
 } // namespace types
+
+TLC_DEVICE u32 ctpop(u32 a) { return __builtin_popcount(a); }
+TLC_DEVICE u64 ctpop(u64 a) { return __builtin_popcountll(a); }
+TLC_DEVICE u32 ctlz(u32 a) { return a == 0 ? 32 : __builtin_clz(a); }
+TLC_DEVICE u64 ctlz(u64 a) { return a == 0 ? 64 : __builtin_clzll(a); }
 
 TLC_FUNCTION(fmin)
 TLC_FUNCTION(fmax)

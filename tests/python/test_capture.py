@@ -118,9 +118,10 @@ def test_values_of_each_kind(value, read, wanted):
     assert value_in_kernel(value, read) == wanted
 
 
-def test_objects_are_not_compared():
+def test_only_objects_of_the_users_classes_are_compared():
+    assert value_in_kernel((Config((1,)), Config((1,))), lambda pair: pair[0] == pair[1]) == 1
     with pytest.raises(tlc.Error, match="cannot compare"):
-        value_in_kernel((Config((1,)), Config((1,))), lambda pair: pair[0] == pair[1])
+        value_in_kernel((SimpleNamespace(a=1), SimpleNamespace(a=1)), lambda pair: pair[0] == pair[1])
 
 
 def test_attributes_and_closures_are_watched():

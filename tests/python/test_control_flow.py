@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from harness import assert_close
+from programs import check, launch, whole
+
 pytestmark = pytest.mark.parametrize("target", ["sm_90a"])
 
 
@@ -95,3 +98,67 @@ def test_shifts_and_powers_wrap(run):
     run(kernel("N: T.Tensor(40, 'int32'), Y: T.Tensor((3, 40), 'int32')", body), counts, y)
     exact = [[-77 << n, -77 >> n, (-3) ** n] for n in range(40)]
     np.testing.assert_array_equal(y.T, np.array(exact, np.int64).astype(np.int32))
+
+
+def test_return_leaves_a_kernel_a_helper_or_a_thread(run):
+    body = """
+        def mark(t, limit):
+            for k in T.serial(4):
+                for j in T.serial(2):
+                    if k * 2 + j > limit:
+                        return
+                    Y[block, 1, t] += 1
+            Y[block, 1, t] += 100
+
+        def stop_if(condition):
+            if condition:
+                T.thread_return()
+
+        t = T.get_thread_binding()
+        x = T.alloc_shared(64, T.int32)
+        if Live[block] == 0:
+            return
+        for k in T.Pipelined(3, num_stages=2):
+            T.copy(X[k, :], x)
+            if k == Live[block]:
+                return
+            for i in T.Parallel(64):
+                Y[block, 0, i] += x[63 - i]
+        mark(t, X[0, t])
+        stop_if(t % 3 == 0)
+        Y[block, 2, t] = 1
+        if t >= 40:
+            T.thread_return()
+        Y[block, 2, t] = 2
+    """
+    x, y, t = whole(3, 64, dtype=np.int32, low=0, high=9), np.zeros((3, 3, 64), np.int32), np.arange(64)
+    launch(run, body, grid=3, threads=64, X=x, Live=np.array([0, 2, 5], np.int32), Y=y)
+    wanted = np.zeros_like(y)
+    wanted[1, 0] = x[:2, ::-1].sum(0)
+    wanted[2] = x[:, ::-1].sum(0), np.where(x[0] >= 7, 108, x[0] + 1), (t % 3 > 0) * (1 + (t < 40))
+    assert_close(y, wanted, 0)
+
+
+def test_names_serve_new_temporaries_and_short_ranges_unroll(run):
+    body = """
+        def mix(a, b):
+            for _ in range(10):
+                a, b = b, (a + 3 * b) % 101
+            return a
+
+        base = X[block, 0]
+        if block == 0:
+            base = X[block, 63]
+            Y[block, 0, 0] = base
+        else:
+            Y[block, 0, 0] = base
+        for i in T.Parallel(64):
+            base = X[block, i]
+            total, parts = 0, []
+            for j in range(2):
+                for k in range(3):
+                    total = total * 2 + base * (5, 7, 9)[k]
+                parts.append(total)
+            Y[block, 1, i] = mix(base, i) + parts[0] * parts[1]
+    """
+    check(run, body, grid=2, X=whole(2, 64, dtype=np.int32, low=0, high=9), Y=np.zeros((2, 2, 64), np.int32))

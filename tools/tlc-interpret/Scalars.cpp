@@ -104,6 +104,15 @@ Word multiplyReals(const Operands& in) {
   return rounded;
 }
 
+/// Narrow floats are computed in float32, as on the device.
+Word multiplyAdd(const Operands& in) {
+  const double a = in.type.toReal(in.words[0]), b = in.type.toReal(in.words[1]),
+               c = in.type.toReal(in.words[2]);
+  return in.result.fromReal(
+      in.type.bits == 64 ? std::fma(a, b, c)
+                         : std::fmaf(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c)));
+}
+
 template <bool FromUnsigned, bool ToUnsigned>
 Word cast(const Operands& in) {
   return convert(in.words[0], {in.type.bits, FromUnsigned, in.type.format},
@@ -147,6 +156,8 @@ ScalarFunction scalarFunction(const std::string& name) {
       {"tile.mod", TLC_SIGNED(b == 0 ? 0 : a - floorDivide(a, b) * b)},
       {"arith.maxsi", TLC_SIGNED(std::max(a, b))},
       {"arith.minsi", TLC_SIGNED(std::min(a, b))},
+      {"math.ctpop", TLC_UNSIGNED(std::popcount(a))},
+      {"math.ctlz", TLC_UNSIGNED(in.type.bits - std::bit_width(a))},
       {"arith.select", TLC_UNSIGNED(a ? b : in.words[2])},
 
       {"arith.cmpi eq", TLC_UNSIGNED(a == b)},
@@ -192,6 +203,9 @@ ScalarFunction scalarFunction(const std::string& name) {
       {"math.ceil", TLC_REAL(std::ceil(a))},
       {"math.floor", TLC_REAL(std::floor(a))},
       {"math.roundeven", TLC_REAL(std::nearbyint(a))},
+      {"math.round", TLC_REAL(std::round(a))},
+      {"math.trunc", TLC_REAL(std::trunc(a))},
+      {"math.fma", multiplyAdd},
       {"math.copysign", TLC_REAL(std::copysign(a, b))},
       {"math.sqrt", TLC_REAL(std::sqrt(a))},
       {"math.rsqrt", TLC_APPROXIMATE(1 / std::sqrt(a))},
@@ -203,6 +217,19 @@ ScalarFunction scalarFunction(const std::string& name) {
       {"math.sin", TLC_APPROXIMATE(std::sin(a))},
       {"math.cos", TLC_APPROXIMATE(std::cos(a))},
       {"math.tanh", TLC_APPROXIMATE(std::tanh(a))},
+      {"math.tan", TLC_APPROXIMATE(std::tan(a))},
+      {"math.asin", TLC_APPROXIMATE(std::asin(a))},
+      {"math.acos", TLC_APPROXIMATE(std::acos(a))},
+      {"math.atan", TLC_APPROXIMATE(std::atan(a))},
+      {"math.sinh", TLC_APPROXIMATE(std::sinh(a))},
+      {"math.cosh", TLC_APPROXIMATE(std::cosh(a))},
+      {"math.asinh", TLC_APPROXIMATE(std::asinh(a))},
+      {"math.acosh", TLC_APPROXIMATE(std::acosh(a))},
+      {"math.atanh", TLC_APPROXIMATE(std::atanh(a))},
+      {"math.expm1", TLC_APPROXIMATE(std::expm1(a))},
+      {"math.log1p", TLC_APPROXIMATE(std::log1p(a))},
+      {"math.log10", TLC_APPROXIMATE(std::log10(a))},
+      {"math.atan2", TLC_APPROXIMATE(std::atan2(a, b))},
       {"math.erf", TLC_APPROXIMATE(std::erf(a))},
   };
   const auto found = functions.find(name);

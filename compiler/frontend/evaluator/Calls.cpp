@@ -3,6 +3,7 @@
 #include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/ir/Types.h"
 #include "compiler/frontend/library/Library.h"
+#include "compiler/frontend/values/Classes.h"
 #include "compiler/frontend/values/Containers.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -57,11 +58,19 @@ Value Interpreter::invoke(Value callee, Arguments arguments) {
     return callFunction(*function, std::move(arguments));
   if (auto* space = callee.as<Namespace>())
     return callNamespace(*space);
-  const Builtin* builtin = callee.as<const Builtin>();
+  if (auto* type = callee.as<Class>())
+    return instantiate(*type, std::move(arguments));
   if (const auto* method = callee.as<Method>()) {
-    builtin = method->builtin;
+    const Visit visit(*this, context_.here);
     arguments.insert(arguments.begin(), {"", method->self});
-  } else if (const auto* name = callee.as<std::string>(); name && findDtypeName(*name)) {
+    return invoke(method->function, std::move(arguments));
+  }
+  if (const std::optional<Value> method = findMethod(callee, "__call__")) {
+    const Visit visit(*this, context_.here);
+    return invoke(*method, std::move(arguments));
+  }
+  const Builtin* builtin = callee.as<const Builtin>();
+  if (const auto* name = callee.as<std::string>(); name && findDtypeName(*name)) {
     builtin = Library::get().findBuiltin("tlc.language.Cast");
     arguments.insert(arguments.begin(), {"", callee});
   }
@@ -84,14 +93,31 @@ Value Interpreter::callFunction(Function& function, Arguments arguments) {
       function.role == Function::Role::Plain &&
       (function.closure->position || function.closure->isCompileTime) &&
       llvm::all_of(arguments, [](const Argument& argument) { return isCompileTime(argument.value); });
+  scope.function = &function;
   bindArguments(function, arguments, scope);
 
   const llvm::SaveAndRestore inside(scope_, &scope);
   const llvm::SaveAndRestore<LoopState*> noLoop(loop_, nullptr);
   const llvm::SaveAndRestore noSubscript(context_.within.inSubscript, false);
-  context_.callers.push_back(context_.location());
-  const Value result = run(function.definition->body) == Flow::Return ? returned_ : Value();
-  context_.callers.pop_back();
+  const llvm::SaveAndRestore noCondition(condition_, Value());
+  const bool hasPlace = function.definition->location.file != 0;
+  if (hasPlace)
+    context_.callers.push_back(context_.location());
+  const int returnsBefore = countReturns();
+  const mlir::OpBuilder::InsertPoint place = context_.builder.saveInsertionPoint();
+  Value result;
+  bool hasReturnedEarly = false;
+  {
+    Body body(*this); // NOLINT(misc-const-correctness): a `return` changes it.
+    result = run(function.definition->body) == Flow::Return ? returned_ : Value();
+    hasReturnedEarly = body.isRunning != nullptr;
+  }
+  if (hasReturnedEarly) {
+    context_.builder.restoreInsertionPoint(place);
+    skipIfReturned(returnsBefore);
+  }
+  if (hasPlace)
+    context_.callers.pop_back();
   return result;
 }
 
@@ -162,16 +188,23 @@ Value Interpreter::define(const Statement& definition) {
   for (std::size_t i = 0; i < definition.parameters.size() && !scope_->position; ++i)
     defaultOf(*function, i);
 
-  Value result = function;
-  for (const Expression* decorator : llvm::reverse(definition.operands)) {
+  // A method does not see the names of its class.
+  if ((function->owner = scope_->type))
+    function->closure = scope_->parent;
+  return decorate(function, definition.operands);
+}
+
+Value Interpreter::decorate(Value subject, llvm::ArrayRef<const Expression*> decorators) {
+  Value result = subject;
+  for (const Expression* decorator : llvm::reverse(decorators)) {
     const Visit visit(*this, decorator->location);
-    const Arguments subject{{"", result}};
+    const Arguments decorated{{"", result}};
     if (decorator->kind != Kind::Call) {
-      result = invoke(evaluate(*decorator), subject);
+      result = invoke(evaluate(*decorator), decorated);
     } else if (const Value callee = evaluate(*decorator->operands[0]); callee.is<const Builtin>()) {
-      result = invoke(callee, collectArguments(*decorator, subject));
+      result = invoke(callee, collectArguments(*decorator, decorated));
     } else {
-      result = invoke(invoke(callee, collectArguments(*decorator, {})), subject);
+      result = invoke(invoke(callee, collectArguments(*decorator, {})), decorated);
     }
   }
   return result;

@@ -7,6 +7,7 @@
 #include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/values/Containers.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace tlc::frontend {
@@ -14,6 +15,9 @@ namespace {
 
 namespace scf = mlir::scf;
 using Flow = Interpreter::Flow;
+
+/// A longer `range` is never run at compile time for the sake of its body.
+constexpr Integer kMostUnrolledTrips = 256;
 
 std::vector<mlir::Operation*> operationsOf(mlir::Block& block) {
   std::vector<mlir::Operation*> operations;
@@ -26,15 +30,6 @@ std::vector<mlir::Operation*> operationsOf(mlir::Block& block) {
 void moveHere(Context& context, llvm::ArrayRef<mlir::Operation*> operations) {
   for (mlir::Operation* op : operations)
     op->moveBefore(context.builder.getInsertionBlock(), context.builder.getInsertionPoint());
-}
-
-/// A new bool variable that starts as true where the builder is.
-const Region* newFlag(Context& context, const std::string& name) {
-  const Region* flag =
-      context.make(Region{allocate(context, {}, context.builder.getI1Type(), tile::Space::Local)});
-  nameBuffer(*flag->buffer, name);
-  store(context, *flag, true);
-  return flag;
 }
 
 void collectNames(const Expression& target, std::vector<std::string_view>& names) {
@@ -66,25 +61,39 @@ Flow Interpreter::runIf(const Statement& first) {
   while (integerOf(truth) == 0 && branch->otherwise.size() == 1 &&
          branch->otherwise[0]->kind == Statement::Kind::If) {
     branch = branch->otherwise[0];
-    context_.here = branch->location;
+    context_.here = branch->location.file != 0 ? branch->location : context_.here;
     truth = truthOf(context_, evaluate(*branch->operands[0]));
   }
   if (const auto* known = truth.as<bool>())
     return run(*known ? branch->body : branch->otherwise);
+  buildBranch(truth, branch->body, branch->otherwise);
+  return Flow::Normal;
+}
+
+void Interpreter::buildBranch(Value truth, const Suite& body, const Suite& otherwise) {
   if (!context_.within.launch)
     failAsRunTime(context_, truth, "a condition outside T.Kernel");
-
-  const int exitsBefore = loop_ ? loop_->exits : 0;
-  auto op =
-      context_.create<scf::IfOp>(inScope(context_, truth.as<Scalar>()->value), !branch->otherwise.empty());
-  for (const auto [region, suite] :
-       llvm::zip(op->getRegions(), std::array{&branch->body, &branch->otherwise})) {
-    if (region.empty())
-      continue;
+  const int exitsBefore = loop_ ? loop_->exits : 0, returnsBefore = countReturns();
+  const std::size_t rebindingsBefore = rebindings_.size();
+  auto op = context_.create<scf::IfOp>(inScope(context_, truth.as<Scalar>()->value), !otherwise.empty());
+  const auto buildArm = [&](mlir::Block* block, const Suite& suite) {
     const OpenBlock open(context_, "branch");
-    context_.enter(&region.front());
-    run(*suite);
+    context_.enter(block);
+    return run(suite);
+  };
+  const bool alwaysReturns = buildArm(op.thenBlock(), body) == Flow::Return;
+  const int returnsBetween = countReturns();
+  if (!otherwise.empty()) {
+    const std::vector<Rebinding> ended = undoRebindings(rebindingsBefore);
+    buildArm(op.elseBlock(), otherwise);
+    for (const auto& [scope, name, binding] : ended)
+      scope->bindings.insert_or_assign(name, binding);
   }
+  // After `if c: return`, the passes can tell more from `not c` than from a flag.
+  if (alwaysReturns && countReturns() == returnsBetween)
+    enterGuard(context_, applyUnary(context_, Operator::Not, truth));
+  else
+    skipIfReturned(returnsBefore);
   // The rest of the enclosing block runs only if the branch did not leave the loop.
   if (loop_ && loop_->exits != exitsBefore) {
     Value goesOn = true;
@@ -93,32 +102,6 @@ Flow Interpreter::runIf(const Statement& first) {
         goesOn = applyBinary(context_, Operator::BitAnd, goesOn, load(context_, *flag));
     enterGuard(context_, goesOn);
   }
-  return Flow::Normal;
-}
-
-Flow Interpreter::leaveLoop(const Statement& statement) {
-  const bool isBreak = statement.kind == Statement::Kind::Break;
-  const char* word = isBreak ? "break" : "continue";
-  if (!loop_)
-    fail("'{}' must stand in a loop", word);
-  if (!loop_->body && loop_->block != context_.within.block)
-    fail("a run-time '{}' cannot leave a loop that runs at compile time; loop with T.serial", word);
-  if (loop_->body && isBreak && !loop_->op)
-    fail("'break' cannot leave T.Parallel, whose iterations are independent; use 'continue' or T.serial");
-  if (loop_->body) {
-    const Region*& flag = isBreak ? loop_->isRunning : loop_->isIterating;
-    if (!flag) {
-      const mlir::OpBuilder::InsertionGuard place(context_.builder);
-      if (isBreak)
-        context_.builder.setInsertionPoint(loop_->op);
-      else
-        context_.builder.setInsertionPointToStart(loop_->body);
-      flag = newFlag(context_, isBreak ? "running" : "iterating");
-    }
-    store(context_, *flag, false);
-    ++loop_->exits;
-  }
-  return isBreak ? Flow::Break : Flow::Continue;
 }
 
 Flow Interpreter::runAtCompileTime(const Statement& statement, llvm::function_ref<bool()> advance) {
@@ -138,8 +121,7 @@ Flow Interpreter::runOtherwise(const Statement& statement, const LoopState& stat
   return run(statement.otherwise);
 }
 
-Flow Interpreter::runFor(const Statement& statement) {
-  const Value iterable = evaluate(*statement.operands[1]);
+Flow Interpreter::runFor(const Statement& statement, Value iterable) {
   const auto* loop = iterable.as<Loop>();
   const bool isKnownRange =
       loop && loop->kind == Loop::Kind::Range &&
@@ -147,9 +129,14 @@ Flow Interpreter::runFor(const Statement& statement) {
   if (loop && !isKnownRange) {
     context_.requireKernel("a run-time loop");
     LoopState state{};
-    buildFor(statement, *loop, state);
-    return runOtherwise(statement, state);
+    if (const int returnsBefore = countReturns(); buildUnlessUnrolled(statement, *loop, state)) {
+      skipIfReturned(returnsBefore);
+      return runOtherwise(statement, state);
+    }
+    iterable = context_.make(Loop{Loop::Kind::Range, loop->start, loop->stop, loop->step});
   }
+  if (const std::optional<Value> method = findMethod(iterable, "__iter__"))
+    iterable = invoke(*method, {});
   const Iterator next = iterate(context_, iterable);
   return runAtCompileTime(statement, [&] {
     const std::optional<Value> item = next();
@@ -159,8 +146,42 @@ Flow Interpreter::runFor(const Statement& statement) {
   });
 }
 
+/// A short `range` whose body cannot be compiled once, as when it rebinds a name, is left to run at compile
+/// time. Nothing from outside a run-time loop has changed within it but the meanings of names.
+bool Interpreter::buildUnlessUnrolled(const Statement& statement, const Loop& loop, LoopState& state) {
+  if ((loop.kind != Loop::Kind::Range && loop.kind != Loop::Kind::Unrolled) ||
+      !isStatic({loop.start, loop.stop, loop.step}) ||
+      lengthOf(context_, context_.make(Loop{Loop::Kind::Range, loop.start, loop.stop, loop.step})) >
+          kMostUnrolledTrips) {
+    buildFor(statement, loop, state);
+    return true;
+  }
+  if (unrolled_.contains(&statement))
+    return false;
+  const std::size_t rebindingsBefore = rebindings_.size();
+  const Context::KernelNotes notes = context_.notes;
+  if (!context_.attempt<NeedsUnrolling>([&] { buildFor(statement, loop, state); }))
+    return true;
+  unrolled_.insert(&statement);
+  context_.notes = notes;
+  for (; rebindings_.size() > rebindingsBefore; rebindings_.pop_back())
+    rebindings_.back().scope->bindings.insert_or_assign(rebindings_.back().name, rebindings_.back().before);
+  context_.discard(state.op);
+  context_.remark(
+      "this loop is unrolled, so that its body can use Python's values as each iteration leaves them");
+  return false;
+}
+
 void Interpreter::buildFor(const Statement& statement, const Loop& loop, LoopState& state) {
-  const OpenBlock open(context_, "loop");
+  const OpenBlock open(context_, loop.kind == Loop::Kind::Thread ? "branch" : "loop");
+  if (loop.kind == Loop::Kind::Thread) {
+    if (isRunTime(loop.stop))
+      enterGuard(context_, loop.stop);
+    assign(*statement.operands[0], loop.start, true);
+    const llvm::SaveAndRestore<LoopState*> noLoop(loop_, nullptr);
+    run(statement.body);
+    return;
+  }
   if (loop.kind == Loop::Kind::Parallel) {
     std::optional<Values> indices;
     if (!context_.within.parallel)
@@ -173,11 +194,18 @@ void Interpreter::buildFor(const Statement& statement, const Loop& loop, LoopSta
     return buildLoopBody(statement, indices ? *indices : enterSerialNest(context_, loop.extents), state);
   }
 
-  const SerialLoop serial = loop.kind == Loop::Kind::Persistent
-                                ? enterPersistent(context_, loop)
-                                : enterSerial(context_, loop.start, loop.stop, loop.step);
+  SerialLoop serial = loop.kind == Loop::Kind::Persistent ? enterPersistent(context_, loop)
+                      : loop.kind == Loop::Kind::Grid
+                          ? enterSerial(context_, 0, loop.extents[0], 1)
+                          : enterSerial(context_, loop.start, loop.stop, loop.step);
+  state.op = serial.op;
+  state.isNest = loop.kind == Loop::Kind::Grid && loop.extents.size() > 1;
+  while (state.isNest && serial.indices.size() < loop.extents.size()) {
+    const SerialLoop inner = enterSerial(context_, 0, loop.extents[serial.indices.size()], 1);
+    serial.op = inner.op;
+    serial.indices.push_back(inner.indices[0]);
+  }
   scf::ForOp op = serial.op;
-  state.op = op;
   const std::int64_t operationsBefore = context_.operationCount();
   buildLoopBody(statement, serial.indices, state);
   if (state.isRunning) {
@@ -215,6 +243,8 @@ void Interpreter::buildLoopBody(const Statement& statement, const Values& indice
   state.block = context_.within.block;
   state.body = context_.builder.getInsertionBlock();
   const llvm::SaveAndRestore inside(loop_, &state);
+  runTimeLoops_.push_back(&state);
+  const llvm::scope_exit close([&] { runTimeLoops_.pop_back(); });
   run(statement.body);
   for (const auto& [name, binding] : hidden)
     if (!binding.block || binding.block->isOpen)
@@ -237,6 +267,8 @@ Flow Interpreter::runWhile(const Statement& statement) {
     return runKnown();
 
   // Whether the condition is known shows only once it is evaluated, so that happens inside a tentative loop.
+  const std::int64_t start = context_.clock();
+  const int returnsBefore = countReturns();
   auto op = context_.create<scf::WhileOp>(mlir::TypeRange(), mlir::ValueRange());
   mlir::Block& before = op.getBefore().emplaceBlock();
   {
@@ -266,7 +298,7 @@ Flow Interpreter::runWhile(const Statement& statement) {
 
   LoopState state{.op = op};
   {
-    const OpenBlock open(context_, "loop");
+    const OpenBlock open(context_, "loop", start);
     context_.enter(&op.getAfter().emplaceBlock());
     context_.builder.setInsertionPoint(context_.create<scf::YieldOp>());
     buildLoopBody(statement, {}, state);
@@ -281,6 +313,7 @@ Flow Interpreter::runWhile(const Statement& statement) {
     context_.create<scf::ConditionOp>(cast(context_, goesOn, context_.builder.getI1Type()).value,
                                       mlir::ValueRange());
   }
+  skipIfReturned(returnsBefore);
   return runOtherwise(statement, state);
 }
 

@@ -1,4 +1,4 @@
-// Reads the values of -D: literals, dtypes, members of modules, and lambdas.
+// Reads the values of -D: literals, dtypes, members of modules, lambdas, and objects.
 #include "compiler/frontend/evaluator/Entry.h"
 #include "compiler/frontend/ir/Types.h"
 #include "compiler/frontend/syntax/Parser.h"
@@ -105,10 +105,21 @@ private:
       refuse(name, text);
     const Expression& expression = *statements[0]->operands[0];
     // A bare name is refused even if it has a meaning: most likely the shell took a string's quotes.
-    if (!isMadeOf(expression,
-                  [&](const Expression& leaf) { return leaf.kind == Kind::Lambda || isMember(leaf); }))
+    if (!isCode(expression))
       refuse(name, text);
     return interpreter_.evaluateIn(scopeFor(expression), expression);
+  }
+
+  /// A call, such as `Tiling(width=64)`, makes an object with one of the file's classes or functions.
+  bool isCode(const Expression& expression) {
+    return isMadeOf(expression, [&](const Expression& leaf) {
+      if (leaf.kind != Kind::Call)
+        return leaf.kind == Kind::Lambda || isMember(leaf);
+      return (isMember(*leaf.operands[0]) || main_.file->binders.contains(dottedName(*leaf.operands[0]))) &&
+             llvm::all_of(llvm::drop_begin(leaf.operands), [&](const Expression* argument) {
+               return isCode(argument->kind == Kind::Keyword ? *argument->operands[0] : *argument);
+             });
+    });
   }
 
   bool isMember(const Expression& expression) {

@@ -13,7 +13,9 @@ namespace tlc::frontend {
 using Kind = Expression::Kind;
 
 Interpreter::Visit::Visit(Interpreter& interpreter, Location location)
-    : interpreter_(interpreter), outer_(std::exchange(interpreter.context_.here, location)) {
+    : interpreter_(interpreter), outer_(interpreter.context_.here) {
+  if (location.file != 0)
+    interpreter.context_.here = location;
   interpreter.context_.spend(1);
   if (interpreter.depth_ >= limits::kTotalNesting)
     exceedLimit("nesting", limits::kTotalNesting, "levels across all calls");
@@ -38,7 +40,7 @@ Value Interpreter::evaluate(const Expression& expression) {
   case Kind::Name: return evaluateName(expression);
   case Kind::Interpolation:
   case Kind::Field: return evaluateText(expression);
-  case Kind::Attribute: return memberOf(operand(0), expression.text);
+  case Kind::Attribute: return read(context_, memberOf(operand(0), expression.text));
   case Kind::Subscript: return evaluateSubscript(expression);
   case Kind::Slice: return context_.make(Slice{operand(0), operand(1), operand(2)});
   case Kind::Call: {
@@ -90,7 +92,7 @@ Value Interpreter::evaluateChain(const Expression& chain, std::size_t link, Valu
       continue;
     }
     const Value right = evaluate(*step.operands[0]);
-    left = applyBinary(context_, step.op, left, right);
+    left = applyOperator(step.op, left, right);
     if (isComparison(step.op) && link + 1 < chain.operands.size())
       return choose(
           context_, left, [&] { return evaluateChain(chain, link + 1, right); }, [] { return false; });
@@ -105,6 +107,8 @@ Value Interpreter::evaluateSubscript(const Expression& subscript) {
     Region* region = select(context_, target, index);
     return isElement(*region) ? Value(load(context_, *region)) : Value(region);
   }
+  if (const std::optional<Value> method = findMethod(target, "__getitem__"))
+    return invoke(*method, {{"", index}});
   // `T.Tensor[shape, dtype]` is a call.
   if (const auto* builtin = target.as<const Builtin>();
       builtin && builtin->slots.size() > 1 && builtin->slots[0].name == "shape") {

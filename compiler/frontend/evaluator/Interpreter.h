@@ -17,6 +17,11 @@ public:
 
   Value evaluate(const Expression& expression) override;
   Value invoke(Value callee, Arguments arguments) override;
+  Value memberOf(Value object, const std::string& name) override;
+  void setAttribute(Value object, const std::string& name, Value value) override;
+  std::optional<Value> findMethod(Value object, const std::string& name) override;
+  Value superOfMethod() override;
+  Value writtenWord(const std::string& file, const std::string& name) override;
 
   Module& mainModule() { return *main_; }
   Value importModule(llvm::StringRef name, const Module& importer);
@@ -30,6 +35,9 @@ public:
   Value runKernelBody(const Function& function, Scope& scope,
                       llvm::function_ref<void(const Expression& name, const Expression& annotation)> declare);
 
+  /// The first use of each word other than `first` that the files so far mention, and the language lacks.
+  std::vector<Failure> findUnknownWords(const UnknownWord& first);
+
   /// Names of the main module that -D sets.
   std::map<std::string, Value, std::less<>> overrides;
 
@@ -42,6 +50,29 @@ private:
     const Region* isRunning = nullptr;   ///< Cleared by `break`.
     const Region* isIterating = nullptr; ///< Cleared by `continue`.
     int exits = 0;
+    bool isNest = false; ///< Several serial loops, of which `op` is the outermost.
+  };
+
+  /// The body of a function or of a kernel, which `return` leaves. It is the innermost while it lives.
+  struct Body {
+    explicit Body(Interpreter& interpreter);
+    Body(const Body&) = delete;
+    ~Body();
+
+    Interpreter& interpreter;
+    Body* outer;
+    const RunTimeBlock* block;
+    mlir::Block* code;
+    std::size_t loops;                 ///< How many of `runTimeLoops_` stand around it.
+    const Region* isRunning = nullptr; ///< Cleared by a `return` under a run-time condition.
+    int returns = 0;
+  };
+
+  /// What a name meant before a run-time block gave it another meaning.
+  struct Rebinding {
+    Scope* scope;
+    std::string_view name;
+    Binding before;
   };
 
   struct Comprehension {
@@ -84,6 +115,14 @@ private:
   Value callFunction(Function& function, Arguments arguments);
   void bindArguments(Function& function, const Arguments& arguments, Scope& scope);
   Value define(const Statement& definition);
+  Value decorate(Value subject, llvm::ArrayRef<const Expression*> decorators);
+
+  // Classes.cpp
+  Value defineClass(const Statement& definition);
+  Value instantiate(Class& type, Arguments arguments);
+  Value bindMember(Value member, Value object);
+  std::optional<Value> findAttribute(Value object, const std::string& name);
+  Value applyOperator(Operator op, Value left, Value right);
 
   // Names.cpp
   std::optional<Value> find(std::string_view name);
@@ -93,12 +132,13 @@ private:
   void assign(const Expression& target, Value value, bool isFresh = false);
   Value assignInExpression(const Expression& name, Value value);
   void unpack(const Expression& targets, Value value, bool isFresh);
+  void remove(const Expression& target);
+  std::vector<Rebinding> undoRebindings(std::size_t first);
 
   // Modules.cpp
   Module* openModule(const ModulePath& path);
   std::optional<Value> findGlobal(Module& module, std::string_view name);
   Scope* runTopLevel(Module& module, std::size_t position);
-  Value memberOf(Value object, const std::string& name);
   std::optional<Value> findInStarImports(Module& module, std::string_view name);
 
   // Statements.cpp
@@ -108,19 +148,29 @@ private:
   void runAnnotation(const Statement& annotation);
   void runAssert(const Statement& assertion);
   [[noreturn]] void runRaise(const Statement& raise);
-  Flow runReturn(const Statement& statement);
+  Flow runExpression(const Expression& expression);
+  Flow runDirective(const Statement& with, const Directive& directive);
   Flow runWith(const Statement& with);
   Flow runKernel(const Statement& with, const Launch* launch);
 
   // ControlFlow.cpp
   Flow runIf(const Statement& first);
-  Flow runFor(const Statement& statement);
+  void buildBranch(Value truth, const Suite& body, const Suite& otherwise);
+  Flow runFor(const Statement& statement, Value iterable);
+  bool buildUnlessUnrolled(const Statement& statement, const Loop& loop, LoopState& state);
   Flow runWhile(const Statement& statement);
   Flow runAtCompileTime(const Statement& statement, llvm::function_ref<bool()> advance);
   void buildFor(const Statement& statement, const Loop& loop, LoopState& state);
   void buildLoopBody(const Statement& statement, const Values& indices, LoopState& state);
   Flow runOtherwise(const Statement& statement, const LoopState& state);
-  Flow leaveLoop(const Statement& statement);
+
+  // Exits.cpp
+  Flow leaveLoop(bool isBreak);
+  Flow leaveKernel();
+  Flow runReturn(const Statement& statement);
+  void leave(Body& body);
+  int countReturns() const;
+  void skipIfReturned(int returnsBefore);
 
   Context& context_;
   SourceFiles& files_;
@@ -128,6 +178,12 @@ private:
   Module* main_;
   Scope* scope_ = nullptr;
   LoopState* loop_ = nullptr;
+  std::vector<LoopState*> runTimeLoops_; ///< Those of all calls in progress, outermost first.
+  Body* body_ = nullptr;
+  Body* kernelBody_ = nullptr;
+  std::vector<Rebinding> rebindings_;
+  std::set<const Statement*> unrolled_; ///< The loops that turned out to need it.
+  Value condition_;                     ///< Of the innermost `with T.If`.
   StatementPlace statement_;
   Value returned_;
   int depth_ = 0;

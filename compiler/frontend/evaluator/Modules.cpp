@@ -1,6 +1,7 @@
 // Imports modules, and runs just those top-level statements that a name depends on.
 #include "compiler/frontend/evaluator/Interpreter.h"
 #include "compiler/frontend/library/Library.h"
+#include "compiler/frontend/library/Words.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
@@ -24,12 +25,24 @@ std::string parentOf(const std::string& folder) {
   return parent.str().str();
 }
 
+/// Projects often name a part of a package after one of these, but mean the installed one when they import
+/// it.
+bool isInstalledName(llvm::StringRef name) {
+  return llvm::is_contained<llvm::StringRef>({"abc", "collections", "dataclasses", "enum", "functools",
+                                              "itertools", "logging", "numpy", "operator", "random", "torch",
+                                              "triton", "tvm", "types", "typing", "warnings"},
+                                             name);
+}
+
 /// Beside the file, or beside one of the packages that it is in.
 std::optional<ModulePath> findNeighbour(std::string folder, llvm::StringRef name) {
   for (int depth = 0; depth < limits::kNesting; ++depth, folder = parentOf(folder)) {
-    if (std::optional<ModulePath> found = findModule(folder, name))
+    const std::optional<ModulePath> package = findModule(folder, "");
+    const bool isInPackage = package && !package->file.empty();
+    if (std::optional<ModulePath> found = findModule(folder, name);
+        found && !(isInstalledName(name) && (isInPackage || found->isPackage)))
       return found;
-    if (const auto package = findModule(folder, ""); !package || package->file.empty())
+    if (!isInPackage)
       break;
   }
   return std::nullopt;
@@ -69,6 +82,8 @@ std::optional<Value> Interpreter::findGlobal(Module& module, std::string_view na
     context_.usedDefines.insert(set->first);
     return set->second;
   }
+  if (const auto set = module.assigned.find(name); set != module.assigned.end())
+    return set->second;
   if (name == "__name__")
     return context_.string("tlc_kernel");
   const llvm::ArrayRef<std::size_t> binders = bindersOf(module, name);
@@ -132,6 +147,11 @@ Value Interpreter::importModule(llvm::StringRef name, const Module& importer) {
     Module*& module = modules_["<" + given->first + ">"];
     return module = module ? module : moduleOf(context_, file);
   }
+  if (const SourceFile* file =
+          name.starts_with(kWordsPackage) ? findWordsFile(name.rsplit('.').second) : nullptr) {
+    Module*& module = modules_["<" + name.str() + ">"];
+    return module = module ? module : moduleOf(context_, *file);
+  }
   const llvm::StringRef path = name.ltrim('.');
   const auto [root, rest] = path.split('.');
   const std::size_t dots = name.size() - path.size();
@@ -167,6 +187,8 @@ Value Interpreter::importModule(llvm::StringRef name, const Module& importer) {
 }
 
 Value Interpreter::memberOf(Value object, const std::string& name) {
+  if (const std::optional<Value> attribute = findAttribute(object, name))
+    return *attribute;
   auto* module = object.as<Module>();
   if (!module)
     return getAttribute(context_, object, name);
@@ -176,8 +198,13 @@ Value Interpreter::memberOf(Value object, const std::string& name) {
     return openModule(*inner);
   if (!module->file)
     fail("the folder {} has no module '{}'", module->folder, name);
-  fail("{} does not define '{}'{}", llvm::sys::path::filename(module->file->path).str(), name,
-       suggest(name, llvm::to_vector_of<std::string>(llvm::make_first_range(module->file->binders))));
+  throw MissingAttribute{{fmt::format(
+      "{} does not define '{}'{}", llvm::sys::path::filename(module->file->path).str(), name,
+      suggest(name, llvm::to_vector_of<std::string>(llvm::make_first_range(module->file->binders))))}};
+}
+
+Value Interpreter::writtenWord(const std::string& file, const std::string& name) {
+  return memberOf(importModule(std::string(kWordsPackage) + file, *main_), name);
 }
 
 } // namespace tlc::frontend

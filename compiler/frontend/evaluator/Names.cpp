@@ -17,10 +17,20 @@ using Kind = Expression::Kind;
 bool hasEnded(const Binding& binding) { return binding.block && !binding.block->isOpen; }
 
 [[noreturn]] void failRebinding(std::string_view name, const RunTimeBlock& block) {
-  fail("'{0}' was named outside the run-time {1} on line {2}, so it cannot be rebound inside; to change it, "
-       "make it "
-       "a variable with '{0} = T.alloc_var(dtype, init=...)'",
-       name, block.kind, block.location.line);
+  failUnlessUnrolled(
+      "'{0}' was named outside the run-time {1} on line {2}, so it cannot be rebound inside; to "
+      "change it, make it a variable with '{0} = T.alloc_var(dtype, init=...)' before that line",
+      name, block.kind, block.location.line);
+}
+
+/// The innermost run-time loop around `block` that the binding was made outside of, and that satisfies
+/// `test`.
+const RunTimeBlock* findLoopSince(const Binding& binding, const RunTimeBlock* block,
+                                  llvm::function_ref<bool(const RunTimeBlock&)> test) {
+  for (; block && block != binding.block; block = block->outer)
+    if (block->kind == "loop" && test(*block))
+      return block;
+  return nullptr;
 }
 
 } // namespace
@@ -34,13 +44,16 @@ std::optional<Value> Interpreter::find(std::string_view name) {
   for (Scope* scope = scope_; scope && scope->isRunning; scope = scope->parent) {
     if (scope->position && scope->module == main_ && overrides.contains(name))
       break;
+    if (scope->globals.contains(name))
+      break;
     const auto found = scope->bindings.find(name);
     if (found == scope->bindings.end()) {
       if (context_.within.launch)
         scope->readFromOutside.insert(name);
       continue;
     }
-    const Binding& binding = found->second;
+    Binding& binding = found->second;
+    binding.lastRead = context_.clock();
     if (hasEnded(binding))
       fail("'{}' was named inside the run-time {} on line {}, which has ended; to carry a value out of it, "
            "use a "
@@ -69,6 +82,8 @@ Value Interpreter::lookUp(const std::string& name) {
 }
 
 void Interpreter::bind(std::string_view name, Value value) {
+  if (const auto* loop = value.as<Loop>(); loop && loop->kind == Loop::Kind::Thread)
+    value = loop->start;
   if (auto* buffer = value.as<Buffer>())
     nameBuffer(*buffer, std::string(name));
   else if (const auto* variable = value.as<Variable>())
@@ -79,12 +94,36 @@ void Interpreter::bind(std::string_view name, Value value) {
     named.isNamed = true;
     value = named;
   }
+  if (const auto old = scope_->bindings.find(name);
+      old != scope_->bindings.end() && old->second.block != context_.within.block)
+    rebindings_.push_back({scope_, old->first, old->second});
   scope_->bindings.insert_or_assign(name, Binding{value, context_.within.block});
 }
 
+/// Gives names back what they meant before the block that has just ended, and says what they meant at its
+/// end. A name from outside a loop around here stays ended, since the block may have run in an earlier
+/// iteration.
+std::vector<Interpreter::Rebinding> Interpreter::undoRebindings(std::size_t first) {
+  std::vector<Rebinding> undone;
+  context_.spend(static_cast<std::int64_t>(rebindings_.size() - first) / 4);
+  for (const auto& [scope, name, before] : llvm::reverse(llvm::drop_begin(rebindings_, first)))
+    if (const auto now = scope->bindings.find(name);
+        scope == scope_ && now != scope->bindings.end() && !hasEnded(before) &&
+        !findLoopSince(before, context_.within.block, [](const RunTimeBlock&) { return true; }) &&
+        hasEnded(now->second))
+      undone.push_back({scope, name, std::exchange(now->second, before)});
+  return undone;
+}
+
 void Interpreter::assignName(const std::string& name, Value value) {
+  if (scope_->globals.contains(name)) {
+    checkChangeable(context_, nullptr, "a global name");
+    scope_->module->assigned[name] = value;
+    return;
+  }
   const llvm::SaveAndRestore owner(scope_);
-  if (scope_->nonlocals.contains(name))
+  const bool isNonlocal = scope_->nonlocals.contains(name);
+  if (isNonlocal)
     do
       scope_ = scope_->parent;
     while (scope_->parent && !scope_->bindings.contains(name));
@@ -98,8 +137,14 @@ void Interpreter::assignName(const std::string& name, Value value) {
     if (const auto* variable = found->second.value.as<Variable>();
         variable && !variable->isHidden && !value.is<Variable>())
       return store(context_, *variable->element, value);
-    if (block && found->second.block != block && name != "_")
+    // The name may serve a new temporary, which ends with the block, unless a later iteration would read
+    // that.
+    const Binding& outer = found->second;
+    if (block && outer.block != block && (isNonlocal || block != statement_.block))
       failRebinding(name, *block);
+    if (const RunTimeBlock* loop = findLoopSince(
+            outer, block, [&](const RunTimeBlock& one) { return outer.lastRead > one.openedAt; }))
+      failRebinding(name, *loop);
   }
   bind(name, value);
 }
@@ -111,6 +156,8 @@ void Interpreter::assign(const Expression& target, Value value, bool isFresh) {
     return isFresh ? bind(target.text, value) : assignName(target.text, value);
   if (target.kind == Kind::Tuple || target.kind == Kind::List)
     return unpack(target, value, isFresh);
+  if (target.kind == Kind::Attribute)
+    return setAttribute(evaluate(*target.operands[0]), target.text, value);
   if (target.kind != Kind::Subscript)
     fail("cannot assign to this expression; only a name or an element can be assigned");
 
@@ -121,6 +168,10 @@ void Interpreter::assign(const Expression& target, Value value, bool isFresh) {
     if (!isElement(*region))
       fail("cannot assign to {}; use T.copy or T.fill", describe(context_.make(*region)));
     return store(context_, *region, value);
+  }
+  if (const std::optional<Value> method = findMethod(container, "__setitem__")) {
+    invoke(*method, {{"", index}, {"", value}});
+    return;
   }
   const Value old = container.is<Sequence>() ? getItem(context_, container, index) : Value();
   if (const auto* variable = old.as<Variable>())
@@ -162,6 +213,21 @@ Value Interpreter::assignInExpression(const Expression& name, Value value) {
   const llvm::SaveAndRestore lasting(context_.within.block, statement_.block);
   assign(name, context_.make(Variable{carrier, true}));
   return value;
+}
+
+void Interpreter::remove(const Expression& target) {
+  const Visit visit(*this, target.location);
+  if (target.kind == Kind::Tuple || target.kind == Kind::List) {
+    for (const Expression* part : target.operands)
+      remove(*part);
+  } else if (target.kind == Kind::Subscript) {
+    const Value container = evaluate(*target.operands[0]);
+    removeItem(context_, container, evaluate(*target.operands[1]));
+  } else if (target.kind != Kind::Name) {
+    fail("'del' takes a name, or an item of a list or dict");
+  } else if (scope_->bindings.erase(target.text) == 0) {
+    lookUp(target.text);
+  }
 }
 
 void Interpreter::unpack(const Expression& targets, Value value, bool isFresh) {

@@ -12,7 +12,8 @@ struct SourceFile;
 
 struct Binding {
   Value value;
-  const RunTimeBlock* block; ///< The name lasts until this ends.
+  const RunTimeBlock* block;  ///< The name lasts until this ends.
+  std::int64_t lastRead = -1; ///< By `Context::clock`.
 };
 
 /// The names of one call, comprehension or top-level statement.
@@ -28,6 +29,9 @@ struct Scope {
   bool isComprehension = false;
   /// A plain function of compile-time values, whose loops run in the compiler even when a kernel calls it.
   bool isCompileTime = false;
+  std::set<std::string_view> globals;
+  const Function* function = nullptr; ///< Of a call.
+  Class* type = nullptr;              ///< Of a class's body.
 };
 
 struct Function {
@@ -39,6 +43,7 @@ struct Function {
   Role role = Role::Plain;
   std::vector<std::int64_t> outputs; ///< `out_idx`
   bool fastMath = false;
+  const Class* owner = nullptr; ///< Of a method.
 };
 
 /// A file or a package. Its statements run only when a name that they bind is asked for.
@@ -48,6 +53,7 @@ struct Module {
   bool isPackage = false;
   std::vector<Scope*> scopes;      ///< Of the statements that have started.
   std::size_t position = SIZE_MAX; ///< The statement whose view of the module's names applies.
+  std::map<std::string, Value, std::less<>> assigned; ///< By functions that declare a name `global`.
 };
 
 } // namespace tlc::frontend

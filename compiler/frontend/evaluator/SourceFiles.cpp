@@ -2,6 +2,7 @@
 #include "compiler/frontend/evaluator/SourceFiles.h"
 
 #include "compiler/frontend/Context.h"
+#include "compiler/frontend/library/Words.h"
 #include "compiler/frontend/syntax/Parser.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -31,6 +32,15 @@ const Expression* changedBy(const Expression& call) {
                                                                                      : nullptr;
 }
 
+void parseInto(SourceFile& file, std::string_view text, unsigned buffer) {
+  Parser::parseFile(text, buffer, file.tree);
+  for (const auto [position, statement] : llvm::enumerate(file.tree.statements))
+    for (const std::string& name : namesBoundBy(*statement))
+      file.binders[name].push_back(position);
+}
+
+} // namespace
+
 std::set<std::string> namesBoundBy(const Statement& top) {
   std::set<std::string> names;
   for (Suite pending{&top}; !pending.empty();) {
@@ -40,6 +50,7 @@ std::set<std::string> namesBoundBy(const Statement& top) {
       names.insert(statement.name);
     llvm::SmallVector<const Expression*> targets;
     switch (statement.kind) {
+    case Statement::Kind::Class:
     case Statement::Kind::Function: continue;
     case Statement::Kind::Assign:
       targets.assign(statement.operands.begin(), statement.operands.end() - 1);
@@ -60,7 +71,16 @@ std::set<std::string> namesBoundBy(const Statement& top) {
   return names;
 }
 
-} // namespace
+const SourceFile* findWordsFile(std::string_view name) {
+  static const auto files = [] {
+    std::map<std::string_view, SourceFile> parsed;
+    for (const WordsFile& file : wordsFiles())
+      parseInto(parsed[file.name], file.text, 0);
+    return parsed;
+  }();
+  const auto found = files.find(name);
+  return found == files.end() ? nullptr : &found->second;
+}
 
 std::optional<ModulePath> findModule(const std::string& folder, llvm::StringRef name) {
   llvm::SmallString<256> base(folder);
@@ -113,10 +133,7 @@ void SourceFiles::countBytes(std::uint64_t bytes) {
 SourceFile SourceFiles::parse(unsigned buffer) {
   const llvm::MemoryBuffer* source = sources_.getMemoryBuffer(buffer);
   SourceFile file{source->getBufferIdentifier().str()};
-  Parser::parseFile(source->getBuffer(), buffer, file.tree);
-  for (const auto [position, statement] : llvm::enumerate(file.tree.statements))
-    for (const std::string& name : namesBoundBy(*statement))
-      file.binders[name].push_back(position);
+  parseInto(file, source->getBuffer(), buffer);
   return file;
 }
 

@@ -6,6 +6,7 @@
 #include "llvm/Support/SourceMgr.h"
 
 #include <map>
+#include <set>
 
 namespace tlc::frontend {
 
@@ -15,6 +16,12 @@ struct SourceFile {
   /// For each name, the top-level statements that may bind it or change its contents; "*" for star imports.
   std::map<std::string, std::vector<std::size_t>, std::less<>> binders;
 };
+
+/// The names that a statement may bind, or whose contents it may change.
+std::set<std::string> namesBoundBy(const Statement& top);
+
+/// A file of words that are written in the language; null if there is none of that name.
+const SourceFile* findWordsFile(std::string_view name);
 
 /// Where the source of a module is.
 struct ModulePath {

@@ -51,7 +51,7 @@ Flow Interpreter::run(const Statement& statement) {
   switch (statement.kind) {
   case Kind::Expression:
     if (statement.operands[0]->kind != Expression::Kind::String && statement.operands[0]->text != "'...'")
-      evaluate(*statement.operands[0]);
+      return runExpression(*statement.operands[0]);
     break;
   case Kind::Assign: {
     const Value value = evaluate(*statement.operands.back());
@@ -62,7 +62,7 @@ Flow Interpreter::run(const Statement& statement) {
   case Kind::Update: runUpdate(statement); break;
   case Kind::Annotate: runAnnotation(statement); break;
   case Kind::If: return runIf(statement);
-  case Kind::For: return runFor(statement);
+  case Kind::For: return runFor(statement, evaluate(*statement.operands[1]));
   case Kind::While: return runWhile(statement);
   case Kind::With: return runWith(statement);
   case Kind::Group: {
@@ -74,6 +74,8 @@ Flow Interpreter::run(const Statement& statement) {
     return flow;
   }
   case Kind::Function: assignName(statement.name, define(statement)); break;
+  case Kind::Class: assignName(statement.name, defineClass(statement)); break;
+  case Kind::Delete: remove(*statement.operands[0]); break;
   case Kind::Return: return runReturn(statement);
   case Kind::Assert: runAssert(statement); break;
   case Kind::Raise: runRaise(statement);
@@ -93,12 +95,26 @@ Flow Interpreter::run(const Statement& statement) {
     for (const Expression* name : statement.operands)
       scope_->nonlocals.insert(name->text);
     break;
+  case Kind::Global:
+    for (const Expression* name : statement.operands)
+      if (!scope_->position)
+        scope_->globals.insert(name->text);
+    break;
   case Kind::Break:
-  case Kind::Continue: return leaveLoop(statement);
+  case Kind::Continue: return leaveLoop(statement.kind == Kind::Break);
   case Kind::Unsupported:
   case Kind::Invalid: failAt(*statement.failure.location, "{}", statement.failure.message);
   }
   return Flow::Normal;
+}
+
+Flow Interpreter::runExpression(const Expression& expression) {
+  const auto* directive = evaluate(expression).as<Directive>();
+  if (!directive || directive->kind < Directive::Kind::Break)
+    return Flow::Normal;
+  return directive->kind == Directive::Kind::LeaveKernel
+             ? leaveKernel()
+             : leaveLoop(directive->kind == Directive::Kind::Break);
 }
 
 /// The target's subscript is evaluated once, since it may have effects.
@@ -111,9 +127,14 @@ void Interpreter::runUpdate(const Statement& update) {
     if (container.is<Buffer>() || container.is<Region>() || isRunTime(container)) {
       Region* region = select(context_, container, index);
       place = isElement(*region) ? Value(context_.make(Variable{region})) : Value(region);
+    } else if (const std::optional<Value> method = findMethod(container, "__getitem__")) {
+      place = invoke(*method, {{"", index}});
     } else {
       place = getItem(context_, container, index);
     }
+  } else if (target.kind == Expression::Kind::Attribute) {
+    container = evaluate(*target.operands[0]);
+    place = memberOf(container, target.text);
   } else {
     place = target.kind == Expression::Kind::Name ? lookUp(target.text) : Value();
     place = place.is<Variable>() && !place.as<Variable>()->isHidden ? place : evaluate(target);
@@ -126,9 +147,13 @@ void Interpreter::runUpdate(const Statement& update) {
     invoke(getAttribute(context_, old, "extend"), {{"", operand}});
     return;
   }
-  const Value result = applyBinary(context_, update.op, old, operand);
+  const Value result = applyOperator(update.op, old, operand);
   if (const auto* variable = place.as<Variable>())
     store(context_, *variable->element, result);
+  else if (target.kind == Expression::Kind::Attribute)
+    setAttribute(container, target.text, result);
+  else if (const std::optional<Value> method = findMethod(container, "__setitem__"))
+    invoke(*method, {{"", index}, {"", result}});
   else if (target.kind == Expression::Kind::Subscript)
     setItem(context_, container, index, result);
   else
@@ -169,6 +194,8 @@ void Interpreter::runRaise(const Statement& raise) {
   if (!exception)
     fail("'raise' needs an exception");
   const bool isCall = exception->kind == Expression::Kind::Call;
+  if (raise.location.file == 0) // A word that is written in the language refuses its arguments.
+    fail("{}", toText(context_, evaluate(*exception->operands[1])));
   std::string message = dottedName(isCall ? *exception->operands[0] : *exception);
   if (isCall && exception->operands.size() > 1)
     message += ": " + toText(context_, evaluate(*exception->operands[1]));
@@ -177,15 +204,24 @@ void Interpreter::runRaise(const Statement& raise) {
                              : "");
 }
 
-Flow Interpreter::runReturn(const Statement& statement) {
-  if (scope_->position)
-    fail("'return' must stand in a function");
-  if (const RunTimeBlock* block = context_.within.block; block != scope_->block)
-    fail("cannot return from inside the run-time {} on line {}; use a conditional expression, or a "
-         "T.alloc_var",
-         block->kind, block->location.line);
-  returned_ = statement.operands[0] ? evaluate(*statement.operands[0]) : Value();
-  return Flow::Return;
+Flow Interpreter::runDirective(const Statement& with, const Directive& directive) {
+  if (with.operands[1])
+    assign(*with.operands[1], {}, true);
+  if (directive.kind == Directive::Kind::Scope)
+    return run(with.body);
+  if (directive.kind == Directive::Kind::If) {
+    const llvm::SaveAndRestore inside(condition_, truthOf(context_, directive.condition));
+    return run(with.body);
+  }
+  if (condition_.is<None>())
+    fail("T.Then and T.Else must stand inside 'with T.If(condition):'");
+  const Value truth =
+      directive.kind == Directive::Kind::Then ? condition_ : applyUnary(context_, Operator::Not, condition_);
+  const llvm::SaveAndRestore inside(condition_, Value());
+  if (const auto* known = truth.as<bool>())
+    return *known ? run(with.body) : Flow::Normal;
+  buildBranch(truth, with.body, {});
+  return Flow::Normal;
 }
 
 Flow Interpreter::runWith(const Statement& with) {
@@ -194,6 +230,11 @@ Flow Interpreter::runWith(const Statement& with) {
   const Value manager = evaluate(*with.operands[0]);
   if (const auto* launch = manager.as<Launch>())
     return runKernel(with, launch);
+  if (const auto* directive = manager.as<Directive>(); directive && directive->kind < Directive::Kind::Break)
+    return runDirective(with, *directive);
+  if (manager.is<Loop>() && with.operands[1]) // As in `with T.serial(n) as i:`.
+    return runFor(*context_.make(Statement{Kind::For, with.location, {with.operands[1]}, with.body}),
+                  manager);
   const auto* section = manager.as<Section>();
   if (!section)
     fail("'with' takes a T.Kernel, T.producer(), T.consumer(), T.role() or T.produce(ring), not {}",
@@ -228,7 +269,12 @@ Flow Interpreter::runKernel(const Statement& with, const Launch* launch) {
     const bool isBare = indices.size() == 1 && target->kind == Expression::Kind::Name;
     assign(*target, isBare ? indices[0] : context_.tuple(indices), true);
   }
-  return run(with.body);
+  Body body(*this);
+  const llvm::SaveAndRestore current(kernelBody_, &body);
+  const Flow flow = run(with.body);
+  for (const std::function<void()>& finish : std::exchange(context_.notes, {}).finishers)
+    finish();
+  return flow;
 }
 
 } // namespace tlc::frontend

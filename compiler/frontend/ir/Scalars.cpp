@@ -181,7 +181,7 @@ void failAsRunTime(Context& context, Value value, std::string_view what) {
   const auto* scalar = value.as<Scalar>();
   const std::optional<std::string> size = scalar ? launchSizeBehind(scalar->value) : std::nullopt;
   if (!size)
-    fail("{} must be known at compile time, but this is {}", what, describe(value));
+    failUnlessUnrolled("{} must be known at compile time, but this is {}", what, describe(value));
   context.needsArguments = context.unboundConstants.contains(*size);
   if (context.needsArguments)
     fail("{0} must be known at compile time, but the size '{1}' has no value; pass the arguments, or -D "
@@ -280,9 +280,10 @@ void nameValue(mlir::Value value, llvm::StringRef name) {
   value.setLoc(mlir::NameLoc::get(mlir::StringAttr::get(value.getContext(), name), value.getLoc()));
 }
 
-OpenBlock::OpenBlock(Context& context, std::string_view kind)
+OpenBlock::OpenBlock(Context& context, std::string_view kind, std::optional<std::int64_t> since)
     : context_(context), place_(context.builder), outside_(context.within),
-      block_(context.make(RunTimeBlock{kind, context.here})) {
+      block_(context.make(
+          RunTimeBlock{kind, context.here, context.within.block, since.value_or(context.clock())})) {
   context.within.block = block_;
 }
 

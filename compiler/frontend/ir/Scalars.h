@@ -50,7 +50,8 @@ void nameValue(mlir::Value value, llvm::StringRef name);
 /// Keeps a run-time block open, and the builder's place, for as long as it lives.
 class OpenBlock {
 public:
-  OpenBlock(Context& context, std::string_view kind);
+  /// `since` is the clock at which a loop's condition began, which is as much a part of it as the body.
+  OpenBlock(Context& context, std::string_view kind, std::optional<std::int64_t> since = {});
   OpenBlock(const OpenBlock&) = delete;
   ~OpenBlock();
 

@@ -3,6 +3,7 @@
 
 #include "compiler/frontend/Context.h"
 #include "compiler/frontend/ir/Regions.h"
+#include "compiler/frontend/values/Classes.h"
 
 namespace tlc::frontend {
 namespace {
@@ -64,7 +65,7 @@ const Dtype* findDtype(std::string_view spelling) {
 
 /// A literal takes a type from its value when it meets a typed one.
 mlir::Type typeBeside(Context& context, Value number, Value other) {
-  const auto* integer = number.as<Integer>();
+  const std::optional<Integer> integer = number.is<bool>() ? std::nullopt : integerOf(number);
   if (!integer || !isRunTime(other) || (*integer < INT32_MIN || *integer > INT32_MAX))
     return naturalType(context, number);
   return context.builder.getI32Type();
@@ -90,7 +91,7 @@ std::optional<std::string_view> findDtypeName(std::string_view spelling) {
 int dtypeBits(std::string_view spelling) { return findDtype(spelling)->bits; }
 
 mlir::Type toDtype(Context& context, Value dtype) {
-  const auto* name = dtype.as<std::string>();
+  const auto* name = plainOf(dtype).as<std::string>();
   if (!name)
     fail("expected a dtype such as T.float16, but found {}", describe(dtype));
   const Dtype* found = findDtype(*name);
@@ -115,7 +116,7 @@ mlir::Type exactType(Context& context, Value number) {
     return builder.getI1Type();
   if (number.is<double>())
     return builder.getF32Type();
-  const auto* integer = number.as<Integer>();
+  const std::optional<Integer> integer = integerOf(number);
   if (!integer)
     fail("expected a number, but found {}{}", describe(number),
          number.is<Buffer>() || number.is<Region>() ? "; take its elements one by one, in a T.Parallel loop"

@@ -3,6 +3,7 @@
 
 #include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Scalars.h"
+#include "compiler/frontend/values/Classes.h"
 #include "compiler/frontend/values/Containers.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -67,8 +68,9 @@ const Builtin::Slot* Call::slotFor(const Argument& argument, std::size_t& nextPo
       fail("{} takes at most {} positional argument{}", name(), nextPosition, nextPosition == 1 ? "" : "s");
     return nullptr;
   }
-  if (const auto slot = std::ranges::find(slots, argument.keyword, &Builtin::Slot::name); slot != slots.end())
-    return &*slot;
+  for (const Builtin::Slot& slot : slots)
+    if (argument.keyword == slot.name || argument.keyword == slot.otherName)
+      return &slot;
   if (builtin_.takesKeywords || builtin_.ignoresRest)
     return nullptr;
   std::vector<std::string> names;
@@ -105,7 +107,7 @@ bool Call::flag(std::string_view parameter, bool otherwise) {
 }
 
 std::string Call::text(std::string_view parameter, const std::string& otherwise) {
-  const Value value = (*this)[parameter];
+  const Value value = plainOf((*this)[parameter]);
   if (!value.is<None>() && !value.is<std::string>())
     fail("{} must be a string, not {}", describeArgument(parameter), describe(value));
   return value.is<None>() ? otherwise : *value.as<std::string>();
@@ -121,6 +123,21 @@ std::size_t Call::choice(std::string_view parameter, llvm::ArrayRef<std::string>
   if (found == options.end())
     fail("{} must be one of {}, not '{}'", describeArgument(parameter), llvm::join(options, ", "), given);
   return found - options.begin();
+}
+
+Arguments Call::others() const {
+  Arguments arguments;
+  for (const Value value : rest)
+    arguments.push_back({"", value});
+  llvm::append_range(arguments, keywords);
+  return arguments;
+}
+
+Value Call::callWritten(const std::string& file, const std::string& function, const Values& arguments) {
+  Arguments positional;
+  for (const Value value : arguments)
+    positional.push_back({"", value});
+  return evaluator.invoke(evaluator.writtenWord(file, function), std::move(positional));
 }
 
 std::string Call::describeArgument(std::string_view parameter) const {

@@ -16,6 +16,7 @@ struct Builtin {
     bool isKeywordOnly = false;
     bool isIgnored = false;
     bool isLazy = false;
+    std::string otherName; ///< A second keyword for it.
   };
 
   /// `signature` lists parameters with spaces between them:
@@ -52,6 +53,13 @@ class Evaluator {
 public:
   virtual Value evaluate(const Expression& expression) = 0;
   virtual Value invoke(Value callee, Arguments arguments) = 0;
+  virtual Value memberOf(Value object, const std::string& name) = 0;
+  virtual void setAttribute(Value object, const std::string& name, Value value) = 0;
+  /// A method, such as `__len__`, that the object's class defines.
+  virtual std::optional<Value> findMethod(Value object, const std::string& name) = 0;
+  virtual Value superOfMethod() = 0;
+  /// A function or class from one of the files in a folder named `words`.
+  virtual Value writtenWord(const std::string& file, const std::string& name) = 0;
 
 protected:
   ~Evaluator() = default;
@@ -81,6 +89,12 @@ public:
 
   /// The position among `options` of a string argument; 0 if it was left out.
   std::size_t choice(std::string_view parameter, llvm::ArrayRef<std::string> options);
+
+  /// `rest`, then `keywords`.
+  Arguments others() const;
+
+  /// Calls a function from one of the files in a folder named `words`.
+  Value callWritten(const std::string& file, const std::string& function, const Values& arguments);
 
   /// Such as "'dim' of T.reduce_sum".
   std::string describeArgument(std::string_view parameter) const;

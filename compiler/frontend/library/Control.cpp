@@ -112,6 +112,7 @@ Value persistent(Call& call) {
   loop.start = toSize(context, call["index"], call.describeArgument("index"));
   loop.step = toSize(context, call["wave_size"], call.describeArgument("wave_size"));
   loop.groupSize = countArgument(call, "group_size", 1, 8);
+  loop.stages = countArgument(call, "num_stages", 0, 0);
   if (loop.extents.empty() || integerOf(loop.step).value_or(1) < 1)
     fail("T.Persistent needs a domain of at least one dimension, and a wave of at least one block");
   return context.make(std::move(loop));
@@ -135,7 +136,7 @@ void addControl(Library& library) {
   library.addWord("get_thread_binding", "dim?", threadBinding);
   library.addWord("get_block_binding", "dim?", blockBinding);
   library.addWord("Parallel", "*", parallel);
-  library.addWord("Persistent", "domain wave_size index group_size?", persistent);
+  library.addWord("Persistent", "domain wave_size index group_size? num_stages?", persistent);
   library.addWord("serial", "start stop? step?",
                   [](Call& call) { return makeRange(call, Loop::Kind::Serial); });
   library.addWord("unroll vectorized", "start stop? step?",

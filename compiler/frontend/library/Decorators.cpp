@@ -1,6 +1,5 @@
-// The decorators that mark kernels, and the calls that only steer TileLang's passes.
+// The decorators that mark kernels.
 #include "compiler/frontend/evaluator/Scope.h"
-#include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/library/Library.h"
 #include "compiler/frontend/tilelang/TileLang.h"
@@ -32,42 +31,30 @@ Value jit(Call& call) {
   for (const Value index : oneOrSeveral(call["out_idx"]))
     function.outputs.push_back(toConstant(context, index, call.describeArgument("out_idx")));
 
-  for (const Value key : call.has("pass_configs") ? itemsOf(context, call["pass_configs"]) : Values{}) {
-    const std::string name = key.is<Namespace>() ? key.as<Namespace>()->path : toText(context, key);
-    if (llvm::StringRef(name).ends_with_insensitive("enable_fast_math"))
-      function.fastMath |= constantOf(getItem(context, call["pass_configs"], key)).value_or(0) != 0;
-    else
-      remarkIgnored(context, fmt::format("'{}' in pass_configs", name.substr(name.rfind('.') + 1)));
-  }
-  for (const Value flag : oneOrSeveral(call["compile_flags"])) {
-    const std::string text = toText(context, flag);
-    if (llvm::StringRef(text).contains("-use_fast_math"))
-      function.fastMath = true;
-    else
-      remarkIgnored(context, fmt::format("'{}' in compile_flags", text));
-  }
+  function.fastMath |= asksForFastMath(context, call["pass_configs"], call["compile_flags"]);
   return &function;
 }
 
-/// Layouts are often made by code that is not in the language, so only the keys are looked at.
-Value annotateLayout(Call& call) {
-  Values buffers;
-  if (const Expression* dict = call.source("layout_map"); dict && dict->kind == Expression::Kind::Dict) {
-    for (const Expression* entry : dict->operands)
-      if (entry->kind == Expression::Kind::Pair)
-        buffers.push_back(call.evaluator.evaluate(*entry->operands[0]));
-  } else {
-    buffers = itemsOf(call.context, call["layout_map"]);
-  }
-  for (const Value buffer : buffers)
-    if (spaceOf(*toRegion(buffer, "a key of T.annotate_layout").buffer) == tile::Space::Global)
-      fail("T.annotate_layout would change the meaning of {}; declare it as a T.StridedTensor",
-           describe(buffer));
-  remarkIgnored(call.context, call.name());
-  return {};
-}
-
 } // namespace
+
+bool asksForFastMath(Context& context, Value passConfigs, Value compileFlags) {
+  bool asks = false;
+  for (const Value key : !passConfigs.is<None>() ? itemsOf(context, passConfigs) : Values{}) {
+    const std::string name = key.is<Namespace>() ? key.as<Namespace>()->path : toText(context, key);
+    if (llvm::StringRef(name).ends_with_insensitive("enable_fast_math"))
+      asks |= constantOf(getItem(context, passConfigs, key)).value_or(0) != 0;
+    else
+      remarkIgnored(context, fmt::format("'{}' in pass_configs", name.substr(name.rfind('.') + 1)));
+  }
+  for (const Value flag : oneOrSeveral(compileFlags)) {
+    const std::string text = toText(context, flag);
+    if (llvm::StringRef(text).contains("-use_fast_math"))
+      asks = true;
+    else
+      remarkIgnored(context, fmt::format("'{}' in compile_flags", text));
+  }
+  return asks;
+}
 
 void addDecorators(Library& library) {
   library.add("tlc.", "jit",
@@ -86,10 +73,10 @@ void addDecorators(Library& library) {
     call.context.remark("@autotune is ignored here: parameters come from their defaults and from -D");
     return call["function"];
   });
-  library.add("", "functools.cache functools.lru_cache", "function ~",
-              [](Call& call) { return call["function"]; });
-
-  library.addWord("annotate_layout", "layout_map@", annotateLayout);
+  library.add("",
+              "functools.cache functools.lru_cache functools.wraps abc.abstractmethod enum.unique "
+              "typing.final typing.override",
+              "function ~", [](Call& call) { return call["function"]; });
 }
 
 } // namespace tlc::frontend

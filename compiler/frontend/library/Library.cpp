@@ -4,6 +4,7 @@
 #include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Types.h"
 #include "compiler/frontend/tilelang/TileLang.h"
+#include "compiler/frontend/values/Classes.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -17,8 +18,10 @@ bool isLayoutName(llvm::StringRef path) {
 
 [[noreturn]] void failUnknown(llvm::StringRef path) {
   const auto [prefix, name] = path.rsplit('.');
-  fail("{} is not part of the tile language{}", displayName(path),
-       suggest(name, Library::get().namesUnder(prefix.str() + ".")));
+  const std::string advice = tilelang::adviceOn(path);
+  throw UnknownWord{{{fmt::format(
+      "{} is not part of the tile language{}", displayName(path),
+      advice.empty() ? suggest(name, Library::get().namesUnder(prefix.str() + ".")) : advice)}}};
 }
 
 Value memberOf(Context& context, const Namespace& space, const std::string& name) {
@@ -47,6 +50,8 @@ std::map<std::string, Value> propertiesOf(Context& context, Value object) {
   };
   if (auto* buffer = object.as<Buffer>())
     return {{"shape", context.tuple(buffer->shape)},
+            {"ndim", buffer->shape.size()},
+            {"name", context.string(buffer->name)},
             {"dtype", elementsOf(*buffer)},
             {"data", context.make(DataPointer{buffer})}};
   if (const auto* region = object.as<Region>())
@@ -54,11 +59,24 @@ std::map<std::string, Value> propertiesOf(Context& context, Value object) {
   if (const auto* missing = object.as<Missing>())
     return {
         {"shape", context.tuple(Values(missing->argument->shape.begin(), missing->argument->shape.end()))},
+        {"ndim", missing->argument->shape.size()},
         {"dtype", context.string(missing->argument->dtype)}};
   if (isRunTime(object))
     return {{"dtype", nameOf(exactType(context, object))}};
   if (const auto* text = object.as<std::string>(); text && findDtypeName(*text))
-    return {{"bits", dtypeBits(*text)}};
+    return {{"bits", dtypeBits(*text)},
+            {"bytes", (dtypeBits(*text) + 7) / 8},
+            {"itemsize", (dtypeBits(*text) + 7) / 8},
+            {"lanes", 1},
+            {"is_floating_point", isFloat(toDtype(context, object))}};
+  if (object.is<Integer>()) // To TileLang, the sizes in a shape are objects.
+    return {{"value", object}};
+  if (const auto* slice = object.as<Slice>())
+    return {{"start", slice->start}, {"stop", slice->stop}, {"step", slice->step}};
+  if (const auto* builtin = object.as<const Builtin>())
+    return {{"__name__", context.string(displayName(builtin->path))}};
+  if (const auto* instance = object.as<Instance>())
+    return instance->attributes;
   return {};
 }
 
@@ -67,6 +85,8 @@ std::string methodPrefix(Value object) {
   return sequence                   ? sequence->kind == Sequence::Kind::List ? "<list>." : "<tuple>."
          : object.is<std::string>() ? "<str>."
          : object.is<Dict>()        ? "<dict>."
+         : object.is<Accessor>()    ? "<property>."
+         : object.is<Buffer>()      ? "<buffer>."
          : isNumber(object)         ? "<number>."
                                     : "<other>.";
 }
@@ -75,8 +95,8 @@ std::string methodPrefix(Value object) {
 
 Library::Library() {
   for (const auto addGroup :
-       {addPythonFunctions, addMethods, addMath, addDecorators, addStorage, addControl, addTileOperations,
-        addWindows, addProducts, addRings, addScalarFunctions, addEffects})
+       {addPythonFunctions, addObjects, addMethods, addMath, addDecorators, addStorage, addControl,
+        addTileOperations, addFolds, addWindows, addProducts, addRings, addScalarFunctions, addEffects})
     addGroup(*this);
   tilelang::addVocabulary(*this);
 }
@@ -92,6 +112,11 @@ const Builtin* Library::findBuiltin(const std::string& path) const {
 }
 
 std::optional<Value> Library::find(Context& context, const std::string& path) const {
+  const std::optional<Value> found = findExactly(context, path);
+  return found ? found : tilelang::findElsewhere(context, path);
+}
+
+std::optional<Value> Library::findExactly(Context& context, const std::string& path) const {
   if (const Builtin* builtin = findBuiltin(path))
     return builtin;
   const auto found = constants_.find(path);
@@ -122,6 +147,26 @@ void Library::add(llvm::StringRef prefix, llvm::StringRef names, llvm::StringRef
   }
 }
 
+void Library::addWritten(const std::string& file, llvm::StringRef paths) {
+  for (const llvm::StringRef path : llvm::split(paths, ' '))
+    add("", path, "& * **", [file, name = path.substr(path.rfind('.') + 1).str()](Call& call) {
+      return call.evaluator.invoke(call.evaluator.writtenWord(file, name), call.others());
+    });
+}
+
+void Library::addKeyword(const std::string& path, llvm::StringRef parameter, std::string keyword) {
+  std::ranges::find(builtins_.at(path).slots, parameter, &Builtin::Slot::name)->otherName =
+      std::move(keyword);
+}
+
+void Library::extend(const std::string& path, llvm::StringRef parameters,
+                     const std::function<Value(Call&, const std::function<Value(Call&)>&)>& run) {
+  Builtin& builtin = builtins_.at(path);
+  llvm::append_range(builtin.slots,
+                     Builtin(path, (builtin.takesRest ? "* " : "") + parameters.str(), {}).slots);
+  builtin.run = [run, before = builtin.run](Call& call) { return run(call, before); };
+}
+
 void Library::addAlias(const std::string& path, const std::string& meaning) {
   builtins_.try_emplace(path, builtins_.at(meaning)).first->second.path = path;
 }
@@ -134,6 +179,9 @@ void Library::addHint(const std::string& path, std::string keyword) {
 Value getAttribute(Context& context, Value object, const std::string& name) {
   if (const auto* space = object.as<Namespace>())
     return memberOf(context, *space, name);
+  if (const auto* owner = object.as<const Builtin>())
+    if (const Builtin* member = Library::get().findBuiltin(owner->path + "." + name))
+      return member;
   const std::string prefix = methodPrefix(object);
   if (const Builtin* method = Library::get().findBuiltin(prefix + name))
     return context.make(Method{object, method});
@@ -142,7 +190,11 @@ Value getAttribute(Context& context, Value object, const std::string& name) {
     return property->second;
   std::vector<std::string> names = Library::get().namesUnder(prefix);
   llvm::append_range(names, llvm::make_first_range(properties));
-  fail("{} has no attribute '{}'{}", describe(object), name, suggest(name, names));
+  if (const Class* type = object.is<Class>() ? object.as<Class>() : classOf(object))
+    for (const Class* owner : type->lineage)
+      llvm::append_range(names, llvm::make_first_range(owner->members));
+  throw MissingAttribute{
+      {fmt::format("{} has no attribute '{}'{}", describe(object), name, suggest(name, names))}};
 }
 
 Value callNamespace(Namespace& callee) {
@@ -150,9 +202,9 @@ Value callNamespace(Namespace& callee) {
     return &callee;
   if (callee.path.starts_with("tlc."))
     failUnknown(callee.path);
-  fail(
-      "cannot call '{}': no Python runs while a kernel compiles, and only neighbouring files can be imported",
-      callee.path);
+  const std::string advice = tilelang::adviceOn(callee.path);
+  fail("cannot call '{}': no Python runs while a kernel compiles{}", callee.path,
+       advice.empty() ? ", and only neighbouring files can be imported" : advice);
 }
 
 } // namespace tlc::frontend

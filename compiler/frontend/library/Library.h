@@ -13,6 +13,8 @@ public:
   const Builtin* findBuiltin(const std::string& path) const;
 
   /// A builtin, or a constant such as a dtype.
+  std::optional<Value> findExactly(Context& context, const std::string& path) const;
+  /// The same, or what TileLang or TVM mean by the path.
   std::optional<Value> find(Context& context, const std::string& path) const;
 
   /// The names directly under `prefix`, which is empty or ends with a dot.
@@ -28,10 +30,17 @@ public:
   void addConstant(const std::string& path, std::variant<double, std::string> value) {
     constants_.emplace(path, std::move(value));
   }
+  /// Adds functions or classes of a file in a folder named `words`. Each has the last name of its path there.
+  void addWritten(const std::string& file, llvm::StringRef paths);
   /// Gives the builtin at `meaning` one more name.
   void addAlias(const std::string& path, const std::string& meaning);
   /// Lets a builtin take a keyword that it ignores with a remark.
   void addHint(const std::string& path, std::string keyword);
+  /// Lets a builtin's parameter be passed by another keyword too.
+  void addKeyword(const std::string& path, llvm::StringRef parameter, std::string keyword);
+  /// Puts `run` in the place of a builtin, with further parameters. It is given what the builtin did before.
+  void extend(const std::string& path, llvm::StringRef parameters,
+              const std::function<Value(Call&, const std::function<Value(Call&)>& before)>& run);
 
   static constexpr const char* kLanguage = "tlc.language.";
 
@@ -43,12 +52,14 @@ private:
 };
 
 void addPythonFunctions(Library& library);
+void addObjects(Library& library);
 void addMethods(Library& library);
 void addMath(Library& library);
 void addDecorators(Library& library);
 void addStorage(Library& library);
 void addControl(Library& library);
 void addTileOperations(Library& library);
+void addFolds(Library& library);
 void addWindows(Library& library);
 void addProducts(Library& library);
 void addRings(Library& library);
@@ -62,11 +73,23 @@ Value getAttribute(Context& context, Value object, const std::string& name);
 /// reads.
 Value callNamespace(Namespace& callee);
 
+/// The values of the fields of a dataclass or a named tuple, from the arguments of a call.
+Values bindFields(Evaluator& evaluator, const Class& type, const Arguments& arguments);
+
 /// What `T.copy` does with two boxes.
 void copyRegion(Context& context, const Region& source, const Region& destination);
 
-/// An operand of something that the block's threads do together.
-Region sharedOperand(Call& call, std::string_view parameter);
+/// An operand of something that the block's threads do together: the argument, or an item of it.
+Region sharedOperand(Call& call, std::string_view parameter, std::optional<Value> item = {});
+
+/// The parameter `dim`, counted from the start of the source's dimensions.
+std::int64_t dimensionArgument(Call& call, const Region& source, std::int64_t otherwise);
+
+/// The greatest or the least finite value of a type.
+Value limitOf(Context& context, mlir::Type type, bool isGreatest);
+
+/// Looks through TileLang's `pass_configs` and `compile_flags`, and remarks on what else they hold.
+bool asksForFastMath(Context& context, Value passConfigs, Value compileFlags);
 
 /// Fails if sums would have to be kept in a packed type.
 void requireUnpacked(Call& call, const Region& result);

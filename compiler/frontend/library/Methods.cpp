@@ -216,9 +216,23 @@ void addDictMethods(Library& library) {
     const Value* entry = findEntry(call.context, *call["self"].as<Dict>(), call["key"]);
     return entry ? *entry : call["default"];
   });
-  library.add("<dict>.", "update", "self entries", [](Call& call) {
-    updateDict(call.context, *call["self"].as<Dict>(), call["entries"]);
+  library.add("<dict>.", "update", "self * **", [](Call& call) {
+    updateDict(call.context, *call["self"].as<Dict>(),
+               call.evaluator.invoke(Library::get().findBuiltin("dict"), call.others()));
     return Value();
+  });
+  library.add("<dict>.", "copy", "self", [](Call& call) {
+    return foldBinary(call.context, Operator::BitOr, call["self"], call["self"]);
+  });
+  library.add("<dict>.", "pop", "self key *", [](Call& call) {
+    const bool isAbsent = !findEntry(call.context, *call["self"].as<Dict>(), call["key"]);
+    return isAbsent && !call.rest.empty() ? call.rest[0]
+                                          : removeItem(call.context, call["self"], call["key"]);
+  });
+  library.add("<dict>.", "setdefault", "self key default?", [](Call& call) {
+    if (!findEntry(call.context, *call["self"].as<Dict>(), call["key"]))
+      setItem(call.context, call["self"], call["key"], call["default"]);
+    return getItem(call.context, call["self"], call["key"]);
   });
 }
 
@@ -231,6 +245,9 @@ void addMethods(Library& library) {
   library.add("<number>.", "bit_length", "self", [](Call& call) {
     const std::int64_t number = toConstant(call.context, call["self"], "the number");
     return std::bit_width(llvm::AbsoluteValue(number));
+  });
+  library.add("<number>.", "bit_count", "self", [](Call& call) {
+    return std::popcount(llvm::AbsoluteValue(toConstant(call.context, call["self"], "the number")));
   });
 }
 

@@ -86,29 +86,6 @@ Value roundNumber(Call& call) {
   return number.is<double>() ? Value(rounded) : Value(truncate(rounded));
 }
 
-bool isInstance(Value value, Value type) {
-  const auto* builtin = type.as<const Builtin>();
-  if (!builtin)
-    fail("isinstance cannot test for {}", describe(type));
-  const auto* sequence = value.as<Sequence>();
-  const auto* text = value.as<std::string>();
-  const std::map<std::string, bool> answers{{"bool", value.is<bool>()},
-                                            {"int", integerOf(value).has_value()},
-                                            {"float", value.is<double>()},
-                                            {"str", text != nullptr},
-                                            {"tuple", sequence && sequence->kind == Sequence::Kind::Tuple},
-                                            {"list", sequence && sequence->kind == Sequence::Kind::List},
-                                            {"set", sequence && sequence->kind == Sequence::Kind::Set},
-                                            {"dict", value.is<Dict>()},
-                                            {"T.dtype", text && findDtypeName(*text)},
-                                            {"T.Tensor", value.is<Buffer>()},
-                                            {"T.Buffer", value.is<Buffer>()}};
-  const auto answer = answers.find(displayName(builtin->path));
-  if (answer == answers.end())
-    fail("isinstance cannot test for {}, which is not a type", displayName(builtin->path));
-  return answer->second;
-}
-
 /// One tuple for each position of the shortest iterable.
 Iterator zip(Context& context, const Values& iterables, bool isStrict) {
   std::vector<Iterator> columns;
@@ -164,7 +141,8 @@ void addConversions(Library& library) {
               [](Call& call) { return call.context.string(toRepr(call.context, call["x"])); });
   library.add("", "tuple", "items?", [](Call& call) { return call.context.tuple(itemsOrNothing(call)); });
   library.add("", "list", "items?", [](Call& call) { return call.context.list(itemsOrNothing(call)); });
-  library.add("", "set", "items?", [](Call& call) { return makeSet(call.context, itemsOrNothing(call)); });
+  library.add("", "set frozenset", "items?",
+              [](Call& call) { return makeSet(call.context, itemsOrNothing(call)); });
   library.add("", "dict", "* **", [](Call& call) {
     Dict* dict = makeDict(call.context);
     for (const Value entries : call.rest)
@@ -173,10 +151,9 @@ void addConversions(Library& library) {
       setItem(call.context, dict, call.context.string(std::string(entry.keyword)), entry.value);
     return dict;
   });
-  library.add("", "isinstance", "value types", [](Call& call) {
-    const auto* types = call["types"].as<Sequence>();
-    return llvm::any_of(types ? types->items : Values{call["types"]},
-                        [&](Value type) { return isInstance(call["value"], type); });
+  library.add("", "slice", "start stop? step?", [](Call& call) {
+    return call.context.make(call.has("stop") ? Slice{call["start"], call["stop"], call["step"]}
+                                              : Slice{{}, call["start"]});
   });
 }
 
@@ -184,8 +161,20 @@ void addIteration(Library& library) {
   library.add("", "range", "start stop? step?",
               [](Call& call) { return makeRange(call, Loop::Kind::Range); });
   library.add("", "len", "items", [](Call& call) -> Value {
+    if (const std::optional<Value> method = call.evaluator.findMethod(call["items"], "__len__"))
+      return call.evaluator.invoke(*method, {});
     const auto* buffer = call["items"].as<Buffer>();
     return buffer && !buffer->shape.empty() ? buffer->shape[0] : lengthOf(call.context, call["items"]);
+  });
+  library.add("", "iter", "& items",
+              [](Call& call) { return makeGenerator(call.context, iterate(call.context, call["items"])); });
+  library.add("", "next", "& items *", [](Call& call) {
+    if (!call["items"].is<Generator>())
+      fail("next takes a generator, not {}", describe(call["items"]));
+    const std::optional<Value> item = iterate(call.context, call["items"])();
+    if (!item && call.rest.empty())
+      fail("the generator has no further item");
+    return item ? *item : call.rest[0];
   });
   library.add("", "zip", "& * strict?", [](Call& call) {
     return iterableOf(call.context, call.rest, zip(call.context, call.rest, call.flag("strict")));
@@ -229,6 +218,24 @@ void addIteration(Library& library) {
   library.add("", "any", "& items", [](Call& call) { return foldTruths(call, Operator::BitOr); });
 }
 
+void addModules(Library& library) {
+  library.addWritten("python", "filter hex bin format functools.partial functools.reduce itertools.product "
+                               "itertools.chain itertools.accumulate types.SimpleNamespace");
+  constexpr std::array kOperators{"or_", "xor",     "and_",     "lshift", "rshift", "add", "sub",
+                                  "mul", "truediv", "floordiv", "mod",    "matmul", "pow", "lt",
+                                  "le",  "gt",      "ge",       "eq",     "ne"};
+  for (const auto [position, name] : llvm::enumerate(kOperators))
+    library.add("operator.", name, "a b", [op = static_cast<Operator>(position)](Call& call) {
+      return applyBinary(call.context, op, call["a"], call["b"]);
+    });
+  library.add("", "typing.cast", "type@ value", [](Call& call) { return call["value"]; });
+  library.addConstant("typing.TYPE_CHECKING", 0.0);
+  library.add("", "warnings.warn", "message ~", [](Call& call) {
+    call.context.warn(toText(call.context, call["message"]));
+    return Value();
+  });
+}
+
 } // namespace
 
 Integer truncate(double real) {
@@ -254,6 +261,7 @@ Value extremeOf(Call& call, bool isMaximum) {
 void addPythonFunctions(Library& library) {
   addConversions(library);
   addIteration(library);
+  addModules(library);
   library.add("", "min", "* key? default?", [](Call& call) { return extremeOf(call, false); });
   library.add("", "max", "* key? default?", [](Call& call) { return extremeOf(call, true); });
   library.add("", "abs tlc.language.abs", "x", [](Call& call) { return absolute(call.context, call["x"]); });

@@ -18,6 +18,25 @@ Value applyReal(Context& context, Value number) {
 }
 
 template <typename Op>
+Value applyToReals(Call& call) {
+  Context& context = call.context;
+  const mlir::Type type = floatTypeFor(context, commonType(context, call["x"], call["y"]));
+  return Scalar{context.fold<Op>(cast(context, call["x"], type).value, cast(context, call["y"], type).value),
+                type};
+}
+
+/// `widthOfIndex` is that of a size or a literal, which has no type of its own.
+template <typename Op>
+Value countBits(Call& call, unsigned widthOfIndex) {
+  Context& context = call.context;
+  mlir::Type type = naturalType(context, call["x"]);
+  if (isFloat(type) || isBool(type))
+    fail("{} takes an integer, not {}", call.name(), describe(call["x"]));
+  type = type.isIndex() ? context.builder.getIntegerType(widthOfIndex) : type;
+  return Scalar{context.fold<Op>(cast(context, call["x"], type).value), type};
+}
+
+template <typename Op>
 Value applyRounding(Context& context, Value number) {
   if (fractionOf(number))
     return applyToFractions(context, number, 0,
@@ -75,6 +94,14 @@ Value convert(Call& call) { return cast(call.context, call["value"], toDtype(cal
 
 } // namespace
 
+Value limitOf(Context& context, mlir::Type type, bool isGreatest) {
+  if (auto real = llvm::dyn_cast<mlir::FloatType>(type))
+    return cast(context, llvm::APFloat::getLargest(real.getFloatSemantics(), !isGreatest).convertToDouble(),
+                type);
+  const Integer least = isUnsigned(type) ? 0 : -(Integer{1} << (widthOf(type) - 1));
+  return cast(context, isGreatest ? least + (Integer{1} << widthOf(type)) - 1 : least, type);
+}
+
 Value roundToEven(Context& context, Value number) {
   return applyRounding<math::RoundEvenOp>(context, number);
 }
@@ -91,12 +118,44 @@ void addScalarFunctions(Library& library) {
                                                                    {"erf", applyReal<math::ErfOp>},
                                                                    {"sin", applyReal<math::SinOp>},
                                                                    {"cos", applyReal<math::CosOp>},
+                                                                   {"tan", applyReal<math::TanOp>},
+                                                                   {"asin", applyReal<math::AsinOp>},
+                                                                   {"acos", applyReal<math::AcosOp>},
+                                                                   {"atan", applyReal<math::AtanOp>},
+                                                                   {"sinh", applyReal<math::SinhOp>},
+                                                                   {"cosh", applyReal<math::CoshOp>},
+                                                                   {"asinh", applyReal<math::AsinhOp>},
+                                                                   {"acosh", applyReal<math::AcoshOp>},
+                                                                   {"atanh", applyReal<math::AtanhOp>},
+                                                                   {"expm1", applyReal<math::ExpM1Op>},
+                                                                   {"log1p", applyReal<math::Log1pOp>},
+                                                                   {"log10", applyReal<math::Log10Op>},
                                                                    {"floor", applyRounding<math::FloorOp>},
                                                                    {"ceil", applyRounding<math::CeilOp>},
-                                                                   {"round", roundToEven},
+                                                                   {"trunc", applyRounding<math::TruncOp>},
                                                                    {"sigmoid", sigmoid},
                                                                    {"isnan", isNan}})
     library.addWord(name, "x", [function](Call& call) { return function(call.context, call["x"]); });
+  library.addWord("round", "x rounding_mode?", [](Call& call) {
+    const bool isToEven = call.choice("rounding_mode", {"ties-to-even", "ties-away-from-zero"}) == 0;
+    return (isToEven ? roundToEven : applyRounding<math::RoundOp>)(call.context, call["x"]);
+  });
+  library.addWord("atan2", "x y", applyToReals<math::Atan2Op>);
+  library.addWord("copysign", "x y", applyToReals<math::CopySignOp>);
+  library.addWord("fmod", "x y", applyToReals<mlir::arith::RemFOp>);
+  library.addWord("popcount", "x", [](Call& call) { return countBits<math::CtPopOp>(call, 64); });
+  library.addWord("clz", "x", [](Call& call) {
+    return cast(call.context, countBits<math::CountLeadingZerosOp>(call, 32),
+                call.context.builder.getI32Type());
+  });
+  for (const char* name : {"isinf", "isfinite", "exp10", "hypot", "ldexp", "nextafter", "mulhi"})
+    library.addWritten("numbers", Library::kLanguage + std::string(name));
+  for (const char* name : {"philox", "randint", "rand", "randn"})
+    library.addWritten("random", Library::kLanguage + std::string(name));
+  for (const bool isGreatest : {false, true})
+    library.addWord(isGreatest ? "max_value" : "min_value", "dtype", [isGreatest](Call& call) {
+      return limitOf(call.context, toDtype(call.context, call["dtype"]), isGreatest);
+    });
 
   for (const auto& [names, op] : {std::pair{"tlc.language.floordiv", Operator::FloorDivide},
                                   {"tlc.language.floormod", Operator::Modulo},

@@ -123,6 +123,8 @@ Value makeView(Context& context, Value source, Value shapeValue, Value dtypeValu
 Value tensorType(Call& call) {
   Context& context = call.context;
   if (call.has("data")) {
+    if (call.has("strides"))
+      fail("a view is row-major, so it takes no strides; index the buffer itself");
     const auto* data = call["data"].as<DataPointer>();
     return makeView(context, data ? data->buffer : call["data"], call["shape"], call["dtype"]);
   }
@@ -174,10 +176,12 @@ Value newBuffer(Call& call, Space space) {
 Value newVariable(Call& call) {
   Context& context = call.context;
   context.requireKernel(call.name());
-  call.choice("scope", {"local.var", "local"});
+  // TileLang also takes the scope in the place of the initial value.
+  const bool isScope = call["init"].is<std::string>();
+  call.choice(isScope ? "init" : "scope", {"local.var", "local"});
   const Region* element =
       context.make(Region{allocate(context, {}, toDtype(context, call["dtype"]), Space::Local)});
-  store(context, *element, call.get("init", 0));
+  store(context, *element, isScope ? 0 : call.get("init", 0));
   return context.make(Variable{element});
 }
 
@@ -193,7 +197,7 @@ void addStorage(Library& library) {
   library.addWord("const", "name dtype?", [](Call& call) { return declareSizes(call, constantSize); });
   library.addWord("dynamic symbolic", "name dtype?",
                   [](Call& call) { return declareSizes(call, launchSize); });
-  library.addWord("Tensor Buffer", "shape dtype? data?", tensorType);
+  library.addWord("Tensor Buffer", "shape dtype? data? strides?", tensorType);
   library.addWord("StridedTensor", "shape strides dtype?", tensorType);
   library.addWord("empty", "* shape? dtype?",
                   [](Call& call) { return newTensor(call, tile::TensorKind::Output); });
@@ -206,6 +210,10 @@ void addStorage(Library& library) {
   library.addWord("alloc_local", "shape dtype scope?",
                   [](Call& call) { return newBuffer(call, Space::Local); });
   library.addWord("alloc_var", "dtype init? scope?", newVariable);
+  library.add("<buffer>.", "scope", "self", [](Call& call) {
+    constexpr std::array kScopes{"global", "shared.dyn", "local.fragment", "local"};
+    return call.context.string(kScopes[static_cast<std::size_t>(spaceOf(*call["self"].as<Buffer>()))]);
+  });
   library.addWord("reshape", "src shape",
                   [](Call& call) { return makeView(call.context, call["src"], call["shape"], {}); });
   library.addWord("view", "src shape? dtype?", [](Call& call) {

@@ -13,7 +13,8 @@ using tile::Space;
 /// Whether one tile operation can stand for the loop over this box.
 bool isWholeTile(Context& context, const Region& region) {
   const Values shape = shapeOf(region);
-  return isStatic(shape) && !isPerThread(context, region) && !longAxesOf(region).empty() &&
+  return isStatic(shape) && !region.buffer->isMovedByElements && !isPerThread(context, region) &&
+         !longAxesOf(region).empty() &&
          llvm::none_of(shape, [](Value extent) { return integerOf(extent) == 0; });
 }
 
@@ -84,14 +85,6 @@ Value transpose(Call& call) {
   return {};
 }
 
-std::int64_t dimensionArgument(Call& call, const Region& source, std::int64_t otherwise) {
-  const std::int64_t rank = std::ssize(dimensionsOf(source)), dimension = call.integer("dim", otherwise);
-  if (dimension < -rank || dimension >= rank)
-    fail("{} is {}, but {} has the shape {}", call.describeArgument("dim"), dimension,
-         describeBuffer(*source.buffer), describeShape(shapeOf(source)));
-  return dimension < 0 ? dimension + rank : dimension;
-}
-
 /// The destination with just the shape `wanted`, where it has that shape besides dimensions of size 1.
 mlir::Value resultTile(Call& call, const Region& source, const Region& destination, const Values& wanted) {
   requireUnpacked(call, destination);
@@ -110,8 +103,8 @@ mlir::Value resultTile(Call& call, const Region& source, const Region& destinati
 }
 
 Value reduce(Call& call, tile::Reduction kind) {
-  const Region source = sharedOperand(call, call.has("buffer") ? "buffer" : "src");
-  const Region destination = sharedOperand(call, call.has("out") ? "out" : "dst");
+  const Region source = sharedOperand(call, "src");
+  const Region destination = sharedOperand(call, "dst");
   if (kind >= tile::Reduction::And && isFloat(dtypeOf(*destination.buffer)))
     fail("{} takes integers, but {} holds {}", call.name(), describeBuffer(*destination.buffer),
          typeName(dtypeOf(*destination.buffer)));
@@ -166,14 +159,14 @@ void copyRegion(Context& context, const Region& source, const Region& destinatio
   context.create<tile::CopyOp>(from, to, boundsOfCopy(context, match, bounds));
 }
 
-Region sharedOperand(Call& call, std::string_view parameter) {
+Region sharedOperand(Call& call, std::string_view parameter, std::optional<Value> item) {
   Context& context = call.context;
   context.requireKernel(call.name());
   if (context.within.parallel)
     fail("{} is done by the whole block, so it cannot stand in T.Parallel; use T.serial for the loop around "
          "it",
          call.name());
-  Region region = call.region(parameter);
+  Region region = item ? toRegion(*item, call.describeArgument(parameter)) : call.region(parameter);
   const Space space = spaceOf(*region.buffer);
   if (space != Space::Shared && space != Space::Fragment)
     fail("{} must be a shared buffer or a fragment, not {}; T.copy it into one",
@@ -184,6 +177,14 @@ Region sharedOperand(Call& call, std::string_view parameter) {
     if (toConstant(context, extent, "the size of " + call.describeArgument(parameter)) == 0)
       fail("{} is an empty slice", call.describeArgument(parameter));
   return region;
+}
+
+std::int64_t dimensionArgument(Call& call, const Region& source, std::int64_t otherwise) {
+  const std::int64_t rank = std::ssize(dimensionsOf(source)), dimension = call.integer("dim", otherwise);
+  if (dimension < -rank || dimension >= rank)
+    fail("{} is {}, but {} has the shape {}", call.describeArgument("dim"), dimension,
+         describeBuffer(*source.buffer), describeShape(shapeOf(source)));
+  return dimension < 0 ? dimension + rank : dimension;
 }
 
 void requireUnpacked(Call& call, const Region& result) {
@@ -207,11 +208,10 @@ void addTileOperations(Library& library) {
   library.addWord("fill", "buffer value", fill);
   library.addWord("clear", "buffer", fill);
   library.addWord("transpose", "src dst", transpose);
-  // TileLang calls the operands `buffer` and `out`.
   constexpr std::array kReductions{"sum", "max", "min", "abssum", "absmax", "bitand", "bitor", "bitxor"};
   for (const auto [position, name] : llvm::enumerate(kReductions))
     library.addWord(
-        std::string("reduce_") + name, "src? dst? dim? clear? buffer? out?",
+        std::string("reduce_") + name, "src dst dim? clear?",
         [kind = static_cast<tile::Reduction>(position)](Call& call) { return reduce(call, kind); });
   library.addWord("cluster_reduce", "buffer op?", clusterReduce);
   library.addWord("cumsum", "src dst? dim? reverse?", cumsum);

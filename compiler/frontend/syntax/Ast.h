@@ -97,11 +97,14 @@ struct Statement {
     With,       ///< Manager, [target].
     Group,      ///< Just its body: the statements of one line, or of a `try` without its handlers.
     Function,   ///< Decorators.
+    Class,      ///< A tuple of the bases, decorators.
+    Delete,     ///< Target.
     Return,     ///< [Value].
     Assert,     ///< Condition, [message].
     Raise,      ///< [Exception].
     Import,     ///< Binds `name` to `module`, or to its `member`.
     Nonlocal,
+    Global,
     Break,
     Continue,
     Unsupported, ///< Python that the language lacks; running it fails with `failure`.

@@ -77,6 +77,8 @@ const Expression* Parser::parseItem() {
                                                    : value;
 }
 
+const Expression* Parser::parseConstantPattern() { return parseOperators(Sign); }
+
 const Expression* Parser::parseExpression() {
   if (at("lambda"))
     return parseLambda();

@@ -2,6 +2,7 @@
 #include "compiler/frontend/syntax/Parser.h"
 
 #include <set>
+#include <utility>
 
 namespace tlc::frontend {
 
@@ -26,9 +27,14 @@ const Statement* Parser::parseStatement() {
     const bool opensBlock = at(Token::Kind::Indent);
     next_ = start;
     if (opensBlock) {
-      const Statement* match = unsupported(here(), "'match'");
-      skipClause();
-      return match;
+      try {
+        return parseMatch();
+      } catch (const Failure&) {
+        next_ = start;
+        const Statement* match = unsupported(here(), "'match' with patterns other than constants and '_'");
+        skipClause();
+        return match;
+      }
     }
   }
   return parseLine();
@@ -130,10 +136,12 @@ const Statement* Parser::parseDefinition() {
     if (!accept(Token::Kind::Newline))
       expected("the end of the line");
   }
-  if (at("class") || at("async")) {
-    Statement* definition = unsupported(here(), fmt::format("'{}'", peek().text));
-    if (at("class") || peek(1).text == "def")
-      definition->name = peek(at("class") ? 1 : 2).text;
+  if (at("class"))
+    return parseClass(std::move(decorators));
+  if (at("async")) {
+    Statement* definition = unsupported(here(), "'async'");
+    if (peek(1).text == "def")
+      definition->name = peek(2).text;
     do
       skipClause();
     while (at("else"));
@@ -153,6 +161,54 @@ const Statement* Parser::parseDefinition() {
   function->body = parseSuite();
   function->mentionsKernel = kernelDecorators_ > decoratorsBefore;
   return function;
+}
+
+const Statement* Parser::parseClass(Operands decorators) {
+  Statement* definition = make(Statement::Kind::Class, tokens_[next_++].location, std::move(decorators));
+  definition->name = expectName();
+  for (int typeParameters = accept("["); typeParameters > 0; ++next_)
+    typeParameters += at("[") - at("]");
+  Expression* bases = make(Kind::Tuple, here());
+  if (accept("(")) {
+    for (bool more = true; more && !at(")"); more = accept(","))
+      bases->operands.push_back(parseArgument());
+    expect(")");
+  }
+  definition->operands.insert(definition->operands.begin(), bases);
+  definition->body = parseSuite();
+  return definition;
+}
+
+/// `match x:` with `case 1 | 2:` becomes `if x in (1, 2):`. Only constants, `_` and guards are taken.
+const Statement* Parser::parseMatch() {
+  Statement* group = make(Statement::Kind::Group, tokens_[next_++].location);
+  const Expression* subject = make(Kind::Name, group->location, {}, fmt::format("subject {}", next_));
+  group->body = {make(Statement::Kind::Assign, group->location, {subject, parseExpressions()})};
+  const auto link = [&](const Expression* left, Operator op, const Expression* right) {
+    Expression* step = make(Kind::Link, right->location, {right});
+    step->op = op;
+    return make(Kind::Chain, right->location, {left, step});
+  };
+  expect(":");
+  next_ += 2; // The end of the line, and the indentation.
+  for (Suite* rest = &group->body; !accept(Token::Kind::Dedent);) {
+    Statement* branch = make(Statement::Kind::If, here());
+    expect("case");
+    Expression* constants = make(Kind::Tuple, here());
+    Expression* always = make(Kind::Bool, here());
+    always->integer = 1;
+    const bool isWildcard = accept("_");
+    for (bool more = !isWildcard; more; more = accept("|")) {
+      const Expression* pattern = constants->operands.emplace_back(parseConstantPattern());
+      if (pattern->kind == Kind::Name || (pattern->kind > Kind::Attribute && pattern->kind != Kind::Unary))
+        failAt(pattern->location, "this pattern");
+    }
+    const Expression* test = isWildcard ? always : link(subject, Operator::In, constants);
+    branch->operands = {accept("if") ? link(test, Operator::And, parseItem()) : test};
+    branch->body = parseSuite();
+    std::exchange(rest, &branch->otherwise)->push_back(branch);
+  }
+  return group;
 }
 
 std::vector<Parameter> Parser::parseParameters(std::string_view closer) {
@@ -219,8 +275,10 @@ const Statement* Parser::parseSimpleStatement() {
       parseExpression();
     return raise;
   }
-  if (accept("nonlocal")) {
-    Statement* declaration = make(Statement::Kind::Nonlocal, location);
+  if (accept("del"))
+    return make(Statement::Kind::Delete, location, {parseTargets()});
+  if (const bool isGlobal = accept("global"); isGlobal || accept("nonlocal")) {
+    Statement* declaration = make(isGlobal ? Statement::Kind::Global : Statement::Kind::Nonlocal, location);
     do
       declaration->operands.push_back(make(Kind::Name, location, {}, expectName()));
     while (accept(","));
@@ -228,8 +286,8 @@ const Statement* Parser::parseSimpleStatement() {
   }
   if (at("import") || at("from"))
     return parseImport();
-  if (at("global") || at("del") || (at("type") && peek(1).kind == Token::Kind::Name)) {
-    const Statement* statement = unsupported(location, fmt::format("'{}'", peek().text));
+  if (at("type") && peek(1).kind == Token::Kind::Name) {
+    const Statement* statement = unsupported(location, "'type'");
     while (!at(Token::Kind::Newline) && !at(";"))
       ++next_;
     return statement;

@@ -58,6 +58,8 @@ private:
   const Statement* parseWith();
   const Statement* parseTry();
   const Statement* parseDefinition();
+  const Statement* parseClass(Operands decorators);
+  const Statement* parseMatch();
   std::vector<Parameter> parseParameters(std::string_view closer);
   const Statement* parseLine();
   const Statement* parseSimpleStatement();
@@ -74,6 +76,7 @@ private:
   const Expression* parseTarget();
   const Expression* parseItem();
   const Expression* parseExpression();
+  const Expression* parseConstantPattern();
   const Expression* parseLambda();
   std::optional<Operator> peekOperator() const;
   const Expression* parseOperators(int lowest);

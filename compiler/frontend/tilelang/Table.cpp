@@ -6,7 +6,8 @@
 namespace tlc::frontend::tilelang {
 namespace {
 
-/// `names` has spaces between them. A name that starts with "T." is a word of the language.
+/// `names` has spaces between them. "T." stands for the language, "tir." for TVM's module of that name, and
+/// "tilelang." for any module of TileLang's.
 struct Row {
   llvm::StringLiteral names, meaning;
 };
@@ -16,9 +17,56 @@ constexpr Row kAliases[] = {
     {"T.Serial", "T.serial"},
     {"T.Unroll T.Vectorized", "T.unroll"},
     {"T.parallel", "T.Parallel"},
-    {"T.cdiv tlc.math.cdiv", "T.ceildiv"},
-    {"tlc.math.next_power_of_2", "tlc.next_power_of_2"},
-    {"tlc.carver.arch.driver.get_num_sms", "tlc.multiprocessor_count"},
+    {"T.cdiv", "T.ceildiv"},
+    {"tilelang.cdiv triton.cdiv", "tlc.cdiv"},
+    {"tilelang.next_power_of_2 triton.next_power_of_2", "tlc.next_power_of_2"},
+    {"tilelang.jit", "tlc.jit"},
+    {"tilelang.autotune", "tlc.autotune"},
+    {"tilelang.DataType T.get_tvm_dtype tilelang.map_torch_type", "T.dtype"},
+    {"T.inline", "T.macro"},
+    {"T.allocate T.alloc_buffer", "T.alloc_local"},
+    {"T.Assert", "T.device_assert"},
+    {"T.IntImm T.FloatImm", "T.Cast"},
+    {"T.Min", "T.min"},
+    {"T.Max", "T.max"},
+    {"T.Add", "operator.add"},
+    {"T.Sub", "operator.sub"},
+    {"T.Mul", "operator.mul"},
+    {"T.div", "T.Div"},
+    {"T.Mod", "T.truncmod"},
+    {"T.FloorDiv tir.indexdiv", "T.floordiv"},
+    {"T.FloorMod tir.indexmod", "T.floormod"},
+    {"T.EQ", "operator.eq"},
+    {"T.NE", "operator.ne"},
+    {"T.LT", "operator.lt"},
+    {"T.LE", "operator.le"},
+    {"T.GT", "operator.gt"},
+    {"T.GE", "operator.ge"},
+    {"T.bitwise_and", "operator.and_"},
+    {"T.bitwise_or", "operator.or_"},
+    {"T.bitwise_xor", "operator.xor"},
+    {"tir.all", "T.And"},
+    {"tir.any", "T.Or"},
+    {"T.fabs", "T.abs"},
+    {"T.nearbyint", "T.round"},
+    {"T.power T.pow_of_int", "T.pow"},
+    {"T.__exp10", "T.exp10"},
+    {"T.__log10", "T.log10"},
+    {"T.__tan", "T.tan"},
+    {"T.fma", "T.ieee_fmaf"},
+};
+
+/// Other keywords for parameters, as `theirs=ours`.
+constexpr Row kKeywords[] = {
+    {"T.reduce T.reduce_sum T.reduce_max T.reduce_min T.reduce_abssum T.reduce_absmax T.reduce_bitand "
+     "T.reduce_bitor T.reduce_bitxor",
+     "buffer=src out=dst"},
+    {"T.reduce", "reduce_type=combine"},
+    {"T.gemm_sp", "A_sparse=A_values"},
+    {"T.im2col T.c2d_im2col", "img=image col=tile nhw_step=row_step c_step=column_step"},
+    {"T.ceildiv", "lhs=a rhs=b"},
+    {"T.pow T.shift_left T.shift_right", "x=a y=b"},
+    {"T.device_assert", "message=msg"},
 };
 
 /// Keywords that only steer TileLang's passes. They are never evaluated.
@@ -27,17 +75,89 @@ constexpr Row kHints[] = {
     {"T.serial T.Persistent", "annotations"},
     {"T.unroll T.vectorized", "annotations explicit unroll_factor"},
     {"T.Pipelined", "annotations order stage group sync"},
-    {"T.copy", "coalesced_width disable_tma use_tma prefer_async annotations eviction_policy loop_layout"},
-    {"T.reduce_sum T.reduce_max T.reduce_min T.reduce_abssum T.reduce_absmax T.reduce_bitand T.reduce_bitor "
-     "T.reduce_bitxor",
+    {"T.copy", "coalesced_width disable_tma use_tma prefer_async prefer_instruction annotations "
+               "eviction_policy loop_layout"},
+    {"T.reduce T.reduce_sum T.reduce_max T.reduce_min T.reduce_abssum T.reduce_absmax T.reduce_bitand "
+     "T.reduce_bitor T.reduce_bitxor",
      "batch annotations"},
-    {"T.cumsum T.fill T.clear T.transpose", "annotations"},
+    {"T.cumsum T.cummax T.fill T.clear T.transpose T.im2col T.c2d_im2col", "annotations"},
+    {"T.Tensor T.Buffer T.StridedTensor", "scope align offset_factor"},
+    {"T.print", "warp_group_id warp_id"},
+    {"T.device_assert", "no_stack_info"},
+    {"T.prim_func", "private check_well_formed"},
 };
 
 /// Calls that only steer TileLang's passes. Their arguments are never evaluated.
 constexpr llvm::StringLiteral kIgnored =
     "T.set_max_nreg T.inc_max_nreg T.dec_max_nreg T.no_set_max_nreg T.disable_warp_group_reg_alloc "
-    "T.annotate_producer_reg_dealloc T.annotate_consumer_reg_alloc";
+    "T.annotate_producer_reg_dealloc T.annotate_consumer_reg_alloc "
+    "T.annotate_l2_hit_ratio T.annotate_min_blocks_per_sm T.annotate_restrict_buffers T.annotate_ws_schedule "
+    "T.annotate_ws_pipeline_depth T.func_attr T.func_name T.reads T.writes T.block_attr T.sblock_attr "
+    "T.prefetch_l1 T.prefetchu_l1 T.prefetch_l2 tilelang.disable_cache tilelang.enable_cache "
+    "tilelang.set_log_level "
+    "tilelang.mark tilelang.payload tilelang.range_push tilelang.range_pop tilelang.range_start "
+    "tilelang.range_end";
+
+/// These give their first argument back.
+constexpr llvm::StringLiteral kTransparent =
+    "T.evaluate T.likely T.meta_var T.meta_class tir.convert tilelang.simplify_prim_func "
+    "tilelang.apply_simplify <str>.as_torch";
+
+/// What the files under `words/` define, by file.
+constexpr Row kWritten[] = {
+    {"T.Select T.And T.Or T.Not T.any_of T.all_of T.bitwise_not T.Div tir.const T.align_up "
+     "T.index_to_coordinates "
+     "T.BufferLoad T.buffer_store T.__ldg T.__ffs T.clamp_symmetric T.get_thread_bindings "
+     "T.get_block_bindings "
+     "T.get_thread_extent T.get_block_extent T.PersistentTileScheduler T.GemmWarpPolicy.from_warp_partition "
+     "tilelang.get_e_factor",
+     "helpers"},
+    {"torch.finfo torch.iinfo torch.cuda.is_available torch.cuda.current_device torch.cuda.device_count "
+     "torch.cuda.get_device_name torch.cuda.get_device_capability torch.cuda.get_device_properties "
+     "torch.cuda.is_bf16_supported tilelang.get_cuda_device_properties tilelang.get_device_name "
+     "tilelang.get_num_sms "
+     "tilelang.get_shared_memory_per_block tilelang.get_max_dynamic_shared_memory "
+     "tilelang.get_max_dynamic_shared_size_bytes tilelang.get_registers_per_block "
+     "tilelang.get_target_compute_version "
+     "tilelang.parse_compute_version tilelang.check_hip_availability tilelang.check_cuda_availability "
+     "tilelang.determine_target tilelang.target_is_cuda tilelang.target_is_hip tilelang.target_is_cdna "
+     "tilelang.target_is_rdna tilelang.target_is_gfx950 tilelang.target_is_ampere tilelang.target_is_hopper "
+     "tilelang.target_get_warp_size tilelang.target_has_bulk_copy tilelang.target_has_async_copy "
+     "tilelang.is_hopper "
+     "tilelang.have_tma tilelang.have_pdl tilelang.have_bf16 tilelang.have_fp8 tilelang.determine_fp8_type "
+     "tilelang.determine_torch_fp8_type",
+     "device"},
+};
+
+/// Strings. The dtypes that tlc lacks can be named and compared, though no buffer can hold them.
+constexpr Row kConstants[] = {
+    {"T.short torch.short", "int16"},
+    {"torch.int", "int32"},
+    {"T.long torch.long", "int64"},
+    {"torch.half", "float16"},
+    {"torch.float", "float32"},
+    {"T.double torch.double", "float64"},
+    {"T.boolean", "bool"},
+    {"T.float8_e8m0fnu torch.float8_e8m0fnu", "float8_e8m0fnu"},
+    {"T.float6_e2m3fn", "float6_e2m3fn"},
+    {"T.float6_e3m2fn", "float6_e3m2fn"},
+    {"T.float4_e2m1fnx2 torch.float4_e2m1fn_x2", "float4_e2m1fnx2"},
+    {"T.WSID", "tl.ws_op_id"},
+};
+
+/// What tlc leaves out on purpose. These are parts of names.
+constexpr Row kAdvice[] = {
+    {"IntrinEmitter .ptx_mma .ptx_ldmatrix .ptx_wgmma .tvm_mfma .mma_store .mma_fill",
+     "write the product as T.gemm or T.gemm_sp, which choose the matrix instructions and load their "
+     "operands"},
+    {".carver.", "list the configurations to try in @tlc.autotune, or pass the tile sizes as parameters"},
+    {"os.", "make the setting a parameter or a constant of the module, which -D can set"},
+    {".tcgen05 .alloc_tmem", "tlc does not use Blackwell's tensor memory, so write T.gemm into a fragment"},
+    {".Ramp .Broadcast .Shuffle .ramp .broadcast .add2 .sub2 .mul2 .fma2 .max2 .min2 .abs2 .extract_lane",
+     "there are no vector types, so work on the elements in a T.vectorized loop"},
+    {".make_tensor .match_buffer",
+     "a kernel takes no addresses, so annotate the parameter as a T.Tensor, and pass offsets into it"},
+};
 
 std::vector<std::string> pathsOf(llvm::StringRef names) {
   std::vector<std::string> paths;
@@ -46,27 +166,77 @@ std::vector<std::string> pathsOf(llvm::StringRef names) {
   return paths;
 }
 
-} // namespace
-
-void remarkIgnored(Context& context, const std::string& what) {
-  context.remark(fmt::format("{} only steers TileLang, and is ignored", what));
-}
-
-void addVocabulary(Library& library) {
-  // Each family of words has a line here, before the tables that may name its words.
-
+void addTables(Library& library) {
+  for (const auto& [names, file] : kWritten)
+    library.addWritten(file.str(), llvm::join(pathsOf(names), " "));
   for (const std::string& path : pathsOf(kIgnored))
     library.add("", path, "~", [](Call& call) {
       remarkIgnored(call.context, call.name());
       return Value();
     });
+  for (const std::string& path : pathsOf(kTransparent))
+    library.add("", path, "value ~", [](Call& call) { return call["value"]; });
+  for (const auto& [names, text] : kConstants)
+    for (const std::string& path : pathsOf(names))
+      library.addConstant(path, text.str());
   for (const auto& [names, keywords] : kHints)
     for (const std::string& path : pathsOf(names))
       for (const llvm::StringRef keyword : llvm::split(keywords, ' '))
         library.addHint(path, keyword.str());
+  for (const auto& [names, pairs] : kKeywords)
+    for (const std::string& path : pathsOf(names))
+      for (const llvm::StringRef pair : llvm::split(pairs, ' '))
+        library.addKeyword(path, pair.split('=').second, pair.split('=').first.str());
   for (const auto& [names, meaning] : kAliases)
     for (const std::string& path : pathsOf(names))
       library.addAlias(path, pathsOf(meaning).front());
+}
+
+} // namespace
+
+void addVocabulary(Library& library) {
+  // Each family of words has a line here, before the tables that may name its words.
+  addAnnotations(library);
+  addDevice(library);
+  addGridBarrier(library);
+  addReducers(library);
+  addScalars(library);
+  addStatements(library);
+
+  addTables(library);
+}
+
+std::optional<Value> findElsewhere(Context& context, llvm::StringRef path) {
+  if (path == "torch.version.hip" || path == "torch.version.cuda") {
+    const bool isAmd = llvm::StringRef(context.options.target).starts_with("gfx");
+    return isAmd != path.ends_with("hip") ? Value() : context.string(isAmd ? "6.0" : "12.0");
+  }
+  const auto [module, name] = path.rsplit('.');
+  const auto under = [&](llvm::StringRef home) {
+    return Library::get().findExactly(context, (home + name).str());
+  };
+  const auto isIn = [&](llvm::StringRef part) { return llvm::is_contained(llvm::split(module, '.'), part); };
+  if (!module.starts_with("tlc") && !module.starts_with("tvm"))
+    return std::nullopt;
+  const bool isTvm = isIn("tvm") && !isIn("script");
+  std::optional<Value> found;
+  if (isTvm)
+    found = under("tir.");
+  if (!found && (isIn("language") || isIn("dtypes") || isIn("tir") || isIn("tirx")))
+    found = under(Library::kLanguage);
+  return found || module == "tlc.language" ? found : under("tilelang.");
+}
+
+std::string adviceOn(llvm::StringRef path) {
+  for (const auto& [parts, advice] : kAdvice)
+    for (const llvm::StringRef part : llvm::split(parts, ' '))
+      if (part.ends_with('.') && !part.starts_with('.') ? path.starts_with(part) : path.contains(part))
+        return "; " + advice.str();
+  return "";
+}
+
+void remarkIgnored(Context& context, const std::string& what) {
+  context.remark(fmt::format("{} only steers TileLang, and is ignored", what));
 }
 
 } // namespace tlc::frontend::tilelang

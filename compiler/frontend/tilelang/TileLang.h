@@ -1,7 +1,7 @@
 // The words that exist so that TileLang's programs compile unedited. docs/migrating.md is their reference.
 //
 // Table.cpp has all that needs no code: other names for tlc's words, hints, and what is refused. Each other
-// file of this folder builds one family of words from the front end's own operations.
+// file of this folder builds one family of words, in C++ or, under `words/`, in the language itself.
 #pragma once
 
 #include "compiler/frontend/library/Library.h"
@@ -10,6 +10,19 @@ namespace tlc::frontend::tilelang {
 
 /// Adds all of them, after tlc's own words.
 void addVocabulary(Library& library);
+
+void addAnnotations(Library& library);
+void addDevice(Library& library);
+void addGridBarrier(Library& library);
+void addReducers(Library& library);
+void addScalars(Library& library);
+void addStatements(Library& library);
+
+/// TileLang and TVM offer most of their names from several modules, and move them between releases.
+std::optional<Value> findElsewhere(Context& context, llvm::StringRef path);
+
+/// "; " and what to write in the place of a name that tlc leaves out on purpose; otherwise nothing.
+std::string adviceOn(llvm::StringRef path);
 
 void remarkIgnored(Context& context, const std::string& what);
 

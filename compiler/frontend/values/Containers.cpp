@@ -3,6 +3,7 @@
 
 #include "compiler/frontend/ir/Arithmetic.h"
 #include "compiler/frontend/ir/Scalars.h"
+#include "compiler/frontend/values/Classes.h"
 #include "compiler/frontend/values/Folder.h"
 #include "compiler/frontend/values/Text.h"
 
@@ -20,9 +21,11 @@ std::vector<std::string_view> charactersOf(std::string_view text) {
 
 /// Keys that are equal have the same text.
 std::string keyText(Context& context, Value key) {
+  key = plainOf(key);
   if (const auto* space = key.as<Namespace>())
     return space->path;
-  if (key.is<Buffer>() || key.is<Function>() || key.is<const Builtin>())
+  if (key.is<Buffer>() || key.is<Function>() || key.is<const Builtin>() || key.is<Class>() ||
+      (key.is<Instance>() && classOf(key)->kind == Class::Kind::Plain))
     return fmt::format("{}", key.identity());
   if (isRunTime(key))
     failAsRunTime(context, key, "a key");
@@ -105,6 +108,8 @@ Values itemsOf(Context& context, Value iterable) {
     return sequence->items;
   if (const auto* dict = iterable.as<Dict>())
     return dict->keys;
+  if (const auto* type = iterable.as<Class>())
+    return type->enumerators;
   Values items;
   if (const auto* text = iterable.as<std::string>())
     for (const std::string_view character : charactersOf(*text))
@@ -122,6 +127,8 @@ Integer lengthOf(Context& context, Value container) {
     return sequence->items.size();
   if (const auto* dict = container.as<Dict>())
     return dict->keys.size();
+  if (const auto* type = container.as<Class>(); type && type->kind == Class::Kind::Enum)
+    return type->enumerators.size();
   if (const auto* text = container.as<std::string>()) {
     context.spend(static_cast<std::int64_t>(text->size() / 8));
     return charactersOf(*text).size();
@@ -152,9 +159,9 @@ Value contains(Context& context, Value container, Value item) {
 
 std::size_t toPosition(Context& context, Value index, std::size_t size) {
   if (isRunTime(index) && !constantOf(index))
-    fail("a tuple or list takes a compile-time index, and the variable of a loop in a kernel is never one; "
-         "loop "
-         "over the items themselves, or keep them in a T.alloc_local buffer");
+    failUnlessUnrolled(
+        "a tuple or list takes a compile-time index, which only a short 'range' gives in a kernel; loop "
+        "over the items themselves, or keep them in a T.alloc_local buffer");
   const std::int64_t given = toConstant(context, index, "an index");
   const auto count = static_cast<std::int64_t>(size);
   if (given < -count || given >= count)
@@ -168,6 +175,12 @@ Value getItem(Context& context, Value container, Value index) {
     if (!entry)
       fail("the dict has no key {}", toRepr(context, index));
     return *entry;
+  }
+  if (const auto* type = container.as<Class>(); type && type->kind == Class::Kind::Enum) {
+    const std::optional<Value> member = findMember(*type, toText(context, index));
+    if (!member)
+      fail("{} has no member {}", type->name, toRepr(context, index));
+    return *member;
   }
   const auto* sequence = container.as<Sequence>();
   if (sequence ? sequence->kind == Sequence::Kind::Set
@@ -209,13 +222,30 @@ void setItem(Context& context, Value container, Value index, Value item) {
   list->items[toPosition(context, index, list->items.size())] = item;
 }
 
-void checkChangeable(Context& context, const RunTimeBlock* block) {
+Value removeItem(Context& context, Value container, Value index) {
+  const Value item = getItem(context, container, index);
+  if (auto* dict = container.as<Dict>()) {
+    checkChangeable(context, dict->block);
+    const Dict old = std::exchange(*dict, Dict{dict->block});
+    context.spend(std::ssize(old.keys));
+    for (const auto [key, value] : llvm::zip(old.keys, old.values))
+      if (keyText(context, key) != keyText(context, index))
+        setItem(context, dict, key, value);
+    return item;
+  }
+  setItem(context, container, index, item);
+  Values& items = container.as<Sequence>()->items;
+  context.spend(std::ssize(items) / 16);
+  items.erase(items.begin() + static_cast<std::ptrdiff_t>(toPosition(context, index, items.size())));
+  return item;
+}
+
+void checkChangeable(Context& context, const RunTimeBlock* block, std::string_view what) {
   const RunTimeBlock* current = context.within.block;
   if (block != current && current)
-    fail("a list or dict from outside the run-time {} on line {} cannot be changed inside it; use "
-         "T.alloc_local or "
-         "T.alloc_var",
-         current->kind, current->location.line);
+    failUnlessUnrolled("{} from outside the run-time {} on line {} cannot be changed inside it; use "
+                       "T.alloc_local or T.alloc_var",
+                       what, current->kind, current->location.line);
 }
 
 Value makeSet(Context& context, const Values& items) {

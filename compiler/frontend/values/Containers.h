@@ -19,12 +19,13 @@ Value contains(Context& context, Value container, Value item);
 
 Value getItem(Context& context, Value container, Value index);
 void setItem(Context& context, Value container, Value index, Value item);
+Value removeItem(Context& context, Value container, Value index);
 
 /// The position that `index` means in `size` items, counting a negative one from the end.
 std::size_t toPosition(Context& context, Value index, std::size_t size);
 
 /// Fails if a container made in `block` would be changed by code that runs an unknown number of times.
-void checkChangeable(Context& context, const RunTimeBlock* block);
+void checkChangeable(Context& context, const RunTimeBlock* block, std::string_view what = "a list or dict");
 
 Value makeSet(Context& context, const Values& items);
 Dict* makeDict(Context& context);

@@ -5,6 +5,7 @@
 #include "compiler/frontend/ir/Arithmetic.h"
 #include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/ir/Types.h"
+#include "compiler/frontend/values/Classes.h"
 #include "compiler/frontend/values/Containers.h"
 #include "compiler/frontend/values/Text.h"
 
@@ -81,6 +82,14 @@ std::partial_ordering order(Context& context, Value left, Value right, bool need
   context.spend(1);
   if (depth > limits::kNesting)
     exceedLimit("nesting", limits::kNesting, "levels");
+  if (!needsOrder && (isSameEnumerator(left, right) || isSameClass(left.as<Class>(), right.as<Class>())))
+    return std::partial_ordering::equivalent;
+  left = plainOf(left);
+  right = plainOf(right);
+  if (const Class* type = classOf(left);
+      type && type->kind == Class::Kind::Data && isSameClass(type, classOf(right)))
+    return order(context, context.tuple(fieldsOf(left)), context.tuple(fieldsOf(right)), needsOrder,
+                 depth + 1);
   if (const auto a = integerOf(left), b = integerOf(right); a && b)
     return *a <=> *b;
   if (const auto a = realOf(left), b = realOf(right); a && b)
@@ -126,7 +135,8 @@ bool areIdentical(Context& context, Value left, Value right) {
   if (isRunTime(left) || isRunTime(right))
     return left.is<Scalar>() && right.is<Scalar>() && left.as<Scalar>()->value == right.as<Scalar>()->value;
   if (left.identity() && !left.is<std::string>())
-    return left.identity() == right.identity();
+    return left.identity() == right.identity() || isSameEnumerator(left, right) ||
+           isSameClass(left.as<Class>(), right.as<Class>());
   return left.is<bool>() == right.is<bool>() && left.is<double>() == right.is<double>() &&
          (!right.identity() || right.is<std::string>()) && areEqual(context, left, right);
 }
@@ -178,6 +188,18 @@ Value foldContainers(Context& context, Operator op, Value left, Value right) {
     }
     if (count)
       return context.sequence(sequence->kind, repeat(sequence->items, *count));
+  }
+  if (const auto *a = left.as<Sequence>(), *b = right.as<Sequence>();
+      a && b && a->kind == Sequence::Kind::Set && b->kind == a->kind &&
+      (op <= Operator::BitAnd || op == Operator::Subtract)) {
+    Values kept;
+    for (const Value item : llvm::concat<const Value>(a->items, b->items)) {
+      const bool isInLeft = *contains(context, left, item).as<bool>(),
+                 isInRight = *contains(context, right, item).as<bool>();
+      if (integerOf(foldBinary(context, op, isInLeft, isInRight)) == 1)
+        kept.push_back(item);
+    }
+    return makeSet(context, kept);
   }
   if (op == Operator::BitOr && left.is<Dict>() && right.is<Dict>()) {
     Dict* merged = makeDict(context);

@@ -2,6 +2,7 @@
 #include "compiler/frontend/values/Text.h"
 
 #include "compiler/frontend/ir/Scalars.h"
+#include "compiler/frontend/values/Classes.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -39,6 +40,13 @@ void appendRepr(Context& context, Value value, int depth, std::string& text) {
     for (const char c : *string)
       text += c == '\n' ? "\\n" : c == '\'' || c == '\\' ? std::string{'\\', c} : std::string{c};
     text += '\'';
+  } else if (const Class* type = classOf(value); type && type->kind == Class::Kind::Enum) {
+    text += type->name + "." + *value.as<Instance>()->attributes.at("name").as<std::string>();
+  } else if (type && type->kind == Class::Kind::Data) {
+    text += type->name + "(";
+    for (const auto [position, field, item] : llvm::enumerate(type->fields, fieldsOf(value)))
+      appendRepr(context, item, depth + 1, text += (position > 0 ? ", " : "") + field.name + "=");
+    text += ")";
   } else if (const auto* sequence = value.as<Sequence>()) {
     appendAll(std::array{"()", "[]", "{}"}[static_cast<int>(sequence->kind)], sequence->items, {});
   } else if (const auto* dict = value.as<Dict>()) {
@@ -59,6 +67,7 @@ std::string toRepr(Context& context, Value value) {
 }
 
 std::string toText(Context& context, Value value) {
+  value = plainOf(value);
   return value.is<std::string>() ? *value.as<std::string>() : toRepr(context, value);
 }
 

@@ -3,6 +3,7 @@
 
 #include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Types.h"
+#include "compiler/frontend/values/Classes.h"
 
 namespace tlc::frontend {
 
@@ -18,6 +19,8 @@ const void* Value::identity() const {
 }
 
 std::optional<Integer> integerOf(Value value) {
+  if (value.is<Instance>())
+    value = plainOf(value);
   if (const auto* integer = value.as<Integer>())
     return *integer;
   if (const auto* truth = value.as<bool>())
@@ -46,6 +49,10 @@ std::string describe(Value value) {
     return fmt::format("a run-time {}", typeName(scalar->type));
   if (const auto* text = value.as<std::string>())
     return fmt::format("the {} '{:.60}'", findDtypeName(*text) ? "dtype" : "string", *text);
+  if (const Class* type = classOf(value))
+    return fmt::format("an instance of {}", type->name);
+  if (const auto* type = value.as<Class>())
+    return fmt::format("the class {}", type->name);
   if (const auto* sequence = value.as<Sequence>())
     return std::array{"a tuple", "a list", "a set"}[static_cast<int>(sequence->kind)];
   if (const auto* buffer = value.as<Buffer>())
@@ -65,6 +72,9 @@ std::string describe(Value value) {
          : value.is<Loop>()        ? "a loop range"
          : value.is<Launch>()      ? "a T.Kernel"
          : value.is<Generator>()   ? "a generator"
+         : value.is<Directive>()   ? "a statement"
+         : value.is<Super>()       ? "super()"
+         : value.is<Field>()       ? "a field"
          : value.is<Ring>()        ? "a ring"
          : value.is<Section>()     ? "the head of a 'with' statement"
                                    : "a function";

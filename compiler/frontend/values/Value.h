@@ -11,14 +11,19 @@
 
 namespace tlc::frontend {
 
+struct Accessor;
 struct ArgumentType;
 struct Buffer;
 struct Builtin;
+struct Class;
 struct DataPointer;
 struct Dict;
+struct Directive;
+struct Field;
 struct Fraction;
 struct Function;
 struct Generator;
+struct Instance;
 struct Launch;
 struct Loop;
 struct Method;
@@ -30,6 +35,7 @@ struct Ring;
 struct Section;
 struct Sequence;
 struct Slice;
+struct Super;
 struct TensorType;
 struct Variable;
 
@@ -89,9 +95,10 @@ private:
       std::is_same_v<T, None> || std::is_same_v<T, bool> || std::is_same_v<T, Integer> ||
       std::is_same_v<T, double> || std::is_same_v<T, Scalar>;
 
-  std::variant<None, bool, Integer, double, Scalar, std::string*, Sequence*, Dict*, Slice*, Function*,
-               const Builtin*, Method*, Module*, Namespace*, Missing*, Buffer*, Region*, Variable*,
-               DataPointer*, TensorType*, Loop*, Launch*, Ring*, Section*, Generator*>
+  std::variant<None, bool, Integer, double, Scalar, std::string*, Sequence*, Dict*, Slice*, Function*, Class*,
+               Instance*, Field*, Accessor*, Super*, Directive*, const Builtin*, Method*, Module*, Namespace*,
+               Missing*, Buffer*, Region*, Variable*, DataPointer*, TensorType*, Loop*, Launch*, Ring*,
+               Section*, Generator*>
       held_;
 };
 
@@ -102,6 +109,8 @@ using Values = std::vector<Value>;
 struct RunTimeBlock {
   std::string_view kind;
   Location location;
+  const RunTimeBlock* outer = nullptr;
+  std::int64_t openedAt = 0; ///< By `Context::clock`.
   bool isOpen = true;
 };
 
@@ -111,6 +120,7 @@ struct Sequence {
   Kind kind;
   Values items;
   const RunTimeBlock* block; ///< Where it was made.
+  Class* type = nullptr;     ///< Of a named tuple.
 };
 
 struct Dict {
@@ -133,13 +143,14 @@ struct Slice {
 
 struct Method {
   Value self;
-  const Builtin* builtin;
+  Value function;
 };
 
 /// A dotted name that stands for no source: a part of the library, such as `tlc.language`, or something of
 /// Python's that the compiler cannot see into, such as `torch.randn`.
 struct Namespace {
   std::string path;
+  Values arguments; ///< Of a `T.Layout`, which is otherwise as opaque as any.
 };
 
 /// A parameter of the kernel that has neither a value nor, so far, an annotation.
@@ -153,6 +164,7 @@ struct Buffer {
   std::string name; ///< Empty until it is assigned to one.
   Values shape;
   bool isTensorFloat = false;
+  bool isMovedByElements = false; ///< An annotation gives its elements another meaning, which tile ops lack.
 };
 
 /// A box within a buffer.
@@ -189,11 +201,11 @@ struct TensorType {
 
 /// What a `for` statement can turn into a run-time loop.
 struct Loop {
-  enum class Kind { Range, Serial, Unrolled, Parallel, Persistent };
+  enum class Kind { Range, Serial, Unrolled, Parallel, Persistent, Grid, Thread };
 
   Kind kind;
   Value start, stop, step;
-  Values extents; ///< Of a parallel loop, or the domain of a persistent one.
+  Values extents; ///< Of a parallel loop or a grid, or the domain of a persistent loop.
   std::int64_t stages = 0;
   std::int64_t groupSize = 0;
 };
@@ -219,7 +231,15 @@ struct Section {
   std::int64_t threads = 0;   ///< Of a role that says how many it has.
 };
 
-/// An int, or a bool as one.
+/// A statement that is spelt as a call: `with T.If(c):` or `T.loop_break()`.
+struct Directive {
+  enum class Kind { If, Then, Else, Scope, Break, Continue, LeaveKernel };
+
+  Kind kind;
+  Value condition;
+};
+
+/// An int, or a bool or a member of an `IntEnum` as one.
 std::optional<Integer> integerOf(Value value);
 
 /// Any compile-time number.

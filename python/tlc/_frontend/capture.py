@@ -1,7 +1,8 @@
 """Makes modules for the front end out of a function, and the constants and helpers that it refers to now.
 
 Each function becomes a module of its own text, followed by a line for each outer name. An object becomes a
-module of the attributes that are asked of it. With `BLOCK = 64` and a helper in some earlier notebook cell:
+module of the attributes that are asked of it, and its class one of the methods that are mentioned.
+With `BLOCK = 64` and a helper in some earlier notebook cell:
 
     @_tlc.jit()
     def kernel(X): ...
@@ -10,6 +11,7 @@ module of the attributes that are asked of it. With `BLOCK = 64` and a helper in
     helper = _1
 """
 
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -18,23 +20,27 @@ import inspect
 import math
 import sys
 from collections.abc import Collection
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 
 import numpy as np
 
+from tlc._frontend import classes
 from tlc._frontend.definitions import MACRO, Definition
 from tlc._frontend.literals import literal
 from tlc._frontend.sources import Source
 from tlc._frontend.symbols import LANGUAGE, SPELLING, Module, Symbol, dtype_named_by
 from tlc._native import Watches
+from tlc.reports import Error
 
 Chains = Collection[tuple[str, ...]]
 MISSING = object()
+KNOWN_MODULES = "tlc", "math", "builtins", "dataclasses", "functools", "itertools", "operator"
+ASKED_OF_TARGET = "cuda", "finfo", "iinfo"  # The members of `torch` that the compiler answers itself.
 
 
 def is_known_to_compiler(module: object) -> bool:
     root, _, rest = str(module).partition(".")
-    return root in ("tlc", "math", "builtins") and not rest.startswith("kernels")
+    return root.lstrip("_") in KNOWN_MODULES and not rest.startswith("kernels")
 
 
 def definition_of(value: object) -> Definition | None:
@@ -75,6 +81,35 @@ class Speller:
         self._of_functions: dict[FunctionType, Unit] = {}
         self._spelling: set[int] = set()
         self._foreigners: dict[str, dict[int, int]] = {}
+        self._mentioned: set[str] = set(classes.SPECIAL_METHODS)
+        self._instances: dict[int, tuple[object, Unit, Unit]] = {}  # With its own unit, and its attributes'.
+        self._classes: dict[type, tuple[Unit, dict[str, str | None]]] = {}  # With the members so far.
+        self._chains: dict[int, set[tuple[str, ...]]] = {}  # All that have followed an instance.
+        self._constructed: set[type] = set()
+
+    def _is_wanted(self, name: str) -> bool:
+        return name in self._mentioned
+
+    def _complete(self) -> None:
+        """Adds the attributes and methods that the functions so far mention, which may mention more."""
+        progress = None
+        while progress != (progress := (len(self._units), len(self._mentioned), len(self._constructed))):
+            for value, _, holder in list(self._instances.values()):
+                for name in filter(self._is_wanted, classes.attribute_names(value)):
+                    if (
+                        name not in holder.bindings
+                        and (member := self._attribute(value, name)) is not MISSING
+                    ):
+                        holder.bindings[name] = self._spell(member, holder)
+            for owner, (unit, members) in list(self._classes.items()):
+                is_made = any(issubclass(made, owner) for made in self._constructed)
+                for name in classes.member_names(owner):
+                    if name not in members and (
+                        is_made if name in classes.INITIALISERS else self._is_wanted(name)
+                    ):
+                        members[name] = self._spell_member(owner, name, unit)
+        for unit, members in self._classes.values():
+            unit.text += "".join(f"    {name} = {text}\n" for name, text in members.items() if text)
 
     def _modules(self) -> tuple[tuple[str, Source], ...]:
         return tuple((unit.name, unit.source()) for unit in self._units)
@@ -85,6 +120,7 @@ class Speller:
 
     def _fill(self, unit: Unit, definition: Definition) -> None:
         unit.text = definition.text(lambda value: self._spell(value, unit))
+        self._mentioned |= definition.mentioned_attributes
         for name in definition.outer_names:
             if (value := self._look_up(definition, name)) is not MISSING:
                 unit.bindings[name] = self._spell_outer(value, unit, definition, name)
@@ -124,10 +160,22 @@ class Speller:
         is_plain = type(value) in (bool, int, float, str) or value is None
         if is_plain or (isinstance(value, int | float | str) and not chains):
             return literal(value, "")
+        if (
+            classes.is_users(type(value))
+            and isinstance(value, enum.Enum)
+            and not classes.is_scalar(type(value))
+        ):
+            return f"{self._spell_class(type(value), unit)}({self._spell(value.value, unit)})"
         if isinstance(value, enum.Enum) and not chains:
             return literal(f"{type(value).__qualname__}.{value.name}", "")
         if dtype := dtype_named_by(value):
             return self._spell(LANGUAGE.dtype(dtype), unit)
+        if (
+            classes.is_users(type(value))
+            and not isinstance(value, classes.BUILT_IN)
+            and not definition_of(value)
+        ):
+            return self._spell_instance(value, unit, chains)
         if id(value) in self._spelling and not callable(value):
             return self._foreign(value, unit)  # It holds itself.
         self._spelling.add(id(value))
@@ -147,20 +195,34 @@ class Speller:
                     f"{self._spell(key, unit)}: {self._spell(item, unit)}" for key, item in value.items()
                 )
                 return f"{{{', '.join(pairs)}}}"
+            case tuple() if hasattr(value, "_fields") and classes.is_users(type(value)):
+                return f"{self._spell_class(type(value), unit)}(*{self._spell(tuple(value), unit)})"
+            case type() if classes.is_users(value) and not classes.is_scalar(value):
+                self._constructed.add(value)
+                return self._spell_class(value, unit)
+            case MethodType() if isinstance(value.__func__, FunctionType):
+                parts = self._spell((value.__func__, value.__self__), unit)
+                return f"{unit.imported('import functools')}.partial(*{parts})"
             case tuple() | list() | set() | frozenset() if not (chains and hasattr(value, "_fields")):
                 items = "".join(f"{self._spell(item, unit)}, " for item in value)
                 return f"[{items}]" if isinstance(value, list) else f"({items})"
             case functools.partial():
                 self.watches.contents(value.keywords)
-                parts = self._spell((value.func, value.args, dict(value.keywords)), unit)
-                return f"(lambda f, a, k: lambda *b, **c: f(*a, *b, **{{**k, **c}}))(*{parts})"
+                parts, keywords = (
+                    self._spell(part, unit) for part in ((value.func, *value.args), dict(value.keywords))
+                )
+                return f"{unit.imported('import functools')}.partial(*{parts}, **{keywords})"
             case ModuleType() if is_known_to_compiler(value.__name__):
                 return unit.imported(f"import {value.__name__}")
         if inspect.isroutine(value) or inspect.isclass(value):
             if (module := getattr(value, "__module__", None)) == "builtins":
                 return value.__name__
             if is_known_to_compiler(module):
-                home = "tlc" if getattr(sys.modules["tlc"], value.__name__, None) is value else module
+                home = (
+                    "tlc"
+                    if getattr(sys.modules["tlc"], value.__name__, None) is value
+                    else str(module).lstrip("_")
+                )
                 return unit.imported(f"from {home} import {value.__name__}")
         if definition := definition_of(value):
             if definition.function not in self._of_functions:
@@ -171,10 +233,49 @@ class Speller:
             )
         return self._spell_object(value, unit, chains)
 
+    def _spell_instance(self, value: object, unit: Unit, chains: Chains) -> str:
+        """Python itself works out the attributes that follow the object's name, properties too."""
+        if id(value) not in self._instances:
+            own, holder = (self._new_unit(f"<{type(value).__name__}>") for _ in range(2))
+            self._instances[id(value)] = value, own, holder
+            parts = self._spell_class(type(value), own), own.imported(f"import {holder.name}")
+            own.bindings["value"] = f"{own.imported('import tlc')}._instance({', '.join(parts)})"
+        _, own, holder = self._instances[id(value)]
+        known = self._chains.setdefault(id(value), set())
+        known.update(chains)
+        for name in sorted({chain[0] for chain in chains if chain}):
+            if (
+                not classes.is_method(type(value), name)
+                and (member := self._attribute(value, name)) is not MISSING
+            ):
+                further = [chain[1:] for chain in known if chain[:1] == (name,) and chain[1:]]
+                holder.bindings[name] = self._spell(member, holder, further)
+        return unit.imported(f"from {own.name} import value")
+
+    def _spell_class(self, owner: type, unit: Unit) -> str:
+        if owner not in self._classes:
+            own = self._new_unit(f"<{owner.__name__}>")
+            self._classes[owner] = own, {}
+            self._mentioned.update(classes.field_names(owner))
+            bases = [self._spell_class(base, own) for base in owner.__bases__ if classes.is_users(base)]
+            own.text = classes.heading(owner, bases, lambda value: self._spell(value, own), own.imported)
+        return unit.imported(f"from {self._classes[owner][0].name} import {classes.name_of(owner)}")
+
+    def _spell_member(self, owner: type, name: str, unit: Unit) -> str | None:
+        """Nothing for a method that has no text, as those that `dataclass` generates."""
+        pattern, parts = classes.parts_of(vars(owner)[name])
+        with contextlib.suppress(Error):
+            for definition in filter(None, map(definition_of, parts)):
+                _ = definition.outer_names
+            if pattern == "{}":
+                self.watches.attribute(owner, name)
+            return pattern.format(*(self._spell(part, unit) for part in parts))
+        return None
+
     def _spell_object(self, value: object, unit: Unit, chains: Chains) -> str:
         names = {chain[0] for chain in chains if chain}
-        if dataclasses.is_dataclass(value):
-            names |= {field.name for field in dataclasses.fields(value)}
+        if isinstance(value, SimpleNamespace):
+            names |= set(filter(str.isidentifier, vars(value)))
         members = {
             name: member for name in sorted(names) if (member := self._attribute(value, name)) is not MISSING
         }
@@ -183,7 +284,10 @@ class Speller:
         holder = self._new_unit(f"<{type(value).__name__}>")
         for name, member in members.items():
             further = [chain[1:] for chain in chains if chain[0] == name and chain[1:]]
-            holder.bindings[name] = self._spell(member, holder, further)
+            if value is sys.modules.get("torch") and name in ASKED_OF_TARGET:
+                holder.bindings[name] = holder.imported(f"from torch import {name}")
+            else:
+                holder.bindings[name] = self._spell(member, holder, further)
         return unit.imported(f"import {holder.name}")
 
     def _foreign(self, value: object, unit: Unit) -> str:
@@ -203,6 +307,7 @@ class Capture(Speller):
         self._kernel = kernel
         self._main = self._of_functions[kernel.function] = Unit("__main__", kernel.file_name)
         self._fill(self._main, kernel)
+        self._complete()
         self.source = dataclasses.replace(self._main.source(), kernel=kernel.name, modules=self._modules())
 
     def _spell_outer(self, value: object, unit: Unit, definition: Definition, name: str) -> str:
@@ -230,9 +335,14 @@ class ValueCapture(Speller):
         super().__init__(f"_tlc_{parameter}_")
         holder = Unit("", f"<{parameter}>")
         holder.bindings["value"] = self._spell(value, holder)
+        self._complete()
         # The name is a digest of what the value means, wherever in a file it was written.
         texts = [unit.source().text for unit in (holder, *self._units)]
         lines = [line for text in texts for line in text.splitlines() if line]
         holder.name = self._prefix + hashlib.blake2b(b"\n".join(lines), digest_size=16).hexdigest()
         self._units.append(holder)
         self.expression, self.modules = f"{holder.name}.value", self._modules()
+
+    def _is_wanted(self, name: str) -> bool:
+        """What the kernel will ask of the value is not known here."""
+        return name in self._mentioned or not name.startswith("__")

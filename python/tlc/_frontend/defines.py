@@ -6,9 +6,11 @@ import functools
 import inspect
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from types import MethodType, SimpleNamespace
 
 from tlc import _native
 from tlc._frontend.capture import ValueCapture, definition_of, is_known_to_compiler
+from tlc._frontend.classes import is_users
 from tlc._frontend.literals import literal
 from tlc._frontend.sources import Source
 from tlc._frontend.symbols import DType, Symbol
@@ -67,6 +69,10 @@ def _needs_module(value: object, name: str) -> bool:
     match value:
         case None | int() | float() | str() | DType():
             return False
+        case _ if is_users(type(value)) or isinstance(value, SimpleNamespace | MethodType):
+            return True
+        case type() if is_users(value):
+            return True
         case tuple() | list():
             return any([_needs_module(item, name) for item in value])  # noqa: C419 (each item is checked)
         case dict():
@@ -74,8 +80,6 @@ def _needs_module(value: object, name: str) -> bool:
         case functools.partial():
             return _needs_module(value.func, name)
         case Symbol() | enum.Enum():
-            return True
-        case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
             return True
     if inspect.isfunction(value) or (callable(value) and definition_of(value)):
         return True

@@ -39,6 +39,12 @@ class Definition:
         self.pinned: dict[str, object] = {}  # Values of outer names, which hide the present ones.
         code = function.__code__
         self.name = code.co_name if code.co_name.isidentifier() else LAMBDA
+        # Within a method, its own name means something else, which its text must not hide.
+        if (
+            code.co_qualname.rpartition(".")[0].rpartition(".")[2].isidentifier()
+            and code.co_name in code.co_names
+        ):
+            self.name = f"_{self.name}_"
         self.file_name = code.co_filename
         linecache.checkcache(self.file_name)
         self.lines = linecache.getlines(self.file_name, function.__globals__)
@@ -96,6 +102,7 @@ class Definition:
             lines[0] = f"{LAMBDA} = (".encode() + lines[0][node.col_offset :]
         else:
             lines = [line.removeprefix(lines[0][: node.col_offset]) for line in lines]
+            lines[0] = lines[0].replace(f" {node.name}".encode(), f" {self.name}".encode(), 1)
 
         heading = "" if self.decorator is None else f"@{spell(self.decorator)}\n"
         before, after = node.lineno - 1 - bool(heading), len(self.lines) - (node.end_lineno or 0) + 1
@@ -126,6 +133,12 @@ class Definition:
         except SyntaxError as error:
             raise Error(f"{self.file_name}:{error.lineno}: a kernel cannot do this: {error.msg}") from None
         return sorted(set(_outer_names(table)) - {self.name})
+
+    @property
+    def mentioned_attributes(self) -> set[str]:
+        """With the strings, since `getattr` may take one."""
+        words = (getattr(node, "attr", None) or getattr(node, "value", None) for node in ast.walk(self._node))
+        return {word for word in words if isinstance(word, str)}
 
     def attributes_of(self, name: str) -> set[tuple[str, ...]]:
         """The attributes that follow an outer name, such as ("tile", "rows") in `config.tile.rows`."""

@@ -29,5 +29,5 @@ def literal(value: object, name: str) -> str:
         return dtype
     raise Error(
         f"'{name}' is of type {type(value).__name__}; a compile-time value is a number, a bool, a string, "
-        "None, a dtype, a function, or a tuple, list or dict of those"
+        "None, a dtype, a function, an object of your own class, or a tuple, list or dict of those"
     )

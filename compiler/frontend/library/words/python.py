@@ -1,0 +1,52 @@
+"""Parts of Python's standard library that helpers use."""
+
+
+def partial(function, *leading, **fixed):
+    return lambda *rest, **keywords: function(*leading, *rest, **{**fixed, **keywords})
+
+
+def reduce(function, items, *initial):
+    total, *rest = *initial, *items
+    for item in rest:
+        total = function(total, item)
+    return total
+
+
+def filter(function, items):
+    return (item for item in items if (item if function is None else function(item)))
+
+
+def product(*columns, repeat=1):
+    rows = [()]
+    for column in [tuple(column) for column in columns] * repeat:
+        rows = [(*row, item) for row in rows for item in column]
+    return rows
+
+
+def chain(*parts):
+    return [item for part in parts for item in part]
+
+
+def accumulate(items, func=lambda a, b: a + b, *, initial=None):
+    totals = [] if initial is None else [initial]
+    for item in items:
+        totals.append(func(totals[-1], item) if totals else item)
+    return totals
+
+
+class SimpleNamespace:
+    def __init__(self, **attributes):
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
+
+def hex(number):
+    return f"{number:#x}"
+
+
+def bin(number):
+    return f"{number:#b}"
+
+
+def format(value, style=""):
+    return f"{value:{style}}"
