@@ -67,6 +67,9 @@ bool Hazards::crossesThreads(const tile::Access& earlier, const tile::Access& la
   if (later.phase == tile::Phase::End || later.gathersThreads || !conflict(earlier, later) ||
       commute(earlier, later))
     return false;
+  // Each thread waits by itself until an inbox is full.
+  if (isa<tile::ClusterGatherOp>(earlier.op) && earlier.writes())
+    return false;
   // A wave's lanes meet before each store of its rows, and after each wait.
   if (const Place place(later.buffer); place.warpRows() > 0 && place.root == tile::rootOf(earlier.buffer))
     return false;

@@ -26,6 +26,9 @@ namespace {
 
 /// cp.async moves no less.
 constexpr int64_t kLeastAsyncBytes = 4;
+/// A wave that holds a row's end runs both the vectors and the single elements. Where it also has to reduce
+/// the row, those instructions cost more than single elements would throughout, up to about so many runs.
+constexpr int64_t kFewestRunsInReducedRow = 256;
 
 struct Product {
   int64_t coefficient = 1;
@@ -182,9 +185,12 @@ private:
 
   std::string obstacleToFollowing(const Row& leader) {
     const auto nameOf = [](Value buffer) { return "`" + Place(buffer).name().str() + "`"; };
-    if (length_ < kFewestRunsInRaggedRow * run_)
+    const bool isReduced =
+        leader.access.writes() && llvm::any_of(group_.statements, llvm::IsaPred<tile::ReduceOp>);
+    if (const int64_t least = (isReduced ? kFewestRunsInReducedRow : kFewestRunsInRaggedRow) * run_;
+        length_ < least)
       return "the tile has " + std::to_string(length_) + " columns, and it pays only from " +
-             std::to_string(kFewestRunsInRaggedRow * run_) + "; use a wider tile";
+             std::to_string(least) + "; use a wider tile";
     if (scattered_)
       return nameOf(scattered_) + " cannot be written in vectors";
     for (const Row& row : rows_)

@@ -23,6 +23,8 @@ public:
     if (const auto known = facts_.of(op->getResult(0)).constant())
       return type.isInteger(1) ? arith::ConstantOp::create(builder, builder.getBoolAttr(*known != 0))
                                : arith::ConstantOp::create(builder, builder.getIntegerAttr(type, *known));
+    if (auto compare = dyn_cast<arith::CmpIOp>(op))
+      return compareWholeRun(builder, compare);
     if (!type.isIndex() || op->getNumOperands() != 2)
       return {};
     const Index a(builder, op->getOperand(0));
@@ -54,6 +56,27 @@ public:
   }
 
 private:
+  /// In a thread's unrolled loop over j below 8, `8 * i + j < 64 * n` is `8 * i < 64 * n`: one mask for all.
+  Value compareWholeRun(Builder& builder, arith::CmpIOp compare) {
+    if (!compare.getLhs().getType().isIndex() ||
+        !llvm::is_contained({arith::CmpIPredicate::slt, arith::CmpIPredicate::sge}, compare.getPredicate()))
+      return {};
+    const LinearForm whole(compare.getLhs());
+    for (auto [term, coefficient] : whole.terms) {
+      const scf::ForOp loop = scf::getForInductionVarOwner(term);
+      const Fact range = facts_.of(term);
+      if (coefficient != 1 || !loop || !loop->hasAttr(tile::kUnrollAttribute) ||
+          !range.isWithin(0, INT32_MAX))
+        continue;
+      LinearForm first = whole;
+      first.take(term);
+      if (first.fact(facts_).isMultipleOf(range.max + 1) &&
+          facts_.of(compare.getRhs()).isMultipleOf(range.max + 1))
+        return arith::CmpIOp::create(builder, compare.getPredicate(), first.build(builder), compare.getRhs());
+    }
+    return {};
+  }
+
   /// (64 * i + j) / 8 is 8 * i + j / 8, and just 8 * i if j is below 8.
   Value divideTerms(Builder& builder, Operation* op, int64_t divisor, bool wantsQuotient) {
     const LinearForm dividend(op->getOperand(0));

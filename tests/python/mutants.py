@@ -64,8 +64,8 @@ def sparse_matmul(m, n, k):
     return lambda target: tlc.ops.sparse_matmul(values, metadata, noise(k, n), target=target)
 
 
-def over_rows(op, width, vectors):
-    return lambda target: op(noise(2, width), *[noise(width)] * vectors, target=target)
+def over_rows(op, width, vectors, **options):
+    return lambda target: op(noise(2, width), *[noise(width)] * vectors, target=target, **options)
 
 
 def attention(dim, queries, key_counts, **options):
@@ -98,11 +98,12 @@ CASES = {
     "matmul_float32": matmul(128, 128, 80, np.float32),
     "sparse_matmul": sparse_matmul(128, 256, 640),
     "softmax": over_rows(tlc.ops.softmax, 4096, 0),
-    "softmax_chunks": over_rows(tlc.ops.softmax, 40000, 0),
+    "softmax_chunks": over_rows(tlc.ops.softmax, 40000, 0, chunk=16384),
+    "softmax_cluster": over_rows(tlc.ops.softmax, 8192, 0),
     "rms_norm": over_rows(tlc.ops.rms_norm, 4096, 1),
-    "rms_norm_chunks": over_rows(tlc.ops.rms_norm, 40000, 1),
+    "rms_norm_chunks": over_rows(tlc.ops.rms_norm, 40000, 1, chunk=16384),
     "layer_norm": over_rows(tlc.ops.layer_norm, 4096, 2),
-    "layer_norm_chunks": over_rows(tlc.ops.layer_norm, 40000, 2),
+    "layer_norm_chunks": over_rows(tlc.ops.layer_norm, 40000, 2, chunk=16384),
     "attention": attention(64, 200, (320, 128)),
     "attention_causal": attention(128, 384, (384,), causal=True),
     "quantized_matmul_few": quantized_matmul(2),

@@ -12,6 +12,7 @@ EXCUSED = {
     ("matmul_large_tiles", "sm_90a"): Counter(sync_warp=3),
     ("matmul_split_k", "sm_90a"): Counter(sync_warp=2),
     ("sparse_matmul", "sm_90a"): Counter(sync_warp=2),
+    ("softmax_cluster", "sm_90a"): Counter(barrier=1),
     ("attention", "sm_90a"): Counter(sync_warp=6),
     ("attention_causal", "sm_90a"): Counter(sync_warp=6, mbarrier_wait=1),
     ("quantized_matmul_many", "sm_90a"): Counter(sync_warp=7, wgmma_wait=2, fence_proxy_async=2),

@@ -124,7 +124,7 @@ def test_matmul_takes_other_types(run, dtype, result, options):
     assert_close(c, (wide(a) @ wide(b)).astype(result), 0)
 
 
-ROW_SHAPES = [(5, 1), (2, 3, 229), (3, 8192), (2, 33001)]
+ROW_SHAPES = [(5, 1), (2, 3, 229), (3, 1000), (3, 8192), (2, 33001)]
 
 
 @pytest.mark.parametrize("shape", ROW_SHAPES)

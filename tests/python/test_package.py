@@ -53,12 +53,18 @@ def test_pickles_of_release_0_1():
     assert type(target) is type(tlc.targets()[0])
 
 
+def source_of(node, alias):
+    """`from package import module` needs only that module."""
+    path = f"{node.module}.{alias.name}"
+    return path if (ROOT / "python" / f"{path.replace('.', '/')}.py").exists() else node.module
+
+
 def test_no_imports_form_a_circle():
     package, imports = ROOT / "python" / "tlc", {}
     for path in package.rglob("*.py"):
         name = ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
         nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
-        imports[name] = {node.module for node in nodes} - {"tlc"}
+        imports[name] = {source_of(node, alias) for node in nodes for alias in node.names} - {"tlc"}
     order = list(graphlib.TopologicalSorter(imports).static_order())
     assert order.index("tlc._runtime.tensors") < order.index("tlc._runtime.launching")
 

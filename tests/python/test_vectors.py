@@ -108,11 +108,11 @@ ODD_ROWS = {
         for part in range(3):
             T.copy(X[3 * block : 3 * block + 3, part * 512 : part * 512 + 512], Y[3 * block, part * 512])""",
     "a fragment": """
-        x, total = T.alloc_fragment((3, 1101), T.float32), T.alloc_fragment((3,), T.float32)
+        x, total = T.alloc_fragment((3, 4201), T.float32), T.alloc_fragment((3,), T.float32)
         T.copy(X[3 * block, 0], x)
         T.reduce_sum(x, total, dim=1)
-        for i, j in T.Parallel(3, 1101):
-            Y[3 * block + i, j] = x[i, j] * W[j] + total[i]""",
+        for i, j in T.Parallel(3, 4201):
+            Y[3 * block + i, j] = x[i, j] * W[j] + total[i] % 64""",
     "row after row": """
         x, w = T.alloc_fragment((1101,), T.float32), T.alloc_shared((1101,), T.float32)
         for turn in range(3):
@@ -127,13 +127,14 @@ ODD_ROWS = {
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8])
 @pytest.mark.parametrize("name", ODD_ROWS)
 def test_odd_rows_are_rotated(run, name, dtype):
-    x, y = whole(8, 1101, dtype=dtype, low=-1, high=1), whole(8, 1101, dtype=dtype)
-    check(run, ODD_ROWS[name], grid=3, threads=64, X=x, Y=y, W=whole(1101))
+    width, threads = (4201, 256) if name == "a fragment" else (1101, 64)
+    x, y = whole(8, width, dtype=dtype, low=-1, high=1), whole(8, width, dtype=dtype)
+    check(run, ODD_ROWS[name], grid=3, threads=threads, X=x, Y=y, W=whole(width))
     assert ROTATES in messages(run)
     assert is_wide(run, "X", "Y")
 
 
-@pytest.mark.parametrize("width", [1027, 4098, 20001])
+@pytest.mark.parametrize("width", [2051, 4098, 20001])
 def test_softmax_and_norms_of_odd_rows(run, width):
     x, weight = normal(9, width), normal(width)
     wide = x.astype(np.float64)

@@ -4,16 +4,13 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tlc.reports import Error
 from tlc.tilelang._device import device_synchronize, get_current_device
 from tlc.tilelang._tensors import KernelParam, TensorSupplyType, get_tensor_supply, torch_assert_close
-
-if TYPE_CHECKING:
-    from tlc.tilelang.jit import JITKernel
 
 __all__ = ["Profiler", "TensorSupplyType", "do_bench"]
 
@@ -115,7 +112,7 @@ def _as_list(results: Any) -> list[Any]:
 class Profiler:
     """What `kernel.get_profiler()` gives. Its methods make the inputs, unless they get `input_tensors`."""
 
-    def __init__(self, kernel: "JITKernel", supply_type: TensorSupplyType = TensorSupplyType.Auto) -> None:
+    def __init__(self, kernel: Any, supply_type: TensorSupplyType = TensorSupplyType.Auto) -> None:
         self.func = self.adapter = kernel
         self.supply_type = supply_type
         self.supply = get_tensor_supply(supply_type)
