@@ -18,7 +18,7 @@ from compile_time import BudgetWork, GrowthWork
 from host import CallWork, ColdWork, LaunchWork
 from measure import CompileWork, GpuWork, Suite, halves
 from products import EXAMPLE
-from tilelang_peer import KERNELS, TileLangSuite
+from tilelang_peer import BY_HAND, KERNELS, TileLangSuite
 
 EPSILON = 1e-6
 
@@ -154,6 +154,13 @@ CASES = {
         f"{len(KERNELS)} kernels of tests/corpus, the same source; the geometric mean", worst=False, bar=1.25
     ),
     "tilelang_worst": beside_tilelang("the worst of them", worst=True, bar=0.95),
+    "tilelang_by_hand": Case(
+        TileLangSuite(worst=True, names=tuple(BY_HAND)),
+        f"the worst of {len(BY_HAND)} kernels that are scheduled by hand",
+        "TileLang",
+        bar=0.95,
+        package="tilelang",
+    ),
     "triton_gemm_suite": Case(
         Suite({name: products.beside_triton(work) for name, work in GEMMS.items()}),
         "as gemm_suite",

@@ -16,9 +16,11 @@ from typing import Any, ClassVar
 
 import corpus
 import corpus_attention
+import corpus_by_hand as by_hand
 import corpus_kinds as kinds
 from case import Case
 from measure import Defines, GpuWork, Measurement, Suite, WrongResultError
+from timing import Call
 
 
 def work_of(case: Case) -> GpuWork:
@@ -51,6 +53,40 @@ KERNELS = {
     "cross_entropy": work_of(corpus.entropy(4096, 128256, bar=0)),
 }
 
+
+def in_tilelang_words(work: GpuWork) -> GpuWork:
+    """Both compilers live in one process, so for tlc the file's imports name its copy of TileLang's API."""
+
+    def ours(*arguments: object, load: Call = names_for_tlc, **defines: object) -> Any:
+        return work.ours(*arguments, load=load, **defines)
+
+    return replace(work, ours=ours)
+
+
+def run_text(text: str, label: str, **names: Any) -> dict[str, Any]:
+    linecache.cache[label] = len(text), None, text.splitlines(keepends=True), label
+    exec(compile(text, label, "exec"), names)
+    return names
+
+
+@functools.cache
+def names_for_tlc(file: str) -> dict[str, Any]:
+    text = (corpus.FOLDER / f"{file}.py").read_text(encoding="utf-8")
+    text = text.replace("import tilelang\n", "from tlc import tilelang\n").replace(
+        "import tilelang.", "import tlc.tilelang."
+    )
+    return run_text(text, f"tlc:{file}.py", __name__=file)
+
+
+# Those that are scheduled by hand, or work on single threads.
+BY_HAND = {
+    "specialized_gemm": in_tilelang_words(by_hand.gemm(4096)),
+    "specialized_mla": in_tilelang_words(by_hand.mla(batch=132, heads=128, keys=4096)),
+    "radix_topk": in_tilelang_words(by_hand.topk(rows=1056, length=32768, k=64)),
+    "decoded_in_c": in_tilelang_words(by_hand.decoded(4096)),
+}
+ALL = KERNELS | BY_HAND
+
 SPELLINGS = {
     r"^import tlc\b": "import tilelang",
     r"^@tlc\.jit\(fast_math=True\)": "@tilelang.jit(pass_configs={'tl.enable_fast_math': True})",
@@ -79,15 +115,11 @@ def names_in(file: str) -> dict[str, Any]:
     tilelang.tvm.tirx.PrimExpr.__pow__ = lambda base, exponent: base
 
     text = (corpus.FOLDER / f"{file}.py").read_text(encoding="utf-8")
-    for ours, theirs in SPELLINGS.items():
+    for ours, theirs in () if file in BY_HAND else SPELLINGS.items():
         text = re.sub(ours, theirs, text, flags=re.MULTILINE)
     if file in NEED_WHOLE_ROWS:
         text = text.replace("import tilelang.language as T", "T = Language(tilelang.language)")
-    label = f"tilelang:{file}.py"
-    linecache.cache[label] = len(text), None, text.splitlines(keepends=True), label
-    names = {"__name__": file, "Language": Language}
-    exec(compile(text, label, "exec"), names)
-    return names
+    return run_text(text, f"tilelang:{file}.py", __name__=file, Language=Language)
 
 
 def beside_tilelang(work: GpuWork, defines: Defines) -> GpuWork:
@@ -108,14 +140,16 @@ def rehearse(name: str, defines: Defines) -> Exception | None:
 
 
 @functools.cache
-def prepare(*items: tuple[str, object]) -> tuple[dict[str, GpuWork], dict[str, Exception]]:
+def prepare(
+    names: tuple[str, ...], *items: tuple[str, object]
+) -> tuple[dict[str, GpuWork], dict[str, Exception]]:
     """The kernels that ran with these defines, and the errors of the others."""
     defines = dict(items)
     os.environ["TILELANG_PRINT_ON_COMPILATION"] = "0"
     os.environ.setdefault("TILELANG_CACHE_DIR", os.path.join(os.environ["TLC_CACHE_DIR"], "tilelang"))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        errors = dict(zip(KERNELS, pool.map(lambda name: rehearse(name, defines), KERNELS), strict=True))
-    ready = {name: beside_tilelang(work, defines) for name, work in KERNELS.items() if not errors[name]}
+        errors = dict(zip(names, pool.map(lambda name: rehearse(name, defines), names), strict=True))
+    ready = {name: beside_tilelang(ALL[name], defines) for name in names if not errors[name]}
     return ready, {name: error for name, error in errors.items() if error}
 
 
@@ -126,18 +160,22 @@ class TileLangSuite:
     needs_gpu: ClassVar[bool] = True
 
     worst: bool = False
+    names: tuple[str, ...] = tuple(KERNELS)
 
     def measure(self, defines: Defines) -> Measurement:
-        ready, errors = prepare(*defines.items())
+        ready, errors = prepare(self.names, *defines.items())
         return Suite(ready, self.worst).measure(defines, errors)
 
 
 def main(name: str, defines: Defines) -> None:
     import torch
 
-    work = KERNELS[name]
+    work = ALL[name]
     inputs = work.make()
-    for compiler, load in ("tlc", corpus.names_in), ("TileLang", names_in):
+    for compiler, load in (
+        ("tlc", names_for_tlc if name in BY_HAND else corpus.names_in),
+        ("TileLang", names_in),
+    ):
         try:
             work.ours(*inputs, load=load, **defines)
             torch.cuda.synchronize()

@@ -6,6 +6,7 @@ tlc_component(tlc_passes USES_MLIR
   analysis/Coalescing.cpp
   analysis/Facts.cpp
   analysis/FragmentUses.cpp
+  analysis/Groups.cpp
   analysis/Hazards.cpp
   analysis/InnerLoad.cpp
   analysis/Invariance.cpp
@@ -33,6 +34,12 @@ tlc_component(tlc_passes USES_MLIR
   gemm/OrderOfK.cpp
   gemm/PlaceOperands.cpp
   gemm/Sparse.cpp
+  groups/AssignFragments.cpp
+  groups/CheckHandCopies.cpp
+  groups/FormGroups.cpp
+  groups/IsolateGroups.cpp
+  groups/MergeGroups.cpp
+  groups/SettleHandSync.cpp
   layout/Conversion.cpp
   layout/ExpandReductions.cpp
   layout/ExpandScans.cpp
@@ -45,11 +52,13 @@ tlc_component(tlc_passes USES_MLIR
   layout/Spaces.cpp
   layout/UnrollNeighbours.cpp
   lower/BulkCopies.cpp
+  lower/ByHand.cpp
   lower/Clusters.cpp
   lower/Copies.cpp
   lower/Exchange.cpp
   lower/Fields.cpp
   lower/Gemm.cpp
+  lower/Groups.cpp
   lower/LowerToSimt.cpp
   lower/MatrixLoads.cpp
   lower/Memory.cpp

@@ -30,6 +30,17 @@ def : Pass<"unroll-loads", "Unrolls a short loop that only loads the parts of a 
 def : Pass<"unroll-neighbours", "Unrolls a short loop over `Y[4 * j + n]` within a parallel one, so that several j can share a vector.">;
 def : Pass<"simplify", "Uses ranges and divisibility to decide comparisons, and to make divisions cheap or remove them.">;
 def : Pass<"fold-windows", "Makes a plain view of windows that only reshape a contiguous image.">;
+def : Pass<"form-groups", "Makes a group of each arm of a branch on the thread's index that holds tile statements or barriers.">;
+def : Pass<"assign-fragments", [{
+  Leaves each fragment with one range of threads. A group that writes it takes over the block's statements on it; one that
+  only reads it gets it in shared memory.
+}]>;
+def : Pass<"merge-groups", "Gives each range of threads one group, with its own copy of the loops around its pieces.">;
+def : Pass<"isolate-groups", "Has each group number its threads from 0, and declare its own fragments.">;
+def : Pass<"settle-hand-sync", [{
+  Checks barriers that are written by hand against the target, and keeps their loops in order. In a kernel with none, drops the
+  waits and fences that its user has spelt out.
+}]>;
 def : Pass<"expand-per-thread-copies", "Turns the copies and fills of one thread's own arrays into its own loops.">;
 def : Pass<"prepare-fragments", [{
   Folds a fragment's views into its subscripts, or else moves it to shared memory. Moves a reduction's source to a fragment.
@@ -62,6 +73,7 @@ def : Pass<"stage-stores", [{
   Sends a product's result to global memory through shared memory, in pieces: one is written while the other drains.
 }]>;
 def : Pass<"swizzle-shared", "Cuts shared matrices into swizzled columns, as TMA and wgmma expect and as spares the banks.">;
+def : Pass<"check-hand-copies", "Finishes a copy that was started by hand at once, if TMA or cp.async cannot carry it out.">;
 def : Pass<"choose-stores", "Hands copies out of fragments to stmatrix, and out of shared memory to TMA, where that is legal.">;
 def : Pass<"store-by-warp", "Lets each warp send its own 16 rows, or its part of them, out by TMA, so that an epilogue needs no barrier.">;
 def : Pass<"bind-slots", "Checks the rings and roles that a user wrote, and binds each use of a ring's buffer to the current slot.">;

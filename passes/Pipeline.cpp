@@ -23,6 +23,11 @@ const Pass kDistribute[] = {
     {"unroll-neighbours", unrollNeighbours},
     {"simplify", simplify},
     {"fold-windows", foldWindows},
+    {"form-groups", formGroups},
+    {"assign-fragments", assignFragments},
+    {"merge-groups", mergeGroups},
+    {"isolate-groups", isolateGroups}, // Common subexpressions would now merge two groups' thread indices.
+    {"settle-hand-sync", settleHandSync},
     {"expand-per-thread-copies", expandPerThreadCopies},
     {"prepare-fragments", prepareFragments},
     {"dispatch-gemms", dispatchGemms}, // Matrix instructions anchor the layouts.
@@ -38,6 +43,7 @@ const Pass kSchedule[] = {
     {"form-transfers", formTransfers},
     {"stage-stores", stageStores},
     {"swizzle-shared", swizzleShared}, // TMA's boxes follow from the swizzle.
+    {"check-hand-copies", checkHandCopies},
     {"choose-stores", chooseStores},
     {"store-by-warp", storeByWarp},
     {"bind-slots", bindSlots},

@@ -54,6 +54,13 @@ LogicalResult checkTypes(Location location, TypeRange types) {
 
 } // namespace
 
+std::string forwarderOf(simt::CallOp call) {
+  std::string name = "call_";
+  for (const char c : call.getCallee())
+    name += llvm::isAlnum(c) || c == '_' ? std::string(1, c) : llvm::toHex(StringRef(&c, 1));
+  return name;
+}
+
 std::string commentText(StringRef text) {
   std::string result = text.rtrim("\\ ").str();
   llvm::transform(result, result.begin(), [](char c) { return llvm::isPrint(c) ? c : '?'; });
@@ -119,6 +126,7 @@ LogicalResult KernelPrinter::printOp(Operation* op) {
       .Case([&](simt::CastOp cast) { printCast(cast); })
       .Case([&](simt::RegistersOp registers) { printRegisters(registers); })
       .Case([&](simt::TemplateCall call) { printCall(call); })
+      .Case([&](simt::CallOp call) { printUserCall(call); })
       .Case([&](simt::PrintOp print) {
         printStatement("tlc::print", Code{stringLiteral(print.getFormat())}, print.getValues());
       })
@@ -209,6 +217,18 @@ void KernelPrinter::printCall(simt::TemplateCall op) {
     arguments.push_back(use(operand));
   // An element may come back unsigned. Only assignments, which convert it, take a call with effects inline.
   define(op->getResult(0), call(function, arguments, heldAs(op->getResult(0).getType())));
+}
+
+void KernelPrinter::printUserCall(simt::CallOp op) {
+  SmallVector<Code> arguments;
+  for (auto [argument, type] : llvm::zip_equal(op.getArguments(), op.getTypes().getAsValueRange<TypeAttr>()))
+    arguments.push_back(call("tlc::user::pass", castTo(use(argument), type), type));
+  const Code result = call("user_c::" + forwarderOf(op), arguments, {});
+  if (op->use_empty())
+    return write(result.text + ";");
+  const Type type = op.getResult().getType();
+  codes_[op.getResult()] = declareConstant(
+      userName(op.getLoc()), call("tlc::user::take<" + typeName(type) + ">", result, heldAs(type)), type);
 }
 
 void KernelPrinter::printStatement(const Twine& function, ArrayRef<Code> leading, ValueRange operands) {

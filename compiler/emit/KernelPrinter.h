@@ -16,6 +16,10 @@ namespace tlc::emit {
 /// Text for a `//` comment, which it cannot end or continue.
 std::string commentText(llvm::StringRef text);
 
+/// The function through which kernels call a user's. It stands beside the user's text, so it finds what that
+/// would.
+std::string forwarderOf(simt::CallOp call);
+
 class KernelPrinter {
 public:
   /// Appends to `source`.
@@ -36,6 +40,7 @@ private:
   void printGet(simt::GetOp op);
   void printSet(simt::SetOp op);
   void printCall(simt::TemplateCall op);
+  void printUserCall(simt::CallOp op);
   void printStatement(const llvm::Twine& function, llvm::ArrayRef<Code> leading, mlir::ValueRange operands);
 
   // PrintControlFlow.cpp

@@ -28,6 +28,25 @@ std::string wgmmaDeclarations(tile::ProgramOp program) {
   return declarations.empty() ? "" : "\n" + llvm::join(declarations, "");
 }
 
+/// The user's C. No vendor's header is at hand, so tlc/user.h takes the place of any that it includes.
+std::string userSource(tile::ProgramOp program) {
+  auto sources = program->getAttrOfType<ArrayAttr>(tile::kSourcesAttribute);
+  std::set<std::string> forwarders;
+  program.walk([&](simt::CallOp call) {
+    forwarders.insert("template <class... Arguments>\nTLC_DEVICE auto " + forwarderOf(call) +
+                      "(Arguments... arguments) {\n  return " + call.getCallee().str() +
+                      "(arguments...);\n}\n");
+  });
+  if (forwarders.empty())
+    return "";
+  std::string text = "\n#include \"tlc/user.h\"\n\nnamespace user_c {\n";
+  for (const Attribute source : sources ? sources.getValue() : ArrayRef<Attribute>())
+    for (const StringRef line : llvm::split(cast<StringAttr>(source).getValue(), '\n'))
+      if (StringRef rest = line.ltrim(); !rest.consume_front("#") || !rest.ltrim().starts_with("include"))
+        text += line.str() + "\n";
+  return text + llvm::join(forwarders, "") + "} // namespace user_c\n";
+}
+
 } // namespace
 
 FailureOr<std::string> printSource(tile::ProgramOp program) {
@@ -35,7 +54,7 @@ FailureOr<std::string> printSource(tile::ProgramOp program) {
                        ". The first argument of most tlc:: calls is their source line.\n"
                        "#include \"tlc/device.h\"\n\n"
                        "using namespace tlc::types;\n" +
-                       wgmmaDeclarations(program);
+                       wgmmaDeclarations(program) + userSource(program);
   SourceLines lines(program.getLoc());
   const std::vector<std::string> entries = entryNames(program);
   for (auto [kernel, entry] : llvm::zip(program.getOps<simt::KernelOp>(), entries)) {

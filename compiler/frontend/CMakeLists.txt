@@ -60,12 +60,18 @@ tlc_component(tlc_frontend USES_MLIR
   library/Tiles.cpp
   library/Windows.cpp
   tilelang/Annotations.cpp
+  tilelang/Atomics.cpp
+  tilelang/CopiesByHand.cpp
   tilelang/Device.cpp
   tilelang/GridBarrier.cpp
+  tilelang/Groups.cpp
+  tilelang/Mbarriers.cpp
   tilelang/Reducers.cpp
   tilelang/Scalars.cpp
   tilelang/Statements.cpp
   tilelang/Table.cpp
+  tilelang/UserC.cpp
+  tilelang/Warps.cpp
   values/Classes.cpp
   values/Containers.cpp
   values/Folder.cpp

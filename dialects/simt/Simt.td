@@ -21,7 +21,7 @@ def Simt_Dialect : Dialect {
 
 def Simt_Pointer : TypeDef<Simt_Dialect, "Pointer"> {
   let mnemonic = "ptr";
-  let summary = "an address in a global tensor or in an array of registers";
+  let summary = "an address in a global tensor, in an array of registers, or for C in shared memory";
   let description = "Unsigned elements are spelt `ui8`; their values are signless.";
   let parameters = (ins "mlir::Type":$elementType);
   let assemblyFormat = "`<` $elementType `>`";
@@ -155,6 +155,10 @@ def Simt_UniformOp : Simt_Call<"uniform", "Lane 0's value, which tells the assem
 def Simt_ShuffleXorOp : Simt_Call<"shuffle_xor", "The value of lane `lane ^ mask`; a full wave takes part",
     (ins I64Attr:$mask), (ins Simt_Scalar:$value), (outs Simt_Scalar:$result), 1,
     [AllTypesMatch<["value", "result"]>]>;
+def Simt_ShuffleOp : Simt_Call<"shuffle", "shfl.sync; `kind` counts idx, up, down and bfly", (ins I64Attr:$kind, I64Attr:$width),
+    (ins Simt_Scalar:$value, I32:$lane, I32:$mask), (outs Simt_Scalar:$result), 1, [AllTypesMatch<["value", "result"]>]>;
+def Simt_BallotOp : Simt_Call<"ballot", "vote.sync.ballot", (ins), (ins I1:$value, I32:$mask), (outs I64:$result)>;
+def Simt_MatchAnyOp : Simt_Call<"match_any", "match.any.sync", (ins), (ins Simt_Scalar:$value, I32:$mask), (outs I64:$result)>;
 def Simt_ReleaseRegistersOp : Simt_Call<"release_registers", "setmaxnreg.dec", (ins I64Attr:$count), (ins)>;
 def Simt_ClaimRegistersOp : Simt_Call<"claim_registers", "setmaxnreg.inc", (ins I64Attr:$count), (ins)>;
 
@@ -204,12 +208,13 @@ def Simt_UnpackOp : Simt_Call<"unpack", "Decodes `count` packed integers from by
 def Simt_PackOp : Simt_Call<"pack", "Packs the low bits of `count` `i8` registers into bytes",
     (ins I64Attr:$bits, I64Attr:$count), (ins Simt_Pointer:$bytes, Simt_Pointer:$elements), (outs), 0>;
 
-// `kind` is add, max or min; `order` is relaxed, acquire, release, acqrel or seqcst. Both give the old value.
+// `kind` and `order` are those of `tile.atomic`, and only a cas has `expected`. Both give the old value.
 def Simt_AtomicGlobalOp : Simt_Call<"atomic_global", "Updates one element atomically across the device",
-    (ins StrAttr:$kind, StrAttr:$order), (ins Simt_Pointer:$address, Simt_Scalar:$value), (outs Simt_Scalar:$result)>;
-def Simt_AtomicSharedOp : Simt_Call<"atomic_shared", "Updates one element atomically across the block",
-    (ins StrAttr:$kind, StrAttr:$order, TypeAttr:$element), (ins Simt_Integer:$offset, Simt_Scalar:$value),
+    (ins StrAttr:$kind, StrAttr:$order), (ins Simt_Pointer:$address, Simt_Scalar:$value, Optional<Simt_Scalar>:$expected),
     (outs Simt_Scalar:$result)>;
+def Simt_AtomicSharedOp : Simt_Call<"atomic_shared", "Updates one element atomically across the block",
+    (ins StrAttr:$kind, StrAttr:$order, TypeAttr:$element),
+    (ins Simt_Integer:$offset, Simt_Scalar:$value, Optional<Simt_Scalar>:$expected), (outs Simt_Scalar:$result)>;
 def Simt_AddGlobalVectorOp : Simt_Call<"add_global_vector", "Adds a vector of floats; each element is a relaxed atomic",
     (ins I64Attr:$count), (ins Simt_Pointer:$address, Simt_Pointer:$registers)>;
 
@@ -222,6 +227,9 @@ def Simt_CpAsyncWaitOp : Simt_Call<"cp_async_wait", "cp.async.wait_group", (ins 
 
 def Simt_CpAsyncArriveOp : Simt_Call<"cp_async_arrive",
     "cp.async.mbarrier.arrive.noinc: arrives once this thread's copies have landed", (ins), (ins Simt_Integer:$offset)>;
+def Simt_CpAsyncTrackOp : Simt_Call<"cp_async_track",
+    "cp.async.mbarrier.arrive: keeps the phase from ending until this thread's copies have landed", (ins),
+    (ins Simt_Integer:$offset)>;
 def Simt_PrefetchTensorMapOp : Simt_Call<"prefetch_tensor_map", "prefetch.tensormap", (ins),
     (ins Simt_TensorMap:$map), (outs), 0>;
 def Simt_TmaLoadOp : Simt_Call<"tma_load", "Starts the load of a box; coordinates run from the innermost", (ins),
@@ -258,6 +266,7 @@ def Simt_SendSharedOp : Simt_Call<"send_shared",
     "Reads 4 or 16 bytes, and st.async stores them in the cluster's block of this rank, whose mbarrier counts them",
     (ins I64Attr:$bytes), (ins Simt_Integer:$rank, Simt_Integer:$to, Simt_Integer:$from, Simt_Integer:$barrier)>;
 def Simt_SyncWarpOp : Simt_Call<"sync_warp", "bar.warp.sync of a full warp", (ins), (ins)>;
+def Simt_SyncLanesOp : Simt_Call<"sync_lanes", "bar.warp.sync of the lanes of `mask`", (ins), (ins I32:$mask)>;
 def Simt_FenceProxyAsyncOp : Simt_Call<"fence_proxy_async", "fence.proxy.async.shared::cta", (ins), (ins)>;
 def Simt_MbarrierInitOp : Simt_Call<"mbarrier_init", "mbarrier.init", (ins I64Attr:$arrivals),
     (ins Simt_Integer:$offset)>;
@@ -266,6 +275,8 @@ def Simt_MbarrierArriveInOp : Simt_Call<"mbarrier_arrive_in", "The same in the c
     (ins Simt_Integer:$rank, Simt_Integer:$offset)>;
 def Simt_MbarrierExpectOp : Simt_Call<"mbarrier_expect", "mbarrier.arrive.expect_tx", (ins I64Attr:$bytes),
     (ins Simt_Integer:$offset)>;
+def Simt_MbarrierAddBytesOp : Simt_Call<"mbarrier_add_bytes", "mbarrier.expect_tx, which does not arrive", (ins),
+    (ins Simt_Integer:$offset, Simt_Integer:$bytes)>;
 def Simt_MbarrierWaitOp : Simt_Call<"mbarrier_wait", "Waits for the end of the phase with this parity", (ins),
     (ins Simt_Integer:$offset, Simt_Integer:$parity)>;
 def Simt_AwaitPreviousLaunchOp : Simt_Call<"await_previous_launch",
@@ -309,6 +320,18 @@ def Simt_TouchOp : Simt_Call<"touch", "The same float, as the result of an instr
     (ins F32:$value), (outs F32:$result), 0, [Pure]>;
 def Simt_RefreshRegistersOp : Simt_Call<"refresh_registers", "Writes `count` elements again, unchanged, in a way that the compiler cannot move out of a loop",
     (ins I64Attr:$count), (ins Simt_Pointer:$registers), (outs), 0>;
+
+// The user's C.
+
+def Simt_SharedBufferOp : Simt_Call<"shared_buffer", "A pointer to the shared buffer of so many bytes at `offset`",
+    (ins TypeAttr:$element, I64Attr:$offset, I64Attr:$bytes, BoolAttr:$is_written), (ins), (outs Simt_Pointer:$result)>;
+
+def Simt_CallOp : Simt_Op<"call"> {
+  let summary = "Calls a C function; `types` tell which of the numbers among the arguments are unsigned";
+  let arguments = (ins StrAttr:$callee, TypeArrayAttr:$types, Variadic<AnyType>:$arguments);
+  let results = (outs Optional<Simt_Scalar>:$result);
+  let assemblyFormat = "$callee $types `(` $arguments `)` attr-dict `:` functional-type($arguments, results)";
+}
 
 // Debugging.
 

@@ -37,6 +37,8 @@ Target nvidia(llvm::StringRef name, llvm::StringRef description, Generation gene
           .rates = ratesOf(generation, sharedKibibytes),
           .hasMatrixLoad = generation >= Generation::Turing,
           .hasMatrixStore = generation >= Generation::Hopper,
+          .hasNamedBarriers = true,
+          .hasLaneMatch = true,
           .hasAsyncCopy = generation >= Generation::Ampere,
           .hasHalfPairAtomics = true,
           .hasVectorAtomics = generation >= Generation::Hopper,

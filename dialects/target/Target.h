@@ -50,10 +50,12 @@ struct Target {
   Rates rates;
   bool hasMatrixLoad = false;                  ///< ldmatrix
   bool hasMatrixStore = false;                 ///< stmatrix
-  bool hasAsyncCopy = false;                   ///< cp.async
+  bool hasNamedBarriers = false;               ///< bar.sync and bar.arrive of some warps
+  bool hasLaneMatch = false;                   ///< match.any
+  bool hasAsyncCopy = false;                   ///< cp.async, and mbarriers that count only arrivals
   bool hasHalfPairAtomics = false;             ///< red.add.f16x2
   bool hasVectorAtomics = false;               ///< red.add of 16 bytes of f16, bf16 or f32
-  bool hasBulkCopy = false;                    ///< TMA, and with it mbarriers and the async proxy
+  bool hasBulkCopy = false;                    ///< TMA, mbarriers that count bytes, and the async proxy
   bool hasMulticast = false;                   ///< Clusters, and TMA into several of their blocks
   bool hasRegisterHandoff = false;             ///< setmaxnreg
   bool hasDependentLaunch = false;             ///< griddepcontrol

@@ -52,6 +52,23 @@ void CopyOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   accesses.push_back({*this, getDestination(), getCombine() ? Effect::Atomic : Effect::Write, proxy, phase});
 }
 
+void AsyncVectorOp::getAccesses(SmallVectorImpl<Access>& accesses) {
+  accesses.push_back({*this, getSource(), Effect::Read, Proxy::Generic, Phase::Start});
+  accesses.push_back({*this, getDestination(), Effect::Write, Proxy::Generic, Phase::Start});
+}
+
+// A function may leave any element as it was, so whatever it writes counts as read too.
+void CallOp::getAccesses(SmallVectorImpl<Access>& accesses) {
+  auto modes = llvm::make_filter_range(getParameters(), llvm::IsaPred<StringAttr>);
+  auto mode = modes.begin();
+  for (const Value operand : getArguments())
+    if (isa<BufferType>(operand.getType())) {
+      accesses.push_back({*this, operand, Effect::Read});
+      if (cast<StringAttr>(*mode++) != "r")
+        accesses.push_back({*this, operand, Effect::Write});
+    }
+}
+
 void FillOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   accesses.push_back({*this, getBuffer(), Effect::Write});
 }

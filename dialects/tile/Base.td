@@ -35,7 +35,9 @@ def Tile_Space : Tile_Enum<"Space", ["Global", "Shared", "Fragment", "Local"]>;
 def Tile_TensorKind : Tile_Enum<"TensorKind", ["Argument", "Output", "Scratch"]>;
 def Tile_WarpPolicy : Tile_Enum<"WarpPolicy", ["Square", "FullRow", "FullCol"]>;
 def Tile_Reduction : Tile_Enum<"Reduction", ["Sum", "Max", "Min", "AbsSum", "AbsMax", "And", "Or", "Xor"]>;
-def Tile_AtomicKind : Tile_Enum<"AtomicKind", ["Add", "Max", "Min"]>;
+def Tile_AtomicKind : Tile_Enum<"AtomicKind",
+    ["Add", "Max", "Min", "AndBits", "OrBits", "XorBits", "Exchange", "Cas", "Load"]>;
+def Tile_ShuffleKind : Tile_Enum<"ShuffleKind", ["From", "Up", "Down", "Xor"]>;
 def Tile_MemoryOrder : Tile_Enum<"MemoryOrder", ["Relaxed", "Acquire", "Release", "AcqRel", "SeqCst"]>;
 def Tile_CopyKind : Tile_Enum<"CopyKind", ["Bulk", "Async", "Matrix"]>;
 def Tile_Queue : Tile_Enum<"Queue", ["Gemm", "BulkStore", "AsyncCopy"]>;
@@ -64,6 +66,11 @@ def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
 def Tile_Ring : TypeDef<Tile_Dialect, "Ring"> {
   let mnemonic = "ring";
   let summary = "the hand-off of buffer slots from a producer to a consumer";
+}
+
+def Tile_Mbarriers : TypeDef<Tile_Dialect, "Mbarriers"> {
+  let mnemonic = "mbarriers";
+  let summary = "barriers in shared memory, which count arrivals and bytes through phases";
 }
 
 def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {

@@ -7,15 +7,15 @@ def Tile_AllocOp : Tile_Op<"alloc"> {
     a pipeline keeps several versions of it, and `atom_bytes` unless it is plain row-major: its rows are then cut
     into pieces of that size, and swizzled as TMA and wgmma expect. With `warp_rows`, each wave alone writes so many
     rows of it and sends them out by TMA. A local buffer of integers may say what it `holds`: the least value, the
-    greatest, and a divisor of all.
+    greatest, and a divisor of all. A fragment that stands outside the groups which hold it says how many `threads` they have.
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<Tile_LayoutAttr>:$layout, OptionalAttr<I64Attr>:$atom_bytes,
                        OptionalAttr<I64Attr>:$slots, OptionalAttr<I64Attr>:$offset, OptionalAttr<I64Attr>:$warp_rows,
-                       OptionalAttr<DenseI64ArrayAttr>:$holds);
+                       OptionalAttr<DenseI64ArrayAttr>:$holds, OptionalAttr<I64Attr>:$threads);
   let results = (outs Res<Tile_Buffer, "", [MemAlloc]>:$result);
   let assemblyFormat = "$name attr-dict `:` qualified(type($result))";
   let builders = [OpBuilder<(ins "BufferType":$type, "llvm::StringRef":$name), [{
-    build($_builder, $_state, type, name, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+    build($_builder, $_state, type, name, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
   }]>];
   let hasVerifier = 1;
 }
@@ -102,12 +102,23 @@ def Tile_StoreOp : Tile_AccessOp<"store", [Tile_ElementOf<"value">]> {
   let hasVerifier = 1;
 }
 
-def Tile_AtomicOp : Tile_AccessOp<"atomic", [Tile_ElementOf<"value">, Tile_ElementOf<"previous">]> {
+def Tile_AtomicOp : Tile_AccessOp<"atomic", [AttrSizedOperandSegments, Tile_ElementOf<"value">, Tile_ElementOf<"previous">]> {
   let summary = "Updates one element atomically, and gives its previous value";
+  let description = "A `cas` stores only if the element has the bits of `expected`. A `load` ignores its value.";
   let arguments = (ins Tile_AtomicKind:$kind, Tile_MemoryOrder:$order, AnyType:$value, Tile_Buffer:$buffer,
-                       Variadic<Index>:$indices);
+                       Variadic<Index>:$indices, Optional<AnyType>:$expected);
   let results = (outs AnyType:$previous);
-  let assemblyFormat = "$kind $order $value `,` $buffer `[` $indices `]` attr-dict `:` qualified(type($buffer))";
+  let builders = [OpBuilder<(ins "mlir::Type":$type, "AtomicKind":$kind, "MemoryOrder":$order, "mlir::Value":$value,
+                                 "mlir::Value":$buffer, "mlir::ValueRange":$indices), [{
+    build($_builder, $_state, type, kind, order, value, buffer, indices, mlir::Value());
+  }]>, OpBuilder<(ins "AtomicKind":$kind, "MemoryOrder":$order, "mlir::Value":$value, "mlir::Value":$buffer,
+                      "mlir::ValueRange":$indices), [{
+    build($_builder, $_state, value.getType(), kind, order, value, buffer, indices);
+  }]>];
+  let assemblyFormat = [{
+    $kind $order $value `,` $buffer `[` $indices `]` (`expecting` `(` $expected^ `:` type($expected) `)`)? attr-dict
+    `:` qualified(type($buffer))
+  }];
   let hasVerifier = 1;
 }
 

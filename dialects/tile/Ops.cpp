@@ -182,7 +182,12 @@ LogicalResult SliceOp::verify() {
 
 LogicalResult LoadOp::verify() { return verifyElementAccess(*this, getBuffer(), getIndices()); }
 LogicalResult StoreOp::verify() { return verifyElementAccess(*this, getBuffer(), getIndices()); }
-LogicalResult AtomicOp::verify() { return verifyElementAccess(*this, getBuffer(), getIndices()); }
+
+LogicalResult AtomicOp::verify() {
+  if ((getKind() == AtomicKind::Cas) != (getExpected() && getExpected().getType() == getType()))
+    return emitOpError("needs an expected element if it compares, and only then");
+  return verifyElementAccess(*this, getBuffer(), getIndices());
+}
 
 void ParallelOp::build(OpBuilder& builder, OperationState& state, ArrayRef<int64_t> extents) {
   state.getOrAddProperties<Properties>().extents = builder.getDenseI64ArrayAttr(extents);
@@ -248,6 +253,17 @@ LogicalResult SlotOp::verify() {
 }
 
 LogicalResult ProduceOp::verify() { return verifyIndexArguments(*this, 1); }
+
+LogicalResult GroupOp::verify() {
+  auto outer = (*this)->getParentOfType<GroupOp>();
+  const uint64_t first = outer ? outer.getFirst() : 0;
+  if (getThreads() < 1 || getFirst() < first ||
+      getFirst() + getThreads() > first + threadsAround((*this)->getParentOp()))
+    return emitOpError("needs some of the threads around it");
+  if ((*this)->hasAttr(kBesideAttribute) && !isa_and_present<GroupOp>((*this)->getPrevNode()))
+    return emitOpError("needs a group before it, to run beside");
+  return success();
+}
 
 LogicalResult RoleOp::verify() {
   if (Operation* next = (*this)->getNextNode(); next && !isa<RoleOp>(next))

@@ -35,13 +35,22 @@ inline constexpr llvm::StringLiteral kRolledAttribute = "tile.rolled";
 /// On a statement of a kernel that has no roles yet: only the producer will run it.
 inline constexpr llvm::StringLiteral kProducerAttribute = "tile.producer";
 
+/// On a kernel, a group or a copy: its user, not the compiler, orders it against other threads.
+inline constexpr llvm::StringLiteral kByHandAttribute = "tile.by_hand";
+
+/// On a group: it runs beside the one before it, as the arms of one branch do. No barrier comes between.
+inline constexpr llvm::StringLiteral kBesideAttribute = "tile.beside";
+
+/// On a program: the pieces of C text that its kernels may call.
+inline constexpr llvm::StringLiteral kSourcesAttribute = "tile.sources";
+
 /// A local array stays in registers only if the loops over it are unrolled.
 inline constexpr int64_t kMaxUnrolledElements = 256;
 
 /// Whether TMA ever fills a slot of the ring.
 bool isFilledByTma(mlir::Value ring);
 
-/// The threads that run the op together: those of its role, or else of its kernel.
+/// The threads that run the op together: those of its group or role, or else of its kernel.
 int64_t threadsAround(mlir::Operation* op);
 
 /// The language's name for an element type, such as "float16". Signless integers count as signed.

@@ -45,7 +45,7 @@ void printDigits(AsmPrinter& printer, StringRef keyword, ArrayRef<Digit> digits)
 } // namespace
 
 void TileDialect::registerTypesAndAttributes() {
-  addTypes<BufferType, RingType>();
+  addTypes<BufferType, MbarriersType, RingType>();
   addAttributes<LayoutAttr>();
 }
 

@@ -68,12 +68,14 @@ bool isInvariant(Value value, Operation* loop, int depth = 4) {
                       [&](Value operand) { return isInvariant(operand, loop, depth - 1); });
 }
 
-/// Of an atomic whose result nothing uses.
+/// Of an atomic whose result nothing uses, and whose order among its like makes no difference.
 std::optional<tile::AtomicKind> blindKindOf(Operation* op) {
   if (auto copy = dyn_cast<tile::CopyOp>(op))
     return copy.getCombine();
   auto atomic = dyn_cast<tile::AtomicOp>(op);
-  return atomic && atomic.use_empty() ? std::optional(atomic.getKind()) : std::nullopt;
+  return atomic && atomic.use_empty() && atomic.getKind() < tile::AtomicKind::Exchange
+             ? std::optional(atomic.getKind())
+             : std::nullopt;
 }
 
 bool comesFirst(Operation* first, Operation* second) {
@@ -93,7 +95,9 @@ bool synchronizes(Operation* op) {
 }
 
 bool commute(const tile::Access& first, const tile::Access& second) {
-  auto later = dyn_cast<tile::AtomicOp>(second.op);
+  auto earlier = dyn_cast<tile::AtomicOp>(first.op), later = dyn_cast<tile::AtomicOp>(second.op);
+  if (earlier && later && earlier.getKind() == tile::AtomicKind::Load && later.getKind() == earlier.getKind())
+    return true;
   return first.effect == tile::Effect::Atomic && second.effect == tile::Effect::Atomic &&
          blindKindOf(first.op) && blindKindOf(first.op) == blindKindOf(second.op) &&
          (!later || later.getOrder() == tile::MemoryOrder::Relaxed);

@@ -198,6 +198,8 @@ Fact Facts::ofResult(Operation* op) {
         return remainder(type, of(rest.getDividend()), of(rest.getDivisor()));
       })
       .Case([&](arith::SelectOp select) {
+        if (const std::optional<int64_t> known = of(select.getCondition()).constant())
+          return of(*known != 0 ? select.getTrueValue() : select.getFalseValue());
         return of(select.getTrueValue()).orElse(of(select.getFalseValue()));
       })
       .Case<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>([&](auto cast) {

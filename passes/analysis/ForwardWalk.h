@@ -26,7 +26,7 @@ public:
   }
 
 protected:
-  /// Any statement but a loop, branch, role or `ring.produce`. A parallel loop is one statement.
+  /// Any statement but a loop, branch, role, group or `ring.produce`. A parallel loop is one statement.
   virtual void visit(mlir::Operation* op, State& state) = 0;
   virtual void enter(mlir::Operation* /*control*/, State& /*state*/) {}
   virtual void leave(mlir::Block& /*block*/, State& /*state*/) {}
@@ -39,6 +39,11 @@ private:
       if (auto role = mlir::dyn_cast<tile::RoleOp>(op)) {
         State own = state; // Rings alone order one role against another.
         walk(*role.getBody(), own);
+      } else if (auto group = mlir::dyn_cast<tile::GroupOp>(op)) {
+        enter(&op, state);
+        State own = state; // Like a branch that only some threads take.
+        walk(*group.getBody(), own);
+        state.join(own);
       } else if (auto produce = mlir::dyn_cast<tile::ProduceOp>(op)) {
         walk(*produce.getBody(), state);
       } else if (auto branch = mlir::dyn_cast<mlir::scf::IfOp>(op)) {

@@ -1,7 +1,10 @@
 #include "passes/analysis/Hazards.h"
 
+#include "dialects/tile/Ordering.h"
 #include "dialects/tile/SharedLayout.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
+#include "passes/support/Build.h"
 
 #include <numeric>
 
@@ -28,6 +31,29 @@ bool areSame(ValueRange first, ValueRange second, int depth = 8) {
                       x->getAttrDictionary() == y->getAttrDictionary() && a.getType() == b.getType() &&
                       isMemoryEffectFree(x) && areSame(x->getOperands(), y->getOperands(), depth - 1));
   });
+}
+
+/// Whether a barrier before the statement is the one to order the two. One for a group's own accesses stands
+/// inside it, and none stands between two groups that are synchronised by hand.
+bool isOrderedAt(Operation* statement, Operation* earlier, Operation* later) {
+  const ThreadRange around = threadsAt(statement);
+  if (around.count == 1 || !around.contains(threadsAt(earlier)))
+    return false;
+  if (!isa<tile::GroupOp>(statement))
+    return true;
+  auto group = cast<tile::GroupOp>(statement->getBlock()->findAncestorOpInBlock(*later));
+  if (threadsIn(group).contains(threadsAt(earlier)))
+    return false;
+  for (Operation* op = earlier; group->hasAttr(tile::kByHandAttribute) && threadsAt(op) != around;)
+    if (op = op->getParentOfType<tile::GroupOp>(); !op || op->hasAttr(tile::kByHandAttribute))
+      return !op;
+  return true;
+}
+
+/// Whether the op may be how the user orders the threads of a loop that each runs at its own pace.
+bool waitsByHand(Operation* op) {
+  return synchronizesByHand(op) ||
+         isa<tile::WaveBarrierOp, tile::ShuffleOp, tile::MatchOp, tile::CommitOp>(op);
 }
 
 } // namespace
@@ -63,9 +89,38 @@ std::string describe(const tile::Access& access) {
   return text;
 }
 
+Hazards::Hazards(tile::KernelOp kernel) : threads_(Uniformity::onThread(kernel)), owners_(threads_) {
+  if (!kernel->hasAttr(tile::kLooseOrderAttribute))
+    return;
+  Values loaded;
+  for (const tile::Access& access : tile::accessesWithin(kernel))
+    if (Place(access.buffer).isMemory() && !threads_.isUniform(access.op))
+      llvm::append_range(loaded, access.op->getResults());
+  data_ = Uniformity::onValues(kernel, loaded);
+}
+
+bool Hazards::areLeftUnordered(const tile::Access& first, const tile::Access& second) {
+  if (!data_ || first.buffer != second.buffer || first.fieldBits > 0)
+    return false;
+  // Threads that share an element all store to it, so each reads what it has stored itself.
+  if (first.op->getBlock() == second.op->getBlock() && first.effect != tile::Effect::Atomic &&
+      second.effect != tile::Effect::Atomic && !first.op->getParentOfType<tile::ParallelOp>() &&
+      areSame(first.indices, second.indices) && owners_.keepsItsThreads(first))
+    return true;
+  const auto isScattered = [&](const tile::Access& access) {
+    auto atomic = dyn_cast<tile::AtomicOp>(access.op);
+    return atomic ? atomic.getOrder() == tile::MemoryOrder::Relaxed
+                  : access.writes() && data_->anyVaries(access.indices);
+  };
+  Operation* loop = first.op->getParentOfType<LoopLikeOpInterface>();
+  return loop && loop == second.op->getParentOfType<LoopLikeOpInterface>() && first.effect == second.effect &&
+         isScattered(first) && isScattered(second);
+}
+
 bool Hazards::crossesThreads(const tile::Access& earlier, const tile::Access& later, Operation* statement) {
   if (later.phase == tile::Phase::End || later.gathersThreads || !conflict(earlier, later) ||
-      commute(earlier, later))
+      commute(earlier, later) || areLeftUnordered(earlier, later) ||
+      !isOrderedAt(statement, earlier.op, later.op))
     return false;
   // Each thread waits by itself until an inbox is full.
   if (isa<tile::ClusterGatherOp>(earlier.op) && earlier.writes())
@@ -73,13 +128,20 @@ bool Hazards::crossesThreads(const tile::Access& earlier, const tile::Access& la
   // A wave's lanes meet before each store of its rows, and after each wait.
   if (const Place place(later.buffer); place.warpRows() > 0 && place.root == tile::rootOf(earlier.buffer))
     return false;
+  // stmatrix gives each row to the same lane every time.
+  if (auto copy = dyn_cast<tile::CopyOp>(later.op); copy && earlier.op == copy &&
+                                                    copy.getKind() == tile::CopyKind::Matrix &&
+                                                    later.buffer == tile::rootOf(later.buffer))
+    return false;
   const bool sharesBytes = earlier.fieldBits > 0 || later.fieldBits > 0;
   if ((!sharesBytes && ((earlier.buffer == later.buffer && !conflicts_.mayMeet(earlier, later)) ||
-                        owners_.agree(earlier, later))) ||
+                        (teamAround(earlier.op) == teamAround(later.op) && owners_.agree(earlier, later)))) ||
       runInOneThread(earlier.op, statement))
     return false;
   // In a loop that each thread runs at its own pace, one subscript means the thread's own element.
   Operation* loop = divergentLoopAround(statement);
+  if (loop && loop->isAncestor(earlier.op) && (data_ || holds(loop, waitsByHand)))
+    return false;
   return !loop || !loop->isAncestor(earlier.op) || earlier.buffer != later.buffer ||
          !areSame(earlier.indices, later.indices) ||
          !(earlier.op == later.op || threads_.anyVaries(later.indices)) ||

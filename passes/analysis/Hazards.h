@@ -27,7 +27,7 @@ std::string describe(const tile::Access& access);
 
 class Hazards {
 public:
-  explicit Hazards(tile::KernelOp kernel) : threads_(Uniformity::onThread(kernel)), owners_(threads_) {}
+  explicit Hazards(tile::KernelOp kernel);
 
   const Uniformity& threads() const { return threads_; }
 
@@ -35,6 +35,7 @@ public:
   bool crossesThreads(const tile::Access& earlier, const tile::Access& later, mlir::Operation* statement);
 
 private:
+  bool areLeftUnordered(const tile::Access& first, const tile::Access& second);
   bool singlesOutThread(mlir::Value condition) const;
   bool runInOneThread(mlir::Operation* first, mlir::Operation* second) const;
   mlir::Operation* divergentLoopAround(mlir::Operation* op) const;
@@ -42,6 +43,8 @@ private:
   Uniformity threads_;
   Owners owners_;
   Conflicts conflicts_{threads_};
+  /// What depends on the contents of memory. Only a kernel whose order is loose has it.
+  std::optional<Uniformity> data_;
 };
 
 } // namespace tlc

@@ -44,6 +44,10 @@ public:
       } else if (auto role = dyn_cast<tile::RoleOp>(op)) {
         Live own;
         walk(*role.getBody(), own);
+      } else if (auto group = dyn_cast<tile::GroupOp>(op)) {
+        Live own = live;
+        walk(*group.getBody(), own);
+        live.insert_range(own);
       } else {
         visit(&op, live);
       }

@@ -127,6 +127,23 @@ bool Owners::agreeInLoops(const tile::Access& first, const tile::Access& second)
   });
 }
 
+bool Owners::keepsItsThreads(const tile::Access& access) {
+  const auto isOfThread = [](auto& self, Value value) -> bool {
+    Operation* op = value.getDefiningOp();
+    return op && op->getNumRegions() == 0 && isMemoryEffectFree(op) &&
+           llvm::all_of(op->getOperands(), [&](Value operand) { return self(self, operand); });
+  };
+  return llvm::any_of(access.indices, [&](Value index) {
+    LinearForm own, common;
+    for (auto [value, coefficient] : LinearForm(index).terms)
+      (threads_.varies(value) ? own : common).terms[value] = coefficient;
+    const Fact range = own.fact(facts_);
+    const int64_t step = common.fact(facts_).divisor;
+    return !own.terms.empty() && range.fitsInt32() && (step == 0 || range.max - range.min < step) &&
+           llvm::all_of(own.terms, [&](const auto& term) { return isOfThread(isOfThread, term.first); });
+  });
+}
+
 bool Owners::provablyChange(const tile::Access& access, Operation* loop) {
   auto stepsPlainly = [](Value value) {
     scf::ForOp owner = scf::getForInductionVarOwner(value);

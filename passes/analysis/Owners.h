@@ -16,6 +16,10 @@ public:
   /// Whether any element that both touch is touched by the same thread.
   bool agree(const tile::Access& first, const tile::Access& second);
 
+  /// Whether a subscript of the access tells threads apart in the same way in every iteration, as
+  /// `16 * k + thread / 8` does among 128. Several may still share an element.
+  bool keepsItsThreads(const tile::Access& access);
+
   /// Whether the subscripts are plain enough to tell that the loop takes a thread onto another's elements.
   bool provablyChange(const tile::Access& access, mlir::Operation* loop);
 

@@ -28,6 +28,11 @@ constexpr int64_t kForGathers = 16;
 
 int64_t inGranules(int64_t registers) { return registers / kGranule * kGranule; }
 
+bool isOneThread(Operation* team) {
+  auto role = dyn_cast<tile::RoleOp>(team);
+  return role && role.getOneThread();
+}
+
 std::string obstacleToLaunch(tile::KernelOp kernel, const Target& target, int64_t threads) {
   if (const int64_t needed = registersAtLaunch(kernel, target), had = evenShare(target, threads, 1);
       had < needed)
@@ -89,6 +94,8 @@ std::string obstacleToProducer(tile::KernelOp kernel, const Target& target) {
   const int64_t threads = kernel.getThreadsAttr().getInt();
   if (!target.hasBulkCopy)
     return "a producer needs TMA, which " + target.name.str() + " lacks";
+  if (kernel->hasAttr(tile::kByHandAttribute))
+    return "a kernel with groups of threads, barriers or copies by hand gets no producer";
   if (threads % kWarpgroup != 0 || threads + kWarpgroup > kMaxBlockThreads)
     return "a producer needs a multiple of 128 threads, at most 896, beside it";
   // Too few registers are no reason to go without: the threads would gain at most 16, and spend more on the
@@ -114,22 +121,23 @@ int64_t evenShare(const Target& target, int64_t threads, int64_t residentBlocks)
                                       target.registersPerMultiprocessor / residentBlocks / threads));
 }
 
-bool onlyLoads(tile::RoleOp role) {
-  return role.getOneThread() ||
-         (registerPressure(role) <= kForGathers && holds(role, llvm::IsaPred<tile::ProduceOp>) &&
-          !holds(role, llvm::IsaPred<tile::GemmOp>));
+bool onlyLoads(Operation* team) {
+  return isOneThread(team) ||
+         (registerPressure(team) <= kForGathers && !holds(team, llvm::IsaPred<tile::GemmOp>) &&
+          (isa<tile::GroupOp>(team) || holds(team, llvm::IsaPred<tile::ProduceOp>)));
 }
 
-SmallVector<int64_t> shareRegisters(tile::KernelOp kernel, const Target& target, int64_t residentBlocks) {
-  const auto roles = llvm::to_vector(kernel.getOps<tile::RoleOp>());
+SmallVector<int64_t> shareRegisters(ArrayRef<Operation*> teams, const Target& target,
+                                    int64_t residentBlocks) {
+  auto kernel = teams.front()->getParentOfType<tile::KernelOp>();
   const auto wanted = llvm::map_to_vector(
-      roles, [](tile::RoleOp role) { return onlyLoads(role) ? 0 : estimateRegisters(role); });
-  SmallVector<int64_t> shares(roles.size());
+      teams, [](Operation* role) { return onlyLoads(role) ? 0 : estimateRegisters(role); });
+  SmallVector<int64_t> shares(teams.size());
   for (const int64_t producer : {kComfortableProducer, kLeanProducer}) {
     int64_t spare = evenShare(target, blockThreads(kernel), residentBlocks) * blockThreads(kernel);
     int64_t demand = 0;
-    for (auto [role, want, share] : llvm::zip_equal(roles, wanted, shares)) {
-      share = want > 0 ? kLeanProducer : producer + (tile::RoleOp(role).getOneThread() ? 0 : kForGathers);
+    for (auto [role, want, share] : llvm::zip_equal(teams, wanted, shares)) {
+      share = want > 0 ? kLeanProducer : producer + (isOneThread(role) ? 0 : kForGathers);
       spare -= share * tile::threadsAround(role);
       demand += std::max<int64_t>(want - share, 0) * tile::threadsAround(role);
     }

@@ -47,12 +47,13 @@ int64_t blockThreads(tile::KernelOp kernel);
 /// What every thread starts with, until roles hand registers over.
 int64_t evenShare(const Target& target, int64_t threads, int64_t residentBlocks);
 
-/// Whether the role fills rings, and holds no more in fragments than a gather's indices.
-bool onlyLoads(tile::RoleOp role);
+/// Whether the role or group loads for others, and holds no more in fragments than a gather's indices.
+bool onlyLoads(mlir::Operation* team);
 
-/// The registers of a thread of each role. Those that only load are left comfortable unless the others want
-/// more than that allows, and the others share the rest by their needs.
-llvm::SmallVector<int64_t> shareRegisters(tile::KernelOp kernel, const Target& target,
+/// The registers of a thread of each role or group, which together have all of a block's threads. Those that
+/// only load are left comfortable unless the others want more than that allows, and the others share the rest
+/// by their needs.
+llvm::SmallVector<int64_t> shareRegisters(llvm::ArrayRef<mlir::Operation*> teams, const Target& target,
                                           int64_t residentBlocks);
 
 } // namespace tlc

@@ -7,6 +7,8 @@
 
 namespace tlc {
 
+inline constexpr int64_t kMbarrierBytes = 8;
+
 /// Of a kernel that has roles.
 struct RingEnds {
   tile::RoleOp filler;

@@ -1,6 +1,7 @@
 #include "passes/analysis/Stores.h"
 
 #include "dialects/tile/SharedLayout.h"
+#include "passes/analysis/Groups.h"
 #include "passes/support/Build.h"
 
 #include <numeric>
@@ -72,10 +73,10 @@ void stageInPieces(Builder& builder, Value fragment, const Place& destination, b
   const auto type =
       tile::BufferType::get(builder.getContext(), shape, destination.elementType(), tile::Space::Shared);
   Values buffers;
-  // A buffer that drains in the background outlives the statement, and serves the role's other stores too.
+  // A buffer that drains in the background outlives the statement, and serves its threads' other stores too.
   Builder outside = builder;
   if (staysInFlight) {
-    Operation* scope = source.alloc()->getParentOfType<tile::RoleOp>();
+    Operation* scope = teamAround(&*builder.getInsertionBlock()->begin());
     Block& body = (scope ? scope : source.alloc()->getParentOfType<tile::KernelOp>())->getRegion(0).front();
     outside.setInsertionPointToStart(&body);
     for (tile::AllocOp other : body.getOps<tile::AllocOp>())

@@ -1,4 +1,5 @@
 #include "passes/analysis/Uniformity.h"
+#include "passes/analysis/Groups.h"
 
 using namespace mlir;
 
@@ -6,7 +7,8 @@ namespace tlc {
 
 Uniformity Uniformity::onThread(Operation* kernel) {
   Uniformity dependence(kernel);
-  dependence.markAtomics();
+  dependence.markUnpredictable();
+  dependence.markLocalsOfGroups();
   kernel->walk([&](Operation* op) {
     if (isa<tile::ThreadIdOp>(op))
       dependence.mark(op->getResults());
@@ -19,7 +21,7 @@ Uniformity Uniformity::onThread(Operation* kernel) {
 
 Uniformity Uniformity::onIteration(Operation* loop, ValueRange variables) {
   Uniformity dependence(loop);
-  dependence.markAtomics();
+  dependence.markUnpredictable();
   dependence.mark(variables);
   // A variable may carry what an earlier iteration of the same thread left in it.
   loop->walk([&](Operation* op) { dependence.markIfLocal(op); });
@@ -52,8 +54,33 @@ void Uniformity::mark(ValueRange values) {
       worklist_.push_back(value);
 }
 
-void Uniformity::markAtomics() {
-  scope_->walk([&](tile::AtomicOp atomic) { mark(atomic.getPrevious()); });
+void Uniformity::markUnpredictable() {
+  scope_->walk([&](Operation* op) {
+    auto call = dyn_cast<tile::CallOp>(op);
+    if (call ? !call.getPure() : isa<tile::AtomicOp, tile::ShuffleOp, tile::MatchOp>(op)) {
+      mark(op->getResults());
+      markIfLocal(op);
+    }
+  });
+}
+
+// What a group writes is the same in its own threads, but not in those around it.
+void Uniformity::markLocalsOfGroups() {
+  DenseMap<Value, SmallVector<ThreadRange, 2>> writers;
+  scope_->walk([&](tile::GroupOp group) {
+    for (const tile::Access& access : tile::accessesWithin(group))
+      if (access.writes() && cast<tile::BufferType>(access.buffer.getType()).getSpace() == tile::Space::Local)
+        if (auto& ranges = writers[tile::rootOf(access.buffer)];
+            !llvm::is_contained(ranges, threadsIn(group)))
+          ranges.push_back(threadsIn(group));
+  });
+  if (writers.empty())
+    return;
+  for (const tile::Access& access : tile::accessesWithin(scope_))
+    for (const ThreadRange writer : writers.lookup(tile::rootOf(access.buffer)))
+      if (const ThreadRange reader = threadsAt(access.op);
+          !access.writes() && writer.meets(reader) && !writer.contains(reader))
+        mark(tile::rootOf(access.buffer));
 }
 
 void Uniformity::markDivergent(Operation* control) {

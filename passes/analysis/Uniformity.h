@@ -26,7 +26,9 @@ private:
   explicit Uniformity(mlir::Operation* scope) : scope_(scope) {}
 
   void mark(mlir::ValueRange values);
-  void markAtomics();
+  /// Those that equal operands do not make equal: of atomics, of exchanges between lanes, and of C.
+  void markUnpredictable();
+  void markLocalsOfGroups();
   void markDivergent(mlir::Operation* control);
   void markIfLocal(mlir::Operation* writer);
   void propagate();

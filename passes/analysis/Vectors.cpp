@@ -181,12 +181,14 @@ SmallVector<Mask> masksOf(Operation* op, Operation* loop) {
 }
 
 SmallVector<VectorAccess> findVectorAccesses(Operation* loop, int64_t run) {
-  // Nothing may move past an atomic that orders the accesses around it.
+  // Nothing may move past an atomic that orders the accesses around it, or past one whose elements are
+  // unknown.
   if (loop->getRegion(0).getNumArguments() == 0 ||
-      loop->walk([](tile::AtomicOp atomic) {
-            return WalkResult(success(atomic.getOrder() == tile::MemoryOrder::Relaxed));
-          })
-          .wasInterrupted())
+      llvm::any_of(tile::accessesWithin(loop), [](const tile::Access& access) {
+        auto atomic = dyn_cast<tile::AtomicOp>(access.op);
+        return atomic ? atomic.getOrder() != tile::MemoryOrder::Relaxed
+                      : isa<tile::CallOp, tile::AsyncVectorOp>(access.op);
+      }))
     return {};
   SmallVector<VectorAccess> vectors = groupsOf(loop);
   llvm::erase_if(vectors, [&](const VectorAccess& vector) {

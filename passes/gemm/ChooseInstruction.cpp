@@ -1,5 +1,6 @@
 // Matches a product against the rows of a target's table.
 #include "dialects/tile/Scalars.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
 #include "passes/gemm/Dispatch.h"
 
@@ -11,8 +12,10 @@ namespace {
 /// The grid of groups that wastes least, and among those the one that the policy likes.
 std::optional<GemmTiling> tileWith(const MatrixInstruction& instruction, tile::GemmOp gemm,
                                    tile::WarpPolicy policy) {
-  const int64_t threads = tile::threadsAround(gemm);
-  const int64_t groups = threads % instruction.threads == 0 ? threads / instruction.threads : 0;
+  const auto [first, threads] = threadsAt(gemm);
+  const int64_t groups = first % instruction.threads == 0 && threads % instruction.threads == 0
+                             ? threads / instruction.threads
+                             : 0;
   std::optional<GemmTiling> best;
   std::pair<int64_t, int64_t> bestCost;
   for (int64_t rowGroups = groups; rowGroups > 0; --rowGroups) {

@@ -90,10 +90,14 @@ LogicalResult dispatchGemms(tile::KernelOp kernel, const PassContext& context) {
   }
 
   // The user's waits are for nothing where every product finishes by itself.
-  if (!holds(kernel, isAsynchronousProduct))
-    kernel.walk([](tile::WaitOp wait) { wait.erase(); });
-  else if (countUnwaited(kernel, /*onlyAsynchronous=*/true) < counted)
-    kernel.walk(waitForAll);
+  const bool isAnyAsynchronous = holds(kernel, isAsynchronousProduct);
+  const bool isMiscounted = countUnwaited(kernel, /*onlyAsynchronous=*/true) < counted;
+  kernel.walk([&](tile::WaitOp wait) {
+    if (wait.getQueue() == tile::Queue::Gemm && !isAnyAsynchronous)
+      wait.erase();
+    else if (wait.getQueue() == tile::Queue::Gemm && isMiscounted)
+      waitForAll(wait);
+  });
   return success();
 }
 

@@ -20,7 +20,10 @@ bool isAsynchronousProduct(mlir::Operation* op) {
 GemmTiling GemmTiling::of(tile::GemmOp gemm, const Target& target) {
   const llvm::ArrayRef<int64_t> groups = *gemm.getGroups();
   const MatrixInstruction* instruction = target.findInstruction(*gemm.getInstruction());
-  const int64_t threads = groups[0] * groups[1] * instruction->threads;
+  // The assembler wants each instruction to fit in the registers that a thread starts with.
+  int64_t threads = groups[0] * groups[1] * instruction->threads;
+  for (mlir::Operation* op = gemm; (op = op->getParentOfType<tile::GroupOp>());)
+    threads = tile::threadsAround(op->getParentOp());
   return {instruction, gemm.getM(), gemm.getN(),
           groups[0],   groups[1],   target.registersPerMultiprocessor / threads};
 }

@@ -80,9 +80,9 @@ SmallVector<Load, 0> slowLoadsOf(tile::ParallelOp loop, const Uniformity& thread
     return loads;
   for (const auto& entry : accesses)
     for (const tile::Access& access : entry.second) {
-      if (!Place(entry.first).isMemory() || isWritten(entry) || access.fieldBits > 0)
+      auto load = dyn_cast<tile::LoadOp>(access.op);
+      if (!load || !Place(entry.first).isMemory() || isWritten(entry) || access.fieldBits > 0)
         break;
-      auto load = cast<tile::LoadOp>(access.op);
       const InnerLoad inner(loop, load, layout);
       const int64_t count = inner.layout().registerCount();
       const bool isSlow = load->getParentOp() == loop

@@ -102,7 +102,7 @@ void resolveScalarAccesses(tile::AllocOp fragment, ArrayRef<tile::Access> access
     }
     Operation* statement = access.op;
     while (!holdsTileAccess.contains(statement->getParentOp()) &&
-           !isa<tile::RoleOp>(statement->getParentOp()))
+           !isa<tile::RoleOp, tile::GroupOp>(statement->getParentOp()))
       statement = statement->getParentOp();
     if (!runs.back().first || runs.back().first->getBlock() != statement->getBlock())
       runs.push_back({statement});

@@ -117,7 +117,7 @@ void addStoreByThreads(Lowering& lowering, tile::CopyOp store) {
 void lower(Lowering& lowering, Builder& builder, tile::CopyOp copy) {
   if (copy.getKind() == tile::CopyKind::Async)
     return lowerAsync(lowering, builder, copy);
-  if (!Place(copy.getDestination()).tensor()) // A ring issues its own loads.
+  if (!Place(copy.getDestination()).tensor()) // A ring, or an mbarrier, issues its own loads.
     return;
   const bool isStoredByWarp = Place(copy.getSource()).warpRows() > 0;
   if (isStoredByWarp)
@@ -127,6 +127,13 @@ void lower(Lowering& lowering, Builder& builder, tile::CopyOp copy) {
          [&] { issueBulkCopy(lowering, builder, copy, nullptr); });
     simt::TmaStoreCommitOp::create(builder);
   });
+}
+
+void lower(Lowering& lowering, Builder& builder, tile::AsyncVectorOp vector) {
+  const Place source(vector.getSource()), destination(vector.getDestination());
+  const Value start = Index(builder, 0);
+  const Values from = source.indicesOf(builder, start), to = destination.indicesOf(builder, start);
+  startAsync(lowering, builder, source, from, destination, to, source.shape().front(), vector.getWanted());
 }
 
 void distribute(Lowering& lowering, tile::CopyOp matrixStore) {

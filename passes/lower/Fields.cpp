@@ -32,10 +32,10 @@ Value loadAtomically(Lowering& lowering, Builder& builder, const Place& place, V
   const Value unused = zeroOf(builder, type);
   if (place.space() == tile::Space::Shared)
     return simt::AtomicSharedOp::create(builder, type, "load", "relaxed", place.elementType(),
-                                        Lowering::sharedOffset(builder, place, at), unused);
+                                        Lowering::sharedOffset(builder, place, at), unused, Value());
   return orZero(builder, lowering.isInside(builder, place, at), type, [&] {
     return simt::AtomicGlobalOp::create(builder, type, "load", "relaxed",
-                                        lowering.globalAddress(builder, place, at), unused);
+                                        lowering.globalAddress(builder, place, at), unused, Value());
   });
 }
 

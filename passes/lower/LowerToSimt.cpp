@@ -21,7 +21,10 @@ void electOneThread(tile::KernelOp kernel) {
   const Uniformity threads = Uniformity::onThread(kernel);
   kernel.walk([&](Operation* op) {
     auto store = dyn_cast<tile::StoreOp>(op);
-    if (!(store ? Place(store.getBuffer()).isMemory() : isa<tile::PrintOp>(op)) || !threads.isUniform(op))
+    if (isa<tile::MbarrierLoadOp>(op)
+            ? threads.divergenceAround(op) != nullptr
+            : !(store ? Place(store.getBuffer()).isMemory() : isa<tile::PrintOp>(op)) ||
+                  !threads.isUniform(op))
       return;
     Builder builder = builderAt(op);
     guard(op, Index(builder, tile::ThreadIdOp::create(builder, builder.getIndexType())).equals(0));
@@ -37,6 +40,10 @@ simt::KernelOp createKernel(tile::KernelOp kernel) {
           builder.getArrayAttr({alloc.getNameAttr(), alloc.getOffsetAttr(),
                                 builder.getI64IntegerAttr(tile::SharedLayout(alloc).totalBytes())}));
   });
+  for (tile::MbarriersOp array : kernel.getOps<tile::MbarriersOp>())
+    buffers.push_back(
+        builder.getArrayAttr({array.getNameAttr(), array.getOffsetAttr(),
+                              builder.getI64IntegerAttr(kMbarrierBytes * std::ssize(array.getArrivals()))}));
   auto lowered = simt::KernelOp::create(
       builder, kernel.getParentOp().getName(), kernel.getGrid().front(), ValueRange(), blockThreads(kernel),
       *kernel.getSharedBytes(), kernel.getResidentBlocks().value_or(1), kernel.getPersistent(),
@@ -117,8 +124,10 @@ void lowerOne(Lowering& lowering, Operation* op) {
   llvm::TypeSwitch<Operation*>(op)
       .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CopyOp, tile::GemmOp, tile::WaitOp,
             tile::RingOp, tile::ProduceOp, tile::ConsumeOp, tile::ReleaseOp, tile::LendOp, tile::ReclaimOp,
-            tile::OrderWaitOp, tile::OrderArriveOp, tile::ClusterGatherOp>(
-          [&](auto known) { lower::lower(lowering, builder, known); })
+            tile::OrderWaitOp, tile::OrderArriveOp, tile::ClusterGatherOp, tile::AsyncVectorOp,
+            tile::MbarriersOp, tile::MbarrierArriveOp, tile::MbarrierExpectOp, tile::MbarrierWaitOp,
+            tile::MbarrierLoadOp, tile::NamedBarrierOp, tile::WaveBarrierOp, tile::ShuffleOp, tile::MatchOp,
+            tile::CallOp>([&](auto known) { lower::lower(lowering, builder, known); })
       .Case([&](tile::AllocOp alloc) {
         const Place place(alloc);
         if (!place.isMemory())
@@ -187,6 +196,8 @@ LogicalResult lowerToSimt(tile::KernelOp kernel, const PassContext& context) {
   kernel.erase();
   lowering.kernel.setEmulated(lowering.kernel.getCluster() > 1 && !context.target.hasMulticast);
   lower::openInboxes(lowering);
+  if (failed(lower::numberGroupBarriers(lowering)))
+    return failure();
   hoistViews(lowering.kernel);
   distributeAll(lowering);
 
@@ -197,6 +208,7 @@ LogicalResult lowerToSimt(tile::KernelOp kernel, const PassContext& context) {
   });
   for (Operation* op : ops)
     lowerOne(lowering, op);
+  lower::lowerGroups(lowering);
   lower::lowerRoles(lowering);
   for (Operation* op : llvm::reverse(ops))
     op->erase();

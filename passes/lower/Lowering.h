@@ -4,6 +4,7 @@
 #include "dialects/simt/Simt.h"
 #include "dialects/target/Target.h"
 #include "passes/analysis/BulkCopy.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Rings.h"
 #include "passes/analysis/Vectors.h"
 #include "passes/support/Build.h"
@@ -29,7 +30,9 @@ public:
   llvm::DenseSet<mlir::OpOperand*> invariantOperands;
   llvm::DenseMap<mlir::Value, RingEnds> rings;
 
-  // Threads and waves are those of the role in which the builder stands, or else of the block.
+  std::map<ThreadRange, int64_t> groupBarriers;
+
+  // Threads and waves are those of the group or role in which the builder stands, or else of the block.
   static tile::RoleOp roleAt(Builder& builder);
   static int64_t threads(Builder& builder) {
     return tile::threadsAround(builder.getInsertionBlock()->getParentOp());
@@ -69,13 +72,14 @@ public:
   mlir::Value tensorMap(const BulkCopy& copy);
 
 private:
-  /// From a thread or a wave of the block to one of the role; `unit` is how many threads it stands for.
-  mlir::Value withinRole(tile::RoleOp role, mlir::Value index, int64_t unit);
+  /// From a thread or a wave of the block to one of the group or role; `unit` is how many threads it stands
+  /// for.
+  mlir::Value withinTeam(Builder& builder, mlir::Value index, int64_t unit);
 
   mlir::Value thread_;
   mlir::Value block_;
   mlir::Value wave_;
-  llvm::DenseMap<std::pair<mlir::Operation*, mlir::Value>, mlir::Value> inRole_;
+  llvm::DenseMap<std::pair<mlir::Operation*, mlir::Value>, mlir::Value> inTeam_;
   llvm::DenseMap<std::tuple<mlir::Value, int64_t, int64_t>, mlir::Value> digits_;
   llvm::DenseMap<mlir::Value, mlir::Value> arguments_;
   std::map<std::tuple<void*, std::vector<int64_t>, int64_t, int64_t>, mlir::Value> tensorMaps_;
@@ -135,6 +139,27 @@ void lower(Lowering& lowering, Builder& builder, tile::ClusterGatherOp gather);
 void lower(Lowering& lowering, Builder& builder, tile::BarrierOp barrier);
 void lower(Lowering& lowering, Builder& builder, tile::OrderWaitOp take);
 void lower(Lowering& lowering, Builder& builder, tile::OrderArriveOp pass);
+void lower(Lowering& lowering, Builder& builder, tile::AsyncVectorOp vector);
+void lower(Lowering& lowering, Builder& builder, tile::MbarriersOp array);
+void lower(Lowering& lowering, Builder& builder, tile::MbarrierArriveOp arrival);
+void lower(Lowering& lowering, Builder& builder, tile::MbarrierExpectOp expect);
+void lower(Lowering& lowering, Builder& builder, tile::MbarrierWaitOp wait);
+void lower(Lowering& lowering, Builder& builder, tile::MbarrierLoadOp load);
+void lower(Lowering& lowering, Builder& builder, tile::NamedBarrierOp barrier);
+void lower(Lowering& lowering, Builder& builder, tile::WaveBarrierOp barrier);
+void lower(Lowering& lowering, Builder& builder, tile::ShuffleOp shuffle);
+void lower(Lowering& lowering, Builder& builder, tile::MatchOp match);
+void lower(Lowering& lowering, Builder& builder, tile::CallOp call);
+
+/// Gives a named barrier to each range of threads that needs one, or fails.
+mlir::LogicalResult numberGroupBarriers(Lowering& lowering);
+void meetGroup(Lowering& lowering, Builder& builder, ThreadRange range);
+/// Like `lowerRoles`.
+void lowerGroups(Lowering& lowering);
+
+/// What each thread of the kernel starts with.
+int64_t registersAtLaunch(Lowering& lowering);
+void changeRegisters(Builder& builder, int64_t from, int64_t to);
 
 /// Initialises the mbarriers of the cluster's gathers, and has the blocks meet before the first.
 void openInboxes(Lowering& lowering);

@@ -155,11 +155,13 @@ void lower(Lowering& lowering, Builder& builder, tile::AtomicOp atomic) {
   if (place.space() == tile::Space::Global) {
     previous = orZero(builder, lowering.isInside(builder, place, at), atomic.getType(), [&] {
       return simt::AtomicGlobalOp::create(builder, atomic.getType(), kind, order,
-                                          lowering.globalAddress(builder, place, at), atomic.getValue());
+                                          lowering.globalAddress(builder, place, at), atomic.getValue(),
+                                          atomic.getExpected());
     });
   } else if (place.space() == tile::Space::Shared) {
     previous = simt::AtomicSharedOp::create(builder, atomic.getType(), kind, order, place.elementType(),
-                                            Lowering::sharedOffset(builder, place, at), atomic.getValue());
+                                            Lowering::sharedOffset(builder, place, at), atomic.getValue(),
+                                            atomic.getExpected());
   } else {
     const auto [array, position] = lowering.registerOf(builder, place, at);
     previous = getRegister(builder, array, position);

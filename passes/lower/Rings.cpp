@@ -10,8 +10,6 @@ using namespace mlir;
 namespace tlc::lower {
 namespace {
 
-constexpr int64_t kMbarrierBytes = 8;
-
 enum class Counter : std::uint8_t { Filled, Waited, Released };
 
 class Ring {

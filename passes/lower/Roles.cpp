@@ -25,16 +25,19 @@ Index warpgroup(Lowering& lowering, Builder& builder) {
   return lowering.wave(builder) / (kWarpgroup / lowering.target.waveSize);
 }
 
-void setRegisters(Lowering& lowering, Builder& builder, int64_t registers) {
-  const int64_t atLaunch = evenShare(lowering.target, tile::threadsAround(lowering.kernel),
-                                     lowering.kernel.getResidentBlocksAttr().getInt());
-  if (registers < atLaunch)
-    simt::ReleaseRegistersOp::create(builder, registers);
-  else
-    simt::ClaimRegistersOp::create(builder, registers);
+} // namespace
+
+int64_t registersAtLaunch(Lowering& lowering) {
+  return evenShare(lowering.target, tile::threadsAround(lowering.kernel),
+                   lowering.kernel.getResidentBlocksAttr().getInt());
 }
 
-} // namespace
+void changeRegisters(Builder& builder, int64_t from, int64_t to) {
+  if (to < from)
+    simt::ReleaseRegistersOp::create(builder, to);
+  else if (to > from)
+    simt::ClaimRegistersOp::create(builder, to);
+}
 
 void moveBody(Operation* from, Builder& builder) {
   builder.getInsertionBlock()->getOperations().splice(builder.getInsertionPoint(),
@@ -60,7 +63,7 @@ void lowerRoles(Lowering& lowering) {
     }
     simt::CommentOp::create(builder, role.getName());
     if (role.getRegisters())
-      setRegisters(lowering, builder, role.getRegistersAttr().getInt());
+      changeRegisters(builder, registersAtLaunch(lowering), role.getRegistersAttr().getInt());
     when(builder, role.getOneThread() ? lowering.thread(builder).equals(first) : boolean(builder, true),
          [&] { moveBody(role, builder); });
     if (branch)
@@ -69,8 +72,10 @@ void lowerRoles(Lowering& lowering) {
   }
 }
 
-void lower(Lowering& lowering, Builder& builder, tile::BarrierOp /*barrier*/) {
-  if (const tile::RoleOp role = Lowering::roleAt(builder))
+void lower(Lowering& lowering, Builder& builder, tile::BarrierOp barrier) {
+  if (barrier->getParentOfType<tile::GroupOp>())
+    meetGroup(lowering, builder, threadsAt(barrier));
+  else if (const tile::RoleOp role = Lowering::roleAt(builder))
     simt::BarrierOp::create(builder, barrierOf(lowering, role), tile::threadsAround(role));
   else if (lowering.kernel.getCluster() > 1 && !lowering.kernel.getEmulated() &&
            !lowering.kernel.getOps<tile::RingOp>().empty()) // It only publishes the rings.

@@ -7,6 +7,7 @@
 
 #include "dialects/simt/Simt.h"
 #include "passes/Passes.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Registers.h"
 #include "passes/lower/Lowering.h"
 #include "passes/schedule/Labels.h"
@@ -30,7 +31,8 @@ StringRef kindOf(Operation* op) {
       .Case([](tile::ConsumeOp) { return "wait for a full slot"; })
       .Case<tile::ProduceOp, tile::ReclaimOp>([](auto) { return "wait for a free slot"; })
       .Case([](tile::OrderWaitOp) { return "wait for a turn"; })
-      .Case([](tile::BarrierOp) { return "barrier"; })
+      .Case<tile::BarrierOp, tile::NamedBarrierOp>([](auto) { return "barrier"; })
+      .Case([](tile::MbarrierWaitOp) { return "wait at an mbarrier"; })
       .Default([](Operation*) { return "work"; });
 }
 
@@ -43,7 +45,7 @@ std::pair<StringAttr, unsigned> lineOf(Operation* op) {
 bool isStatement(Operation* op) {
   if (auto load = dyn_cast<tile::LoadOp>(op))
     return Place(load.getBuffer()).isMemory();
-  return !isa<tile::AllocOp, tile::RingOp>(op) && !isMemoryEffectFree(op);
+  return !isa<tile::AllocOp, tile::RingOp, tile::MbarriersOp>(op) && !isMemoryEffectFree(op);
 }
 
 bool isScalar(Operation* op) {
@@ -55,7 +57,7 @@ bool isScalar(Operation* op) {
 /// of an unrolled loop, and keep it from being predicated or vectorised.
 bool isEntered(Operation* op) {
   if (!isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op))
-    return false;
+    return isa<tile::GroupOp>(op) && tile::threadsAround(op) > 1;
   const bool isRolled = !isa<scf::IfOp>(op) && !op->hasAttr(tile::kUnrollAttribute);
   return holds(op, [&](Operation* inner) {
     return !isScalar(inner) || (isRolled && isStatement(inner) && lineOf(inner) != lineOf(op));
@@ -98,6 +100,8 @@ private:
     bool followsInnerStamp = false;
     for (Operation& op :
          llvm::make_filter_range(statements, [](Operation& op) { return isStatement(&op); })) {
+      if (op.hasAttr(tile::kBesideAttribute) && !isEntered(&op))
+        continue;
       const bool isNewLine = !previous || lineOf(&op) != lineOf(previous) || kindOf(&op) != kindOf(previous);
       const bool entered = isEntered(&op);
       if (loop || (!entered && (followsInnerStamp || (timesLines_ && isNewLine))))

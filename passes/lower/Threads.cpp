@@ -22,20 +22,25 @@ tile::RoleOp Lowering::roleAt(Builder& builder) {
 }
 
 // A remainder tells the later passes the range, which a difference would not.
-Value Lowering::withinRole(tile::RoleOp role, Value index, int64_t unit) {
-  int64_t first = 0;
+Value Lowering::withinTeam(Builder& builder, Value index, int64_t unit) {
+  Operation* team = builder.getInsertionBlock()->getParentOp();
+  team = isa<tile::GroupOp, tile::RoleOp>(team) ? team : teamAround(team);
+  auto group = dyn_cast_or_null<tile::GroupOp>(team);
+  auto role = dyn_cast_or_null<tile::RoleOp>(team);
+  int64_t first = group ? threadsIn(group).first / unit : 0;
   for (Operation* op = role; op && isa_and_present<tile::RoleOp>(op = op->getPrevNode());)
     first += tile::threadsAround(op) / unit;
-  if (first == 0)
+  if (first == 0 && !group)
     return index;
-  Value& own = inRole_[{role, index}];
-  if (const int64_t count = tile::threadsAround(role) / unit; !own)
-    own = role.getOneThread() ? Index(prologue, 0)
-                              : (Index(prologue, index) + llvm::mod(-first, count)) % count;
+  Value& own = inTeam_[{team, index}];
+  if (const int64_t count = tile::threadsAround(team) / unit; !own)
+    own = (role ? role.getOneThread() : count <= 1)
+              ? Index(prologue, 0)
+              : (Index(prologue, index) + llvm::mod(-first, count)) % count;
   return own;
 }
 
-Index Lowering::thread(Builder& builder) { return {builder, withinRole(roleAt(builder), thread_, 1)}; }
+Index Lowering::thread(Builder& builder) { return {builder, withinTeam(builder, thread_, 1)}; }
 
 Index Lowering::wave(Builder& builder) {
   if (!wave_) {
@@ -44,7 +49,7 @@ Index Lowering::wave(Builder& builder) {
     wave_ = arith::IndexCastOp::create(prologue, prologue.getIndexType(),
                                        named(simt::UniformOp::create(prologue, own.getType(), own), "wave"));
   }
-  return {builder, withinRole(roleAt(builder), wave_, target.waveSize)};
+  return {builder, withinTeam(builder, wave_, target.waveSize)};
 }
 
 Index Lowering::threadDigit(Builder& builder, int64_t weight, int64_t extent) {

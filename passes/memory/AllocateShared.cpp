@@ -1,6 +1,7 @@
 // Gives each shared buffer and ring its offset. Buffers that are never live together share their bytes.
 #include "dialects/tile/SharedLayout.h"
 #include "passes/Passes.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Rings.h"
 #include "passes/analysis/Uniformity.h"
@@ -11,7 +12,7 @@ namespace tlc {
 namespace {
 
 /// Each slot of a ring has a full and an empty mbarrier.
-constexpr int64_t kRingSlotBytes = 16;
+constexpr int64_t kRingSlotBytes = 2 * kMbarrierBytes;
 
 /// From and to, both included.
 struct Span {
@@ -27,7 +28,7 @@ struct Tenant {
   Span life;
   int64_t bytes = 0;
   Span place;
-  llvm::SmallSetVector<Operation*, 1> roles; ///< That use it; null stands for a kernel without roles.
+  llvm::SmallSetVector<Operation*, 1> roles; ///< Or groups, that use it; null stands for the whole block.
 
   /// Only within one role does the order of statements say anything of time.
   bool meets(const Tenant& other) const {
@@ -67,9 +68,11 @@ SmallVector<Tenant> findTenants(tile::KernelOp kernel) {
       Operation* control = threads.divergenceAround(user);
       const Span time = times[keeperOf(control ? control : user, tenant.buffer)];
       tenant.life = {std::min(tenant.life.begin, time.begin), std::max(tenant.life.end, time.end)};
-      tenant.roles.insert(user->getParentOfType<tile::RoleOp>());
+      tenant.roles.insert(teamAround(user));
     };
     for (const tile::Access& access : accesses) {
+      if (isStartedByHand(access.op)) // Nothing says that it is ever waited for.
+        tenant.life.end = INT64_MAX;
       if (!fillsSlot(access)) {
         use(access.op);
         continue;
@@ -115,6 +118,10 @@ LogicalResult allocateShared(tile::KernelOp kernel, const PassContext& /*context
   for (tile::RingOp ring : kernel.getOps<tile::RingOp>()) {
     ring.setOffset(total);
     total += kRingSlotBytes * ring.getSlotsAttr().getInt();
+  }
+  for (tile::MbarriersOp array : kernel.getOps<tile::MbarriersOp>()) {
+    array.setOffset(total);
+    total += kMbarrierBytes * std::ssize(array.getArrivals());
   }
   kernel.setSharedBytes(total);
   return success();

@@ -107,7 +107,7 @@ private:
 
   /// Nothing, unless this iteration certainly makes the access whenever any other does.
   std::optional<Element> elementOf(const tile::Access& access, Facts& facts) {
-    if (access.effect == tile::Effect::Atomic)
+    if (!isa<tile::LoadOp, tile::StoreOp>(access.op))
       return std::nullopt;
     for (Operation* op = access.op; op->getParentOp() != loop_; op = op->getParentOp()) {
       auto branch = dyn_cast<scf::IfOp>(op->getParentOp());
@@ -166,6 +166,12 @@ private:
   Uniformity iteration_;
 };
 
+/// A load or a plain store comes to the same however many threads make it.
+bool mayBeRepeated(tile::AtomicOp atomic) {
+  return atomic.getKind() == tile::AtomicKind::Load ||
+         (atomic.getKind() == tile::AtomicKind::Exchange && atomic.use_empty());
+}
+
 } // namespace
 
 LogicalResult checkAccesses(tile::KernelOp kernel, const PassContext& /*context*/) {
@@ -176,7 +182,9 @@ LogicalResult checkAccesses(tile::KernelOp kernel, const PassContext& /*context*
       return failure();
     if (const Place place(access.buffer); access.writes() && place.windows())
       return emitError(access.op->getLoc()) << "the windows of `" << place.name() << "` can only be read";
-    if (isa<tile::AtomicOp>(access.op) && threads.isUniform(access.op) && tile::threadsAround(access.op) > 1)
+    if (auto atomic = dyn_cast<tile::AtomicOp>(access.op); atomic && !mayBeRepeated(atomic) &&
+                                                           threads.isUniform(access.op) &&
+                                                           tile::threadsAround(access.op) > 1)
       emitWarning(access.op->getLoc())
           << "this atomic runs once for each of the block's " << tile::threadsAround(access.op)
           << " threads; to run it once, put it under a test of the thread's index";

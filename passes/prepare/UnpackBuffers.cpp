@@ -61,7 +61,10 @@ LogicalResult expandTileOp(Operation* op) {
         movesWholeBytes(destination, facts))
       return success();
     if (copy.getKind())
-      return emitError(op->getLoc()) << "TMA cannot fill this ring: it moves only whole bytes";
+      return emitError(op->getLoc()) << (isa<tile::ProduceOp>(op->getParentOp())
+                                             ? "TMA cannot fill this ring"
+                                             : "this copy cannot run in the background")
+                                     << ": it moves only whole bytes";
     expandIntoLoop(copy);
   }
   return success();

@@ -29,7 +29,9 @@ constexpr int64_t kMinAsyncBytes = 4;
 bool isNeeded(tile::LoadOp load, tile::ParallelOp loop) {
   const Uniformity users = Uniformity::onValues(loop, load.getResult());
   return holds(loop, [&](Operation* op) {
-    return op->getNumResults() == 0 || isa<tile::AtomicOp>(op) ? users.anyVaries(op->getOperands()) : false;
+    return op->getNumResults() == 0 || isa<tile::AtomicOp, tile::CallOp>(op)
+               ? users.anyVaries(op->getOperands())
+               : false;
   });
 }
 
@@ -47,6 +49,8 @@ tile::Layout likelyLayoutOf(tile::ParallelOp parallel) {
 /// that streams through a tensor. So such a loop gets the same stages.
 void pipelineStreams(tile::KernelOp kernel, int64_t stages, const StagedBuffers& staging,
                      SmallVector<scf::ForOp>& loops) {
+  if (kernel->hasAttr(tile::kByHandAttribute))
+    return;
   for (scf::ForOp loop : kernel.getOps<scf::ForOp>()) {
     const Uniformity iterations = Uniformity::onValues(loop, loop.getInductionVar());
     const auto streams = [&](Operation* op) {

@@ -101,7 +101,7 @@ void explainSchedule(scf::ForOp loop, const LoopGraph& graph, const Choice& choi
 double predictCycles(Operation* op, const Target& target) {
   if (auto timeline = op->getAttrOfType<DictionaryAttr>(label::kTimeline))
     return tripsOf(op) * static_cast<double>(timeline.getAs<IntegerAttr>("cycles").getInt());
-  if (isa<scf::SCFDialect>(op->getDialect()) || isa<tile::KernelOp, tile::RoleOp>(op)) {
+  if (isa<scf::SCFDialect>(op->getDialect()) || isa<tile::KernelOp, tile::RoleOp, tile::GroupOp>(op)) {
     double cycles = 0;
     for (Region& region : op->getRegions())
       for (Operation& inner : region.getOps())

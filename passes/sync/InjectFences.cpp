@@ -2,6 +2,7 @@
 // bytes. Every thread fences its own accesses, so the fence goes before the barrier that follows them.
 #include "passes/Passes.h"
 #include "passes/analysis/ForwardWalk.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Hazards.h"
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Rings.h"
@@ -24,17 +25,24 @@ bool isAsync(const tile::Access* access) {
 
 class FenceInjector : public ForwardWalk<PathSet<Unfenced>> {
 public:
-  FenceInjector(tile::KernelOp kernel, Placement placement) : shared_(kernel), placement_(placement) {
+  FenceInjector(tile::KernelOp kernel, Placement placement)
+      : shared_(kernel), threads_(Uniformity::onThread(kernel)), placement_(placement) {
     for (const tile::Access* access : shared_.within(kernel))
       if (isAsync(access) && (access->writes() || !async_.contains(tile::rootOf(access->buffer))))
         async_[tile::rootOf(access->buffer)] = access;
+    if (kernel->hasAttr(tile::kByHandAttribute))
+      signalled_ = llvm::filter_to_vector(shared_.within(kernel), isAsync);
   }
 
 private:
   void visit(Operation* op, PathSet<Unfenced>& state) override {
-    if (isa<tile::FenceOp, tile::BarrierOp>(op))
+    if (signals(op))
+      fenceForOtherGroups(op, state);
+    if (isa<tile::FenceOp>(op) || isBarrier(op))
       for (auto [access, latest] : state.takeVector()) {
-        if (isa<tile::FenceOp>(op))
+        if (!threadsAt(op).contains(threadsAt(access->op)))
+          state.insert({access, latest});
+        else if (isa<tile::FenceOp>(op))
           state.insert({access, {latest.getPointer(), true}});
         else if (!latest.getInt())
           state.insert({access, {op, false}});
@@ -48,8 +56,24 @@ private:
     }
   }
 
+  /// A group hears of this one's accesses only through its signals, so they are fenced before those.
+  void fenceForOtherGroups(Operation* signal, PathSet<Unfenced>& state) const {
+    state.remove_if([&](const Unfenced& entry) {
+      const ThreadRange own = threadsAt(entry.first->op);
+      return own.meets(threadsAt(signal)) && !entry.second.getInt() &&
+             llvm::any_of(signalled_, [&](const tile::Access* later) {
+               return !own.meets(threadsAt(later->op)) && fence(entry, *later, signal);
+             });
+    });
+  }
+
   void fenceAll(PathSet<Unfenced>& state, const tile::Access& later) const {
-    state.remove_if([&](const Unfenced& entry) { return fence(entry, later); });
+    state.remove_if([&](const Unfenced& entry) {
+      const bool isOrdered =
+          entry.second.getPointer() && threadsAt(entry.second.getPointer()).contains(threadsAt(later.op));
+      return (isOrdered || threadsAt(entry.first->op).meets(threadsAt(later.op))) &&
+             fence(entry, later, later.op);
+    });
     // A new fence serves every access that its barrier follows.
     state.remove_if([](const Unfenced& entry) {
       Operation* barrier = entry.second.getPointer();
@@ -57,11 +81,22 @@ private:
     });
   }
 
-  bool fence(const Unfenced& entry, const tile::Access& later) const {
+  /// The fence stands before `statement` at the latest.
+  bool fence(const Unfenced& entry, const tile::Access& later, Operation* statement) const {
     const auto [earlier, latest] = entry;
     if (!conflict(*earlier, later) || (later.gathersThreads && latest.getInt()))
       return false;
-    Operation* const gatherer = later.gathersThreads || !latest.getPointer() ? later.op : latest.getPointer();
+    if (isa<tile::MbarrierLoadOp>(statement->getParentOp()))
+      statement = statement->getParentOp();
+    // All the threads that made the access must fence it, also where only one of them signals.
+    while (!threadsAt(statement).contains(threadsAt(earlier->op)) && teamAround(statement) &&
+           isa<tile::GroupOp>(teamAround(statement)))
+      statement = firstOfFork(cast<tile::GroupOp>(teamAround(statement)));
+    if (Operation* branch = signals(statement) ? threads_.divergenceAround(statement) : nullptr;
+        branch && !branch->isAncestor(earlier->op))
+      statement = branch;
+    Operation* const gatherer =
+        later.gathersThreads || !latest.getPointer() ? statement : latest.getPointer();
     Operation* next = gatherer;
     for (Operation* parent = next->getParentOp(); !parent->isAncestor(earlier->op);
          parent = parent->getParentOp())
@@ -79,7 +114,10 @@ private:
   }
 
   ContendedAccesses shared_;
+  Uniformity threads_;
   Placement placement_;
+  SmallVector<const tile::Access*>
+      signalled_; ///< All asynchronous accesses, if groups may signal each other.
   llvm::MapVector<Value, const tile::Access*> async_; ///< For each buffer; a write if there is one.
 };
 
@@ -114,10 +152,39 @@ void fenceHandOffs(tile::KernelOp kernel) {
   }
 }
 
+/// The same for an mbarrier at which threads arrive once their cp.async has landed.
+void fenceLateArrivals(tile::KernelOp kernel) {
+  const AccessesByRoot accesses = accessesByRoot(kernel);
+  kernel.walk([&](tile::MbarrierWaitOp wait) {
+    const auto isLate = [](Operation* user) {
+      auto arrival = dyn_cast<tile::MbarrierArriveOp>(user);
+      return arrival && arrival.getAfterCopies();
+    };
+    const auto isCopied = [](const tile::Access& access) {
+      return access.writes() && access.proxy == tile::Proxy::Generic && isStartedByHand(access.op);
+    };
+    const auto isRead = [&](const tile::Access& access) {
+      return isAsync(&access) && threadsAt(wait).meets(threadsAt(access.op));
+    };
+    if (llvm::any_of(wait.getBarriers().getUsers(), isLate) &&
+        !isa_and_present<tile::FenceOp>(wait->getNextNode()) &&
+        llvm::any_of(llvm::make_second_range(accesses), [&](ArrayRef<tile::Access> uses) {
+          return llvm::any_of(uses, isCopied) && llvm::any_of(uses, isRead);
+        })) {
+      Builder builder = builderAt(wait);
+      builder.setInsertionPointAfter(wait);
+      tile::FenceOp::create(builder);
+      emitRemark(wait.getLoc())
+          << "proxy fence: this waits for cp.async, and the async proxy reads its bytes";
+    }
+  });
+}
+
 } // namespace
 
 LogicalResult injectFences(tile::KernelOp kernel, const PassContext& /*context*/) {
   fenceHandOffs(kernel);
+  fenceLateArrivals(kernel);
   // Fences before loops come first, since they also serve the paths that skip those loops.
   for (const Placement placement : {Placement::BeforeLoops, Placement::Anywhere})
     FenceInjector(kernel, placement).run(kernel);

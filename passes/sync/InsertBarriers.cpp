@@ -2,6 +2,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/AccessIndex.h"
 #include "passes/analysis/ForwardWalk.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Hazards.h"
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Rings.h"
@@ -50,7 +51,7 @@ private:
   }
 
   void visit(Operation* op, Unordered& state) override {
-    if (isa<tile::BarrierOp>(op) && op != onTrial_)
+    if (isBarrier(op) && op != onTrial_)
       state.clear();
     const SmallVector<const tile::Access*> accesses = shared_.within(op);
     order(op, accesses, state);
@@ -65,9 +66,12 @@ private:
   }
 
   // A barrier that only the first iteration needs stands before the loop, and one for a branch that some
-  // threads take stands before the branch.
+  // threads take stands before the branch. So does one for groups that run beside each other.
   void enter(Operation* control, Unordered& state) override {
-    if (hazards_.threads().diverges(control))
+    if (auto group = dyn_cast<tile::GroupOp>(control))
+      for (const tile::GroupOp arm : forkFrom(group))
+        order(control, shared_.within(arm), state);
+    else if (hazards_.threads().diverges(control))
       order(control, shared_.within(control), state);
     else if (isa<LoopLikeOpInterface>(control) && state.any() && !onTrial_)
       order(control, beforeOwnBarrier(control), state);
@@ -99,7 +103,7 @@ private:
       if (isa<scf::SCFDialect>(op->getDialect()))
         return WalkResult::advance();
       const SmallVector<const tile::Access*> accesses = shared_.within(op);
-      if (isa<tile::BarrierOp>(op) || llvm::any_of(accesses, needsBarrier))
+      if (isBarrier(op) || isa<tile::GroupOp>(op) || llvm::any_of(accesses, needsBarrier))
         return WalkResult::interrupt();
       llvm::append_range(leading, accesses);
       return WalkResult::skip();

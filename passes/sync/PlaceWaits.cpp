@@ -2,10 +2,12 @@
 // buffers, and for no more groups than that takes.
 #include "passes/Passes.h"
 #include "passes/analysis/ForwardWalk.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
 #include "passes/gemm/GemmTiling.h"
 #include "passes/schedule/Labels.h"
 #include "passes/schedule/LoopGraph.h"
+#include "passes/support/Build.h"
 
 using namespace mlir;
 
@@ -48,7 +50,7 @@ bool mustWait(Started started, const tile::Access& access) {
   if (first && second && second.getAsynchronous() && first.getC() == second.getC() &&
       access.buffer == first.getC())
     return false;
-  if (first && first.getUnwaited() && isa<tile::ReleaseOp>(access.op))
+  if (first && first.getUnwaited() && (isa<tile::ReleaseOp>(access.op) || isStartedByHand(access.op)))
     return false;
   return access.phase != tile::Phase::End && llvm::any_of(llvm::enumerate(ownedBy(running)), [&](auto entry) {
            const tile::Access& owned = entry.value();
@@ -75,6 +77,27 @@ struct Running {
 };
 
 class WaitPlacer : public ForwardWalk<Running> {
+public:
+  explicit WaitPlacer(tile::KernelOp kernel) {
+    if (kernel->hasAttr(tile::kByHandAttribute))
+      accesses_ = accessesByRoot(kernel);
+  }
+
+private:
+  /// Whether a signal may let something overwrite what the op is reading: another group, or a copy by hand.
+  bool endsBeforeSignals(Operation* running) const {
+    auto product = dyn_cast<tile::GemmOp>(running);
+    return !(product && product.getUnwaited()) &&
+           llvm::any_of(ownedBy(running), [&](const tile::Access& owned) {
+             return Place(owned.buffer).isMemory() &&
+                    llvm::any_of(
+                        accesses_.lookup(tile::rootOf(owned.buffer)), [&](const tile::Access& other) {
+                          return other.writes() &&
+                                 (threadsAt(other.op) != threadsAt(running) || isStartedByHand(other.op));
+                        });
+           });
+  }
+
   void visit(Operation* op, Running& state) override {
     if (auto wait = dyn_cast<tile::WaitOp>(op))
       return retire(wait, state);
@@ -108,8 +131,11 @@ class WaitPlacer : public ForwardWalk<Running> {
     if (state.younger.empty())
       return;
     const SmallVector<tile::Access> accesses = tile::accessesWithin(op);
-    waitFor(state, op->getBlock(), op->getIterator(), [&](Started running) {
-      return llvm::any_of(accesses, [&](const tile::Access& access) { return mustWait(running, access); });
+    const bool isSignal = !accesses_.empty() && holds(op, signals);
+    Operation* first = isa<tile::GroupOp>(op) ? firstOfFork(cast<tile::GroupOp>(op)) : op;
+    waitFor(state, op->getBlock(), first->getIterator(), [&](Started running) {
+      return (isSignal && endsBeforeSignals(running.first)) ||
+             llvm::any_of(accesses, [&](const tile::Access& access) { return mustWait(running, access); });
     });
   }
 
@@ -123,7 +149,12 @@ class WaitPlacer : public ForwardWalk<Running> {
               if (product && !product.getUnwaited() && isa<LoopLikeOpInterface>(parent) &&
                   !mayOutliveTrip(product, parent))
                 return true;
-              return isLast || (isa<scf::IfOp>(parent) && parent->isAncestor(running) && product) ||
+              if (isa<tile::GroupOp>(parent))
+                return parent->isAncestor(running);
+              // Users who count their products may also leave one running at the end of a branch.
+              const bool isCounted = product && product.getUnwaited() && !accesses_.empty();
+              return isLast ||
+                     (isa<scf::IfOp>(parent) && parent->isAncestor(running) && product && !isCounted) ||
                      llvm::any_of(ownedBy(running), [&](const tile::Access& access) {
                        return tile::rootOf(access.buffer).getParentBlock() == &block;
                      });
@@ -152,7 +183,7 @@ class WaitPlacer : public ForwardWalk<Running> {
       Operation& op = *--at;
       if (auto wait = dyn_cast<tile::WaitOp>(op); wait && wait.getQueue() == queue)
         return wait;
-      if (isa<tile::BarrierOp>(op))
+      if (isa<tile::BarrierOp, tile::WaveBarrierOp>(op))
         before = at;
       else if (!isa<tile::WaitOp>(op) && !isMemoryEffectFree(&op))
         break;
@@ -179,6 +210,8 @@ class WaitPlacer : public ForwardWalk<Running> {
       if (!llvm::is_contained(wait.getBuffers(), root))
         wait.getBuffersMutable().append(root);
   }
+
+  AccessesByRoot accesses_; ///< Only of a kernel that is synchronised by hand.
 };
 
 } // namespace
@@ -186,7 +219,7 @@ class WaitPlacer : public ForwardWalk<Running> {
 LogicalResult placeWaits(tile::KernelOp kernel, const PassContext& /*context*/) {
   // A wait names its buffers, also when it stands before their first use in a loop's body.
   kernel.walk([](tile::AllocOp alloc) { alloc->moveBefore(alloc->getBlock(), alloc->getBlock()->begin()); });
-  WaitPlacer().run(kernel);
+  WaitPlacer(kernel).run(kernel);
   return success();
 }
 

@@ -2,6 +2,8 @@
 #include "passes/Passes.h"
 #include "passes/analysis/BulkCopy.h"
 #include "passes/analysis/Conflicts.h"
+#include "passes/analysis/Groups.h"
+#include "passes/analysis/StagedBuffers.h"
 #include "passes/analysis/Stores.h"
 
 using namespace mlir;
@@ -18,6 +20,20 @@ std::string obstacleToCombining(tile::CopyOp copy) {
   return copy.getCombine() && type != Place(destination.root).elementType()
              ? "it adds through a view of another type"
              : "";
+}
+
+/// Only its own thread can wait for a store to land, and a group's signals do not.
+std::string obstacleAmongGroups(tile::CopyOp store, ArrayRef<tile::Access> accesses, tile::KernelOp kernel) {
+  if (!kernel->hasAttr(tile::kByHandAttribute))
+    return "";
+  const Uniformity threads = Uniformity::onThread(kernel);
+  Conflicts conflicts(threads);
+  const tile::Access own = tile::accessesWithin(store).back();
+  for (const tile::Access& other : accesses)
+    if (teamAround(other.op) != teamAround(store) &&
+        (conflicts.mayFollow(own, other, kernel) || conflicts.mayFollow(other, own, kernel)))
+      return "other threads may touch the same elements" + onLineOf(other.op);
+  return "";
 }
 
 bool isBulk(const tile::Access& access) {
@@ -37,6 +53,8 @@ public:
     for (const tile::Access& later : accesses) {
       const auto stores = llvm::filter_to_vector(accesses, [&](const tile::Access& other) {
         return other.writes() && (isBulk(other) || isBulk(later)) &&
+               (teamAround(other.op) == teamAround(later.op) ||
+                !later.op->getParentOfType<tile::GroupOp>()) &&
                conflicts_.mayFollow(other, later, kernel_);
       });
       if (stores.empty())
@@ -57,7 +75,10 @@ private:
   Operation* statementFor(const tile::Access& later, ArrayRef<tile::Access> stores) {
     Operation* divergent = threads_.divergenceAround(later.op);
     Operation* statement = divergent ? divergent : later.op;
+    if (isa<tile::MbarrierLoadOp>(statement->getParentOp()))
+      statement = statement->getParentOp();
     for (Operation* loop = statement; (loop = loop->getParentOfType<LoopLikeOpInterface>()) &&
+                                      teamAround(loop) == teamAround(statement) &&
                                       !conflicts_.findFollowed(stores, later, loop);)
       statement = loop;
     return statement;
@@ -93,7 +114,8 @@ LogicalResult chooseStores(tile::KernelOp kernel, const PassContext& context) {
         !destination.tensor())
       return;
     for (const std::string& obstacle : {BulkCopy(copy).obstacle(facts), obstacleToCombining(copy),
-                                        obstacleToBulkStores(accesses[destination.root])})
+                                        obstacleToBulkStores(accesses[destination.root]),
+                                        obstacleAmongGroups(copy, accesses[destination.root], kernel)})
       if (!obstacle.empty()) {
         emitRemark(copy.getLoc()) << "stores without TMA: " << obstacle;
         return;

@@ -2,6 +2,7 @@
 #include "passes/transfer/ExpandCopies.h"
 
 #include "passes/Passes.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/support/Build.h"
@@ -46,6 +47,8 @@ LogicalResult expandPerThreadCopies(tile::KernelOp kernel, const PassContext& /*
   });
   SmallVector<Operation*> perThread;
   const WalkResult result = kernel.walk([&](Operation* op) -> WalkResult {
+    if (isa<tile::MbarrierLoadOp>(op->getParentOp()))
+      return WalkResult::advance();
     if (isa<tile::CopyOp, tile::FillOp>(op) && isPerThread(op, threads)) {
       perThread.push_back(op);
     } else if (isa<tile::CopyOp, tile::FillOp, tile::ParallelOp, tile::GemmOp, tile::ReduceOp, tile::ScanOp>(
@@ -53,7 +56,11 @@ LogicalResult expandPerThreadCopies(tile::KernelOp kernel, const PassContext& /*
       if (Operation* control = threads.divergenceAround(op)) {
         InFlightDiagnostic error = emitError(op->getLoc())
                                    << "all of the block's threads must reach this statement together";
-        error.attachNote(control->getLoc()) << "this depends on the thread";
+        error.attachNote(control->getLoc())
+            << "this depends on the thread"
+            << (isa<scf::IfOp>(control) ? "; a group must be whole warps that are neighbours, or one thread, "
+                                          "and be chosen by the thread's index alone"
+                                        : "");
         return error;
       }
       if (!isa<tile::FillOp>(op) && threads.anyVaries(op->getOperands()))

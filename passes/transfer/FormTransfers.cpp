@@ -41,7 +41,8 @@ public:
   /// Why it must stay in its loop, in a user's words; empty if it may leave.
   std::string obstacle() {
     if (auto atomic = dyn_cast<tile::AtomicOp>(access_.op);
-        atomic && (!atomic.use_empty() || atomic.getOrder() != tile::MemoryOrder::Relaxed))
+        atomic && (!atomic.use_empty() || atomic.getKind() >= tile::AtomicKind::Exchange ||
+                   atomic.getOrder() != tile::MemoryOrder::Relaxed))
       return "the atomic is ordered, or its result is used";
     const SmallVector<tile::Access> all = tile::accessesWithin(loop_);
     const auto* own = llvm::find_if(all, [&](const tile::Access& other) { return other.op == access_.op; });
@@ -302,7 +303,7 @@ void formSharedCopies(tile::KernelOp kernel) {
   kernel.walk([&](tile::ParallelOp loop) {
     const auto writes =
         llvm::filter_to_vector(tile::accessesWithin(loop), std::mem_fn(&tile::Access::writes));
-    if (writes.size() != 1 || holds(loop, llvm::IsaPred<tile::PrintOp, tile::AssertOp>))
+    if (writes.size() != 1 || holds(loop, llvm::IsaPred<tile::PrintOp, tile::AssertOp, tile::CallOp>))
       return;
     if (const Value source = sharedSourceOf(writes[0], loop);
         source && !loop->isAncestor(source.getDefiningOp()) &&

@@ -1,6 +1,7 @@
 // Lets each wave send its own rows of a result out by TMA, so that no wave waits for another between tiles.
 #include "dialects/tile/SharedLayout.h"
 #include "passes/Passes.h"
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Stores.h"
 
 using namespace mlir;
@@ -31,9 +32,10 @@ bool writesOwnRows(tile::CopyOp copy) {
 }
 
 bool isStoredByWarp(ArrayRef<tile::Access> accesses) {
-  return llvm::all_of(accesses, [](const tile::Access& access) {
+  return llvm::all_of(accesses, [&](const tile::Access& access) {
     auto copy = dyn_cast<tile::CopyOp>(access.op);
-    return copy && access.buffer.getDefiningOp<tile::AllocOp>() &&
+    return copy && teamAround(copy) == teamAround(accesses.front().op) &&
+           access.buffer.getDefiningOp<tile::AllocOp>() &&
            (access.writes() ? writesOwnRows(copy) : copy.getKind() == tile::CopyKind::Bulk);
   });
 }

@@ -49,7 +49,7 @@ void Architecture::require(int line, Feature feature) const {
   switch (feature) {
   case Feature::NamedBarrier: return check(includes(Volta), "barrier but that of the whole block");
   case Feature::MatrixLoad: return check(includes(Turing), "ldmatrix");
-  case Feature::AsyncCopy: return check(includes(Ampere), "cp.async");
+  case Feature::AsyncCopy: return check(includes(Ampere), "cp.async, nor mbarriers");
   case Feature::MatrixStore: return check(includes(Hopper), "stmatrix");
   case Feature::VectorAtomic: return check(includes(Hopper), "vector atomics");
   case Feature::BulkCopy: return check(includes(Hopper), "TMA, nor its mbarriers and proxy fence");

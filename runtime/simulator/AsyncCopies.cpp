@@ -30,12 +30,13 @@ void AsyncCopies::wait(int pending) {
   machine_.ordering.observe(thread, machine_.ordering.completion(Ordering::Queue::CpAsync, thread, last));
 }
 
-void AsyncCopies::arrive(int line, std::int64_t offset) {
+void AsyncCopies::arrive(int line, std::int64_t offset, bool counts) {
   const int thread = machine_.thread();
   std::vector<Copy> copies;
   commit();
   const std::uint32_t last = groups_[thread].wait(0, [&](const Copy& copy) { copies.push_back(copy); });
-  mbarriers_.arriveAfter(line, offset, machine_.ordering.completion(Ordering::Queue::CpAsync, thread, last),
+  mbarriers_.arriveAfter(line, offset, counts,
+                         machine_.ordering.completion(Ordering::Queue::CpAsync, thread, last),
                          [copies = std::move(copies)] { std::ranges::for_each(copies, &Copy::land); });
 }
 

@@ -17,8 +17,9 @@ public:
   void start(int line, std::int64_t offset, const void* address, int bytes, bool valid);
   void commit() { groups_[machine_.thread()].commit(); }
   void wait(int pending);
-  /// Hands all of the thread's unfinished copies to an mbarrier, whose phase then waits for them.
-  void arrive(int line, std::int64_t offset);
+  /// Hands all of the thread's unfinished copies to an mbarrier, whose phase then waits for them. Their end
+  /// `counts` as one of its arrivals, or else as none.
+  void arrive(int line, std::int64_t offset, bool counts);
 
 private:
   struct Copy {

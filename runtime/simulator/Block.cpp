@@ -4,6 +4,7 @@
 #include "runtime/simulator/AsyncCopies.h"
 #include "runtime/simulator/Barriers.h"
 #include "runtime/simulator/Fault.h"
+#include "runtime/simulator/LaneMeetings.h"
 #include "runtime/simulator/Mbarriers.h"
 #include "runtime/simulator/Perturbation.h"
 #include "runtime/simulator/RegisterPool.h"
@@ -32,6 +33,7 @@ struct Block {
   Machine machine;
   RegisterPool registers;
   Barriers barriers{machine};
+  LaneMeetings laneMeetings{machine};
   Mbarriers mbarriers{machine};
   AsyncCopies asyncCopies{machine, mbarriers};
   TensorCopies tensorCopies{machine, mbarriers};
@@ -84,7 +86,10 @@ void load(int line, Space space, long long where, void* value, int bytes) {
               bytes);
 }
 
-void loadAtomically(int line, Space space, long long where, void* value, int bytes) {
+void loadAtomically(int line, Space space, long long where, void* value, int bytes, bool acquires) {
+  cluster->scheduler.yield(); // For a thread that spins on it.
+  if (acquires)
+    block().memory.acquire(thread(), where);
   const Access access{
       .what = "atomic load", .line = line, .thread = thread(), .effect = Effect::Read, .isAtomicLoad = true};
   std::memcpy(value, block().memory.touchAligned(access, space, where, bytes), bytes);
@@ -126,7 +131,12 @@ constexpr Host kHost{
     .loadAtomically = loadAtomically,
     .store = store,
     .atomic = atomic,
+    .exposeShared = [](int offset, int bytes, bool isWritten) -> void* {
+      return block().memory.expose(offset, bytes, isWritten);
+    },
     .shuffle = kOnMachine<shuffle>,
+    .exchange = kForward<&Block::laneMeetings, &LaneMeetings::exchange>,
+    .syncLanes = kForward<&Block::laneMeetings, &LaneMeetings::sync>,
     .setRegisters = kForward<&Block::registers, &RegisterPool::set>,
     .barrier = kForward<&Block::barriers, &Barriers::sync>,
     .barrierArrive = kForward<&Block::barriers, &Barriers::arrive>,
@@ -138,6 +148,7 @@ constexpr Host kHost{
     .fenceProxyAsync = [] { cluster->ordering.fence(thread()); },
     .mbarrierInit = kForward<&Block::mbarriers, &Mbarriers::initialize>,
     .mbarrierArrive = kForward<&Block::mbarriers, &Mbarriers::arrive>,
+    .mbarrierExpect = kForward<&Block::mbarriers, &Mbarriers::expect>,
     .mbarrierArriveIn = arriveIn,
     .mbarrierWait = kForward<&Block::mbarriers, &Mbarriers::wait>,
     .cpAsync = kForward<&Block::asyncCopies, &AsyncCopies::start>,

@@ -2,7 +2,7 @@
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
-set(models Architecture.cpp AsyncCopies.cpp Barriers.cpp Block.cpp Fragments.cpp Matrix.cpp Mbarriers.cpp Memory.cpp
+set(models Architecture.cpp AsyncCopies.cpp Barriers.cpp Block.cpp Fragments.cpp LaneMeetings.cpp Matrix.cpp Mbarriers.cpp Memory.cpp
     MmaForms.cpp Ordering.cpp Perturbation.cpp RegisterPool.cpp Scheduler.cpp Shadow.cpp TensorCopies.cpp
     TensorMaps.cpp WarpInstructions.cpp Warpgroups.cpp)
 tlc_component(tlc_simulator ${models} HostLibrary.cpp Simulator.cpp

@@ -90,6 +90,9 @@ void compile(std::vector<std::string> command, const std::string& source, const 
     return;
   if (const auto log = llvm::MemoryBuffer::getFile(logPath))
     problem += (*log)->getBuffer().take_front(kLongestLog).rtrim().str();
+  if (problem.find("tlc: inline assembly") != std::string::npos)
+    throw Error("the simulator cannot run this kernel: its C has inline assembly, which only a GPU can run; "
+                "put that under '#ifdef __CUDA_ARCH__', with plain C for the simulator under '#else'");
   throw Error(fmt::format("{} could not compile the kernel for the simulator:\n{}", command[0], problem));
 }
 

@@ -76,22 +76,31 @@ void Mbarriers::arrive(int line, std::int64_t offset, int expectedBytes) {
 }
 
 // The copies stand for one byte that the phase expects.
-void Mbarriers::arriveAfter(int line, std::int64_t offset, Stamp completion, std::function<void()> land) {
+void Mbarriers::arriveAfter(int line, std::int64_t offset, bool counts, Stamp completion,
+                            std::function<void()> land) {
   Mbarrier& barrier = find({"mbarrier arrival", line, machine_.thread(), Effect::Read}, offset);
   barrier.arrived.learn(completion);
   barrier.transfers.push_back({line, 1, std::move(land)});
-  count(line, barrier, 1);
+  counts ? count(line, barrier, 1) : addBytes(line, barrier, 1);
 }
 
-void Mbarriers::count(int line, Mbarrier& barrier, int expectedBytes) {
+void Mbarriers::expect(int line, std::int64_t offset, std::int64_t bytes) {
+  addBytes(line, find({"mbarrier arrival", line, machine_.thread(), Effect::Read}, offset), bytes);
+}
+
+void Mbarriers::addBytes(int line, Mbarrier& barrier, std::int64_t bytes) {
   if (barrier.missingArrivals == 0)
     throw Fault(
         line,
         fmt::format("thread {} arrives at {}, whose phase has all its arrivals and still lacks {} bytes",
                     machine_.thread(), describe(barrier), barrier.missingBytes));
-  if (expectedBytes < 0 || barrier.missingBytes + expectedBytes > kLargestCount)
+  if (bytes < 0 || barrier.missingBytes + bytes > kLargestCount)
     throw Fault(line, fmt::format("a phase of an mbarrier counts at most {} bytes", kLargestCount));
-  barrier.missingBytes += expectedBytes;
+  barrier.missingBytes += bytes;
+}
+
+void Mbarriers::count(int line, Mbarrier& barrier, int expectedBytes) {
+  addBytes(line, barrier, expectedBytes);
   if (--barrier.missingArrivals == 0)
     machine_.scheduler.wake(barrier.waiters);
   endPhaseIfDone(barrier);

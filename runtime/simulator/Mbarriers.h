@@ -25,9 +25,11 @@ public:
 
   void initialize(int line, std::int64_t offset, int arrivals);
   void arrive(int line, std::int64_t offset, int expectedBytes);
+  /// Adds to the bytes that the phase waits for, and does not arrive.
+  void expect(int line, std::int64_t offset, std::int64_t bytes);
   /// An arrival that follows asynchronous copies. It publishes their `completion`, and nothing else of the
   /// thread's.
-  void arriveAfter(int line, std::int64_t offset, Stamp completion, std::function<void()> land);
+  void arriveAfter(int line, std::int64_t offset, bool counts, Stamp completion, std::function<void()> land);
   /// By a thread of another block, which this block must outlive.
   void arriveFromOutside(int line, std::int64_t offset);
   /// st.async, by a thread of any block of the cluster: `data` goes to `to`, and the mbarrier counts it.
@@ -56,6 +58,7 @@ private:
 
   Mbarrier& find(const Access& use, std::int64_t offset);
   Stamp endOfPhase(const Mbarrier& barrier);
+  void addBytes(int line, Mbarrier& barrier, std::int64_t bytes);
   void count(int line, Mbarrier& barrier, int expectedBytes);
   void endPhaseIfDone(Mbarrier& barrier);
   std::string describe(const Mbarrier& barrier) const;

@@ -84,6 +84,12 @@ std::byte* Memory::touchAligned(const Access& access, Space space, std::int64_t 
   return touch(access, space, where, bytes);
 }
 
+std::byte* Memory::expose(std::int64_t offset, int bytes, bool isWritten) {
+  if (isWritten && ordering_.enabled())
+    sharedShadow_.assumeWritten(offset, bytes);
+  return &shared_[offset];
+}
+
 void Memory::requireAlignment(const Access& access, Space space, std::int64_t where, int alignment) const {
   if ((where & (alignment - 1)) != 0)
     throw Fault(access.line, fmt::format("misaligned address: {} needs a multiple of {} bytes, but is at {}",

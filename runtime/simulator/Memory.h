@@ -65,6 +65,10 @@ public:
   void store(Access access, Space space, std::int64_t where, const void* value, int bytes);
   void requireAlignment(const Access& access, Space space, std::int64_t where, int alignment) const;
 
+  /// The place of a shared buffer that C is given. If that may write it, none of it counts as unwritten any
+  /// more.
+  std::byte* expose(std::int64_t offset, int bytes, bool isWritten);
+
   /// Order atomics at one place. No offset is as large as an address, so both spaces can share the names.
   void acquire(int thread, std::int64_t where) { ordering_.acquire(thread, released_[where]); }
   void release(int thread, std::int64_t where) { ordering_.release(thread, released_[where]); }

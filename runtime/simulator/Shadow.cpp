@@ -50,6 +50,11 @@ std::optional<Finding> Shadow::touch(const Access& access, const Clock& clock, s
   return finding;
 }
 
+void Shadow::assumeWritten(std::int64_t offset, int bytes) {
+  for (std::int64_t index = offset / kCellBytes; index < (offset + bytes) / kCellBytes; ++index)
+    sharedCells_[index].isWrittenUnseen = true;
+}
+
 std::optional<Finding::Kind> Shadow::conflict(const Access& earlier, const Access& next,
                                               const Clock& clock) const {
   if (!clock.knows(earlier.stamp))
@@ -76,7 +81,8 @@ std::optional<Finding> Shadow::test(const Cell& cell, const Record& next, const 
           return Finding{*kind, std::countr_zero(common), earlier.access};
   }
 
-  std::uint16_t unwritten = space_ == Space::Shared && effect != Effect::Write ? next.bytes : 0;
+  std::uint16_t unwritten =
+      space_ == Space::Shared && effect != Effect::Write && !cell.isWrittenUnseen ? next.bytes : 0;
   for (const Record& write : cell.writes)
     unwritten &= ~write.bytes;
   if (unwritten != 0)

@@ -37,6 +37,8 @@ public:
 
   /// Tests and records an access, within one aligned run of 16 bytes, by someone who knows `clock`.
   std::optional<Finding> touch(const Access& access, const Clock& clock, std::int64_t where, int bytes);
+  /// Of whole cells of shared memory.
+  void assumeWritten(std::int64_t offset, int bytes);
 
 private:
   static constexpr int kCellBytes = 16;
@@ -49,6 +51,7 @@ private:
   /// The last write of each byte, or several unordered ones of one value, and the reads and atomics since.
   struct Cell {
     std::vector<Record> writes, reads, atomics;
+    bool isWrittenUnseen = false;
   };
 
   std::optional<Finding> test(const Cell& cell, const Record& next, const Clock& clock) const;

@@ -34,7 +34,8 @@ using u4 = Nibbles<false>;
 namespace atomic {
 
 // A `load` ignores its value and writes nothing. Unlike a plain load, it may run beside updates of its bytes.
-enum Kind { add, max, min, load };
+// A `cas` is an exchange that takes place only if the bits are the expected ones.
+enum Kind { add, max, min, andbits, orbits, xorbits, exchange, cas, load };
 enum Order { relaxed = 0, acquire = 1, release = 2, acqrel = acquire | release, seqcst = acqrel | 4 };
 
 template <Kind kind, class T>
@@ -43,6 +44,14 @@ TLC_DEVICE T combine(T old, T value) {
     return tlc::max(old, value);
   else if constexpr (kind == min)
     return tlc::min(old, value);
+  else if constexpr (kind == andbits)
+    return old & value;
+  else if constexpr (kind == orbits)
+    return old | value;
+  else if constexpr (kind == xorbits)
+    return old ^ value;
+  else if constexpr (kind == exchange || kind == cas)
+    return value;
   else if constexpr (kIsFloat<T>)
     return old + value;
   else

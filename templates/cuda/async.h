@@ -33,6 +33,10 @@ TLC_DEVICE void cp_async_arrive(int, int offset) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(offset)) : "memory");
 }
 
+TLC_DEVICE void cp_async_track(int, int offset) {
+  asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared_address(offset)) : "memory");
+}
+
 TLC_DEVICE void await_previous_launch() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 TLC_DEVICE void allow_next_launch() {
@@ -210,12 +214,24 @@ TLC_DEVICE void mbarrier_expect(int, int offset) {
                : "memory");
 }
 
+TLC_DEVICE void mbarrier_add_bytes(int, int offset, int bytes) {
+  asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;" ::"r"(shared_address(offset)), "r"(bytes)
+               : "memory");
+}
+
+// Only from Hopper on can a thread sleep at an mbarrier.
+#if __CUDA_ARCH__ >= 900
+#define TLC_MBARRIER_TEST "mbarrier.try_wait"
+#else
+#define TLC_MBARRIER_TEST "mbarrier.test_wait"
+#endif
+
 TLC_DEVICE void mbarrier_wait(int, int offset, int parity) {
-  asm volatile(
-      "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }"
-      :
-      : "r"(shared_address(offset)), "r"(parity)
-      : "memory");
+  asm volatile("{ .reg .pred done; again: " TLC_MBARRIER_TEST
+               ".parity.shared.b64 done, [%0], %1; @!done bra again; }"
+               :
+               : "r"(shared_address(offset)), "r"(parity)
+               : "memory");
 }
 
 } // namespace tlc

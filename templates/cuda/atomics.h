@@ -39,11 +39,23 @@ TLC_DEVICE T update_byte(T* address, T value) {
 }
 
 template <Kind kind, class T>
-TLC_DEVICE T update(T* address, Element<T> value) {
+TLC_DEVICE T update(T* address, Element<T> value, Element<T> expected) {
+  using Word = Bits<sizeof(T)>;
+  Word* const word = reinterpret_cast<Word*>(address);
   constexpr bool is_wide_float = is_type<T, f32> || is_type<T, f64>;
   Element<T> old;
   if constexpr (kind == load) // PTX treats a volatile load as a relaxed one.
-    old = *static_cast<volatile T*>(address);
+    old = bit_cast<T>(Word(*static_cast<volatile Word*>(word)));
+  else if constexpr (kind == cas)
+    old = bit_cast<T>(atomicCAS(word, bit_cast<Word>(expected), bit_cast<Word>(value)));
+  else if constexpr (kind == exchange && sizeof(T) >= 4)
+    old = bit_cast<T>(atomicExch(word, bit_cast<Word>(value)));
+  else if constexpr (kind == andbits)
+    old = T(atomicAnd(word, Word(value)));
+  else if constexpr (kind == orbits)
+    old = T(atomicOr(word, Word(value)));
+  else if constexpr (kind == xorbits)
+    old = T(atomicXor(word, Word(value)));
   else if constexpr (kind == add && is_type<T, f16>)
     asm volatile("atom.add.noftz.f16 %0, [%1], %2;"
                  : "=h"(old.bits)
@@ -73,12 +85,12 @@ TLC_DEVICE T update(T* address, Element<T> value) {
 
 // A relaxed update between fences is how PTX defines the stronger orders, and it serves the loop too.
 template <atomic::Kind kind, atomic::Order order, class T>
-TLC_DEVICE T atomic_global(int, T* address, Element<T> value) {
+TLC_DEVICE T atomic_global(int, T* address, Element<T> value, Element<T> expected = {}) {
   if constexpr (order == atomic::seqcst)
     asm volatile("fence.sc.gpu;" ::: "memory");
   else if constexpr ((order & atomic::release) != 0)
     asm volatile("fence.acq_rel.gpu;" ::: "memory");
-  const T old = atomic::update<kind>(address, value);
+  const T old = atomic::update<kind>(address, value, expected);
   if constexpr ((order & atomic::acquire) != 0)
     asm volatile("fence.acq_rel.gpu;" ::: "memory");
   return old;
@@ -118,12 +130,12 @@ TLC_DEVICE void add_global_vector(int, T* address, const T* registers) {
 #undef TLC_RED
 
 template <atomic::Kind kind, atomic::Order order, class T>
-TLC_DEVICE T atomic_shared(int, int offset, Element<T> value) {
+TLC_DEVICE T atomic_shared(int, int offset, Element<T> value, Element<T> expected = {}) {
   if constexpr (order == atomic::seqcst)
     asm volatile("fence.sc.cta;" ::: "memory");
   else if constexpr ((order & atomic::release) != 0)
     asm volatile("fence.acq_rel.cta;" ::: "memory");
-  const T old = atomic::update<kind>(shared_pointer<T>(offset), value);
+  const T old = atomic::update<kind>(shared_pointer<T>(offset), value, expected);
   if constexpr ((order & atomic::acquire) != 0)
     asm volatile("fence.acq_rel.cta;" ::: "memory");
   return old;

@@ -38,6 +38,27 @@ TLC_DEVICE T shuffle_xor(int, T value) {
     return __shfl_xor_sync(~0u, value, mask);
 }
 
+template <int kind, int width, class T>
+TLC_DEVICE T shuffle(int, T value, int lane, int mask) {
+  u32 parts[(sizeof(T) + 3) / 4] = {};
+  memcpy(parts, &value, sizeof value);
+#pragma unroll
+  for (u32& part : parts)
+    part = kind == 0   ? __shfl_sync(mask, part, lane, width)
+           : kind == 1 ? __shfl_up_sync(mask, part, lane, width)
+           : kind == 2 ? __shfl_down_sync(mask, part, lane, width)
+                       : __shfl_xor_sync(mask, part, lane, width);
+  memcpy(&value, parts, sizeof value);
+  return value;
+}
+
+TLC_DEVICE i64 ballot(int, bool value, int mask) { return __ballot_sync(mask, value); }
+
+template <class T>
+TLC_DEVICE i64 match_any(int, T value, int mask) {
+  return __match_any_sync(mask, value);
+}
+
 template <int count>
 TLC_DEVICE void release_registers(int) {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
@@ -65,6 +86,7 @@ TLC_DEVICE void barrier_arrive(int, int id) {
   asm volatile("bar.arrive %0, %1;" ::"r"(id), "n"(threads) : "memory");
 }
 TLC_DEVICE void sync_warp(int) { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
+TLC_DEVICE void sync_lanes(int, int mask) { __syncwarp(mask); }
 
 // The store is predicated by hand, since a branch would also be a border for ptxas's scheduling.
 template <int site, int stride, int limit>

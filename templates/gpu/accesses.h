@@ -12,6 +12,11 @@ TLC_DEVICE T* shared_pointer(int offset) {
   return reinterpret_cast<T*>(shared_memory + offset);
 }
 
+template <class T, int offset, int bytes, bool is_written>
+TLC_DEVICE T* shared_buffer(int) {
+  return shared_pointer<T>(offset);
+}
+
 // The back end adds its vector of 16 bytes.
 template <int bytes>
 struct BitsOf;

@@ -14,12 +14,24 @@ constexpr int builtin_order = order == relaxed   ? __ATOMIC_RELAXED
                                                  : __ATOMIC_SEQ_CST;
 
 template <Kind kind, int order, int scope, class T>
-TLC_DEVICE T update(T* address, Element<T> value) {
+TLC_DEVICE T update(T* address, Element<T> value, Element<T> expected) {
+  using Word = Bits<sizeof(T)>;
+  Word* const word = reinterpret_cast<Word*>(address);
   if constexpr (kind == load) {
-    return __hip_atomic_load(address, order, scope);
+    return bit_cast<T>(__hip_atomic_load(word, order, scope));
+  } else if constexpr (kind == cas) {
+    Word seen = bit_cast<Word>(expected);
+    __hip_atomic_compare_exchange_strong(word, &seen, bit_cast<Word>(value), order, __ATOMIC_RELAXED, scope);
+    return bit_cast<T>(seen);
+  } else if constexpr (kind == exchange) {
+    return bit_cast<T>(__hip_atomic_exchange(word, bit_cast<Word>(value), order, scope));
+  } else if constexpr (kind == andbits) {
+    return __hip_atomic_fetch_and(address, value, order, scope);
+  } else if constexpr (kind == orbits) {
+    return __hip_atomic_fetch_or(address, value, order, scope);
+  } else if constexpr (kind == xorbits) {
+    return __hip_atomic_fetch_xor(address, value, order, scope);
   } else if constexpr (kIsNarrow<T> || (kIsFloat<T> && kind != add)) {
-    using Word = Bits<sizeof(T)>;
-    Word* word = reinterpret_cast<Word*>(address);
     Word seen = __hip_atomic_load(word, __ATOMIC_RELAXED, scope);
     while (!__hip_atomic_compare_exchange_weak(
         word, &seen, bit_cast<Word>(combine<kind>(bit_cast<T>(seen), value)), order, __ATOMIC_RELAXED, scope))
@@ -37,14 +49,15 @@ TLC_DEVICE T update(T* address, Element<T> value) {
 } // namespace atomic
 
 template <atomic::Kind kind, atomic::Order order, class T>
-TLC_DEVICE T atomic_global(int, T* address, Element<T> value) {
-  return atomic::update<kind, atomic::builtin_order<order>, __HIP_MEMORY_SCOPE_AGENT>(address, value);
+TLC_DEVICE T atomic_global(int, T* address, Element<T> value, Element<T> expected = {}) {
+  return atomic::update<kind, atomic::builtin_order<order>, __HIP_MEMORY_SCOPE_AGENT>(address, value,
+                                                                                      expected);
 }
 
 template <atomic::Kind kind, atomic::Order order, class T>
-TLC_DEVICE T atomic_shared(int, int offset, Element<T> value) {
+TLC_DEVICE T atomic_shared(int, int offset, Element<T> value, Element<T> expected = {}) {
   return atomic::update<kind, atomic::builtin_order<order>, __HIP_MEMORY_SCOPE_WORKGROUP>(
-      shared_pointer<T>(offset), value);
+      shared_pointer<T>(offset), value, expected);
 }
 
 } // namespace tlc

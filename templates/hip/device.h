@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tlc/atomics.h"
+#include "tlc/lanes.h"
 #include "tlc/matrix.h"
 #include "tlc/memory.h"
 #include "tlc/packed.h"
@@ -45,6 +46,20 @@ TLC_DEVICE T shuffle_xor(int, T value) {
   return value;
 }
 
+// A wave's lanes run in step, so they need no mask.
+
+template <int kind, int width, class T>
+TLC_DEVICE T shuffle(int, T value, int lane, int) {
+  int parts[(sizeof(T) + 3) / 4] = {};
+  __builtin_memcpy(parts, &value, sizeof value);
+  for (int& part : parts)
+    part = __builtin_amdgcn_ds_bpermute(4 * source_lane<kind, width>(thread_id() % kWaveSize, lane), part);
+  __builtin_memcpy(&value, parts, sizeof value);
+  return value;
+}
+
+TLC_DEVICE i64 ballot(int, bool value, int) { return __builtin_amdgcn_ballot_w64(value); }
+
 // The instructions only make threads wait; the fences order their accesses.
 
 template <int id, int threads>
@@ -60,6 +75,8 @@ TLC_DEVICE void sync_warp(int) {
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
+
+TLC_DEVICE void sync_lanes(int line, int) { sync_warp(line); }
 
 template <int site, int stride, int limit>
 TLC_DEVICE void stamp(u64 buffer, int* cursor) {

@@ -23,7 +23,11 @@ void cp_async_wait(int line) {
 }
 
 inline void cp_async_arrive(int line, i64 offset) {
-  offering(line, Feature::AsyncCopy)->cpAsyncArrive(line, offset);
+  offering(line, Feature::AsyncCopy)->cpAsyncArrive(line, offset, true);
+}
+
+inline void cp_async_track(int line, i64 offset) {
+  offering(line, Feature::AsyncCopy)->cpAsyncArrive(line, offset, false);
 }
 
 // Launches run one after another.
@@ -92,11 +96,11 @@ inline void fence_proxy_async(int line) { offering(line, Feature::BulkCopy)->fen
 
 template <int arrivals>
 void mbarrier_init(int line, i64 offset) {
-  offering(line, Feature::BulkCopy)->mbarrierInit(line, offset, arrivals);
+  offering(line, Feature::AsyncCopy)->mbarrierInit(line, offset, arrivals);
 }
 
 inline void mbarrier_arrive(int line, i64 offset) {
-  offering(line, Feature::BulkCopy)->mbarrierArrive(line, offset, 0);
+  offering(line, Feature::AsyncCopy)->mbarrierArrive(line, offset, 0);
 }
 
 inline void mbarrier_arrive_in(int line, i64 rank, i64 offset) {
@@ -117,8 +121,12 @@ void mbarrier_expect(int line, i64 offset) {
   offering(line, Feature::BulkCopy)->mbarrierArrive(line, offset, bytes);
 }
 
+inline void mbarrier_add_bytes(int line, i64 offset, i64 bytes) {
+  offering(line, Feature::BulkCopy)->mbarrierExpect(line, offset, bytes);
+}
+
 inline void mbarrier_wait(int line, i64 offset, i64 parity) {
-  offering(line, Feature::BulkCopy)->mbarrierWait(line, offset, parity);
+  offering(line, Feature::AsyncCopy)->mbarrierWait(line, offset, parity);
 }
 
 } // namespace tlc

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tlc/async.h"
+#include "tlc/lanes.h"
 #include "tlc/matrix.h"
 #include "tlc/memory.h"
 #include "tlc/packed.h"
@@ -60,6 +61,38 @@ T shuffle_xor(int line, T value) {
   return value;
 }
 
+/// A mask has 32 bits. In a wider wave, a full one stands for all the lanes that `width` spans, and any other
+/// counts within the thread's own half.
+inline u64 lanes_of(int mask, int width = 64) {
+  const int half = thread_id() % host->waveSize() & 32;
+  return mask == -1 && width > 32 ? ~0ULL : u64(u32(mask)) << half;
+}
+
+template <int kind, int width, class T>
+T shuffle(int line, T value, int lane, int mask) {
+  u64 own = 0, all[64];
+  __builtin_memcpy(&own, &value, sizeof value);
+  host->exchange(line, lanes_of(mask, width), own, all);
+  __builtin_memcpy(&value, &all[source_lane<kind, width>(thread_id() % host->waveSize(), lane)],
+                   sizeof value);
+  return value;
+}
+
+inline i64 lanes_holding(int line, u64 own, u64 wanted, int mask) {
+  u64 all[64], found = 0;
+  host->exchange(line, lanes_of(mask), own, all);
+  for (int lane = 0; lane < host->waveSize(); ++lane)
+    found |= u64(all[lane] == wanted) << lane;
+  return found & lanes_of(mask);
+}
+
+inline i64 ballot(int line, bool value, int mask) { return lanes_holding(line, value, true, mask); }
+
+template <class T>
+i64 match_any(int line, T value, int mask) {
+  return lanes_holding(line, value, value, mask);
+}
+
 template <int count>
 void release_registers(int line) {
   offering(line, Feature::RegisterHandoff)->setRegisters(TLC_SITE(line), count, false);
@@ -84,6 +117,7 @@ void barrier_arrive(int line, i64 id) {
   host->barrierArrive(TLC_SITE(line), id, threads);
 }
 inline void sync_warp(int line) { host->syncWarp(TLC_SITE(line)); }
+inline void sync_lanes(int line, int mask) { host->syncLanes(line, lanes_of(mask)); }
 
 // The clock counts the stamps. It starts just before it wraps, which a GPU's does only every few seconds.
 static u32 stamps_taken = -16;

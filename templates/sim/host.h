@@ -75,12 +75,16 @@ struct Host {
 
   /// `where` is an offset in shared memory or a global address.
   void (*load)(int line, Space space, long long where, void* value, int bytes);
-  void (*loadAtomically)(int line, Space space, long long where, void* value, int bytes);
+  void (*loadAtomically)(int line, Space space, long long where, void* value, int bytes, bool acquires);
   void (*store)(int line, Space space, long long where, const void* value, int bytes);
   /// Returns the place, which the caller updates at once.
   void* (*atomic)(int line, Space space, long long where, int bytes, bool acquires, bool releases);
+  /// For a user's C, whose accesses the sanitizer does not see.
+  void* (*exposeShared)(int offset, int bytes, bool isWritten);
 
   void (*shuffle)(Site site, void* value, int bytes, int sourceLane);
+  void (*exchange)(int line, unsigned long long mask, unsigned long long value, unsigned long long* all);
+  void (*syncLanes)(int line, unsigned long long mask);
   void (*setRegisters)(Site site, int count, bool claims);
   void (*barrier)(Site site, int id, int threads);
   void (*barrierArrive)(Site site, int id, int threads);
@@ -92,13 +96,14 @@ struct Host {
   void (*fenceProxyAsync)();
   void (*mbarrierInit)(int line, long long offset, int arrivals);
   void (*mbarrierArrive)(int line, long long offset, int expectedBytes);
+  void (*mbarrierExpect)(int line, long long offset, long long bytes);
   void (*mbarrierArriveIn)(int line, long long block, long long offset);
   void (*mbarrierWait)(int line, long long offset, long long parity);
 
   void (*cpAsync)(int line, long long offset, const void* address, int bytes, bool valid);
   void (*cpAsyncCommit)();
   void (*cpAsyncWait)(int pending);
-  void (*cpAsyncArrive)(int line, long long offset);
+  void (*cpAsyncArrive)(int line, long long offset, bool counts);
   void (*tmaLoad)(int line, long long offset, const void* map, long long barrier, const long long* at,
                   int rank);
   void (*tmaLoadIn)(int line, int block, long long offset, const void* map, long long barrier,

@@ -78,9 +78,9 @@ inline f32 flush_subnormal(f32 value) {
 }
 
 template <atomic::Kind kind, atomic::Order order, Space space, class T>
-T update_atomically(int line, i64 where, T value) {
+T update_atomically(int line, i64 where, T value, T expected) {
   if constexpr (kind == atomic::load) {
-    host->loadAtomically(line, space, where, &value, sizeof value);
+    host->loadAtomically(line, space, where, &value, sizeof value, order & atomic::acquire);
     return value;
   }
   T& target = *static_cast<T*>(
@@ -89,14 +89,14 @@ T update_atomically(int line, i64 where, T value) {
   // PTX defines this one atomic to flush its inputs and its result.
   if constexpr (kind == atomic::add && space == Space::Global && is_type<T, f32>)
     target = flush_subnormal(flush_subnormal(old) + flush_subnormal(value));
-  else
+  else if (kind != atomic::cas || __builtin_memcmp(&old, &expected, sizeof old) == 0)
     target = atomic::combine<kind>(old, value);
   return old;
 }
 
 template <atomic::Kind kind, atomic::Order order, class T>
-T atomic_global(int line, T* address, Element<T> value) {
-  return update_atomically<kind, order, Space::Global>(line, i64(address), value);
+T atomic_global(int line, T* address, Element<T> value, Element<T> expected = {}) {
+  return update_atomically<kind, order, Space::Global>(line, i64(address), value, expected);
 }
 
 // PTX makes each element atomic, and not the vector as a whole.
@@ -112,8 +112,13 @@ void add_global_vector(int line, T* address, const T* registers) {
 }
 
 template <atomic::Kind kind, atomic::Order order, class T>
-T atomic_shared(int line, i64 offset, Element<T> value) {
-  return update_atomically<kind, order, Space::Shared>(line, offset, value);
+T atomic_shared(int line, i64 offset, Element<T> value, Element<T> expected = {}) {
+  return update_atomically<kind, order, Space::Shared>(line, offset, value, expected);
+}
+
+template <class T, int offset, int bytes, bool is_written>
+T* shared_buffer(int) {
+  return static_cast<T*>(host->exposeShared(offset, bytes, is_written));
 }
 
 } // namespace tlc

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from harness import nans
+from harness import assert_close, nans
 from programs import check, launch, messages, whole
 
 
@@ -164,3 +164,72 @@ def test_a_tile_atomic_keeps_its_memory_order(run, order):
     check(run, body, grid=2, X=whole(1024), Y=whole(1024))
     wanted = "add_global_vector" if order == "relaxed" else f"atomic::{order.replace('_', '')}"
     assert wanted in run.program.source
+
+
+@pytest.mark.parametrize("space", ["Y", "T.alloc_shared(Y.shape, Y.dtype)"])
+@pytest.mark.parametrize("dtype", ["i4", "u8", "f2", "f4"])
+def test_swaps_give_the_previous_value(run, space, dtype):
+    x, y, old = whole(2, 128, dtype=dtype, low=0), nans((2, 128), dtype), nans((3, 128), dtype)
+    body = f"""
+    t, cells = T.get_thread_binding(), {space}
+    T.copy(X, cells)
+    Old[0, t] = T.atomic_cas(cells[0, t], 1, 7)
+    Old[1, t] = T.atomic_exchange(cells[1, t], t, memory_order="acq_rel")
+    Old[2, t] = T.atomic_load(cells[0, 127 - t])
+    T.atomic_store(cells[1, t], cells[1, t] + 1, memory_order="relaxed")
+    T.copy(cells, Y)
+    """
+    launch(run, body, X=x, Y=y, Old=old)
+    swapped = np.where(x[0] == 1, 7, x[0])
+    assert_close(y, [swapped, np.arange(1, 129)], 0)
+    assert_close(old, [x[0], x[1], swapped[::-1]], 0)
+
+
+def test_one_thread_of_all_wins_a_swap(run):
+    lock, winners = np.full(1, -1, "i4"), np.zeros((3, 128), "i4")
+    body = "t = T.get_thread_binding(); Won[block, t] = T.atomic_cas(Lock[0], -1, block * 128 + t) == -1"
+    launch(run, body, grid=3, Lock=lock, Won=winners)
+    assert np.flatnonzero(winners).tolist() == lock.tolist()
+
+
+def test_bitwise_atomics(run):
+    x, y = whole(200, 4, dtype="i4", low=0, high=2**20) | 64, np.array([[-1] * 4, [0] * 4, [0] * 4], "i4")
+    body = """
+    for i, j in T.Parallel(200, 4):
+        T.atomic_and(Y[0, j], X[i, j])
+        T.atomic_or(Y[1, j], X[i, j])
+        T.atomic_xor(Y[2, j], X[i, j])
+    """
+    launch(run, body, X=x, Y=y)
+    assert_close(y, [fold.reduce(x) for fold in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)], 0)
+
+
+def test_a_flag_hands_a_tile_from_one_warp_to_another(run):
+    x, y, flag = whole(64), nans(64, "f4"), np.zeros(1, "i4")
+    body = """
+    t, s = T.get_thread_binding(), T.alloc_shared(64, T.float32)
+    if t == 64:
+        for i in T.serial(64):
+            s[i] = X[i]
+        T.atomic_store(Flag[0], 1, memory_order="release")
+    if t < 64:
+        while T.atomic_load(Flag[0], memory_order="acquire") == 0:
+            pass
+        Y[t] = s[t]
+    """
+    launch(run, body, X=x, Y=y, Flag=flag)
+    assert_close(y, x, 0)
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(2, "f2"), (2, "f4"), (4, "f4")])
+def test_neighbours_are_added_together(run, count, dtype):
+    x, rows, y = whole(12, 32, dtype=dtype), whole(12, dtype="i4", low=0), np.zeros((4, 32), dtype)
+    want = y.copy()
+    np.add.at(want, rows, x)
+    body = f"""
+    for i, j in T.Parallel(12, 32 // {count}):
+        T.atomic_addx{count}(Y[Rows[i], j * {count}], X[i, j * {count}])
+    """
+    launch(run, body, X=x, Rows=rows, Y=y)
+    assert_close(y, want, 0)
+    assert run.target != "sm_90a" or "add_global_vector" in run.program.source

@@ -388,3 +388,42 @@ def test_a_producer_feeds_products_that_neither_spill_nor_are_serialised(name, d
     assert any("by TMA from a producer" in one.message for one in program.diagnostics)
     assert "atomic_global" not in program.source
     assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())
+
+
+@pytest.fixture
+def unedited(run):
+    """Runs a file that takes its words from TileLang, under the sanitizer."""
+
+    def launch(file, *arguments, **defines):
+        return run(ROOT / "tests" / "corpus" / f"{file}.py", *arguments, defines=defines, sanitize=True)
+
+    return launch
+
+
+def test_specialized_gemm(unedited):
+    a, b = normal(200, 136), normal(136, 136)
+    c = unedited("specialized_gemm", a, b, M=200, N=136, K=136, blocks=3, block_N=64, stages=2)
+    assert_close(c, np.matmul(*wide(a, b.T)), F16)
+
+
+def test_specialized_mla(unedited):
+    q, q_rotary, latent, rotary = (normal(2, rows, width) for rows in (64, 192) for width in (128, 64))
+    out = unedited("specialized_mla", q, q_rotary, latent, rotary, batch=2, heads=64, keys=192, dim=128)
+    queries, keys = wide(np.concatenate([q, q_rotary], -1), np.concatenate([latent, rotary], -1))
+    weights = np.exp(queries @ keys.swapaxes(1, 2) * 192**-0.5)
+    assert_close(out, weights / weights.sum(-1, keepdims=True) @ keys[..., :128], F16_CHAINED)
+
+
+def test_radix_topk(unedited):
+    x = normal(3, 1000, dtype=np.float32)
+    x[1], x[2] = -np.abs(x[1]), x[2].round()
+    places = unedited("radix_topk", x, rows=3, length=1000, k=100, threads=128)
+    assert all(len(set(row)) == 100 for row in places)
+    assert_close(np.sort(np.take_along_axis(x, places, 1)), np.sort(x)[:, -100:], 0)
+
+
+def test_decoded_in_c(unedited):
+    a, words = normal(100, 192), random().integers(0, 2**32, (64, 24), np.uint32)
+    c = unedited("decoded_in_c", a, words, M=100, N=64, K=192, block_N=64, block_K=64)
+    codes = words[:, :, None] >> np.array([0, 16, 4, 20, 8, 24, 12, 28], np.uint32) & 15
+    assert_close(c, a.astype(np.float64) @ (codes.reshape(64, 192) - 8.0).T, F16)

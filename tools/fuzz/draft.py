@@ -65,6 +65,7 @@ class Draft:
         # If any arguments overlap, the compiler takes all for written, and no ring may load them.
         self.may_overlap_arguments = Theme.OVERLAP in self.themes and not self.has_rings
         self.is_producing = False
+        self.in_group = False
         self.forms: set[Form] = set()
         self.sizes: list[str] = []
         self.parameters: list[str] = []

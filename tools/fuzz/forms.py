@@ -17,6 +17,7 @@ class Theme(Enum):
     ROLES = auto()
     CLUSTERS = auto()
     TICKETS = auto()
+    GROUPS = auto()
 
 
 class Form(StrEnum):
@@ -46,6 +47,11 @@ class Form(StrEnum):
     SEVERAL_READERS = "a ring that several roles read"
     GATHERED_RING = "a ring by hand that a gather fills"
     COMPUTED_RING = "a ring by hand that ordinary statements fill"
+    GROUP = "tile statements that only a group of threads runs"
+    MBARRIER = "groups that pass tiles through mbarriers"
+    COPY_BY_HAND = "T.tma_copy or T.async_copy"
+    LANES = "a shuffle or a vote"
+    SWAP = "an atomic that swaps, or works on bits"
     CLUSTER = "T.Kernel(cluster=)"
     CLUSTER_REDUCTION = "T.cluster_reduce"
     TICKETS = "tiles that are drawn from a counter"

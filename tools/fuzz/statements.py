@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from . import threads
+from . import groups, threads
 from .copies import emit_copy
-from .draft import PACKED, Draft
+from .draft import PACKED, WARP, Draft
 from .dtypes import FLOAT4, elements_filling, is_packed, stored_shape
 from .forms import Form, Theme
 from .overlaps import overlap, two_arguments
@@ -52,6 +52,10 @@ def statement(draft: Draft) -> None:
         if 2 * draft.repeats() <= MOST_REPEATS:
             kinds |= {loop: 3, product_loop: 2, double_buffer: 0.5}
             kinds[relay] = 2 * draft.may_overlap_arguments
+    if Theme.GROUPS in draft.themes:
+        kinds |= {groups.swaps: 1, groups.lanes: 1.5 * (draft.threads % WARP == 0 and not draft.in_group)}
+        if groups.can_split(draft):
+            kinds |= {group: 8 * (draft.depth < DEEPEST_NESTING), groups.hand_over: 12 * (draft.depth == 0)}
     if Theme.ROWS in draft.themes:
         kinds |= {long_rows: 8, interleaved: 4}
     if Theme.OVERLAP in draft.themes:
@@ -75,6 +79,10 @@ def scope(draft: Draft, *headers: str, counter: Index | None = None) -> Iterator
 def statements(draft: Draft, count: int) -> None:
     for _ in range(count):
         statement(draft)
+
+
+def group(draft: Draft) -> None:
+    groups.branch(draft, scope, lambda: statements(draft, draft.between(1, 2)))
 
 
 def new_tile(draft: Draft) -> None:

@@ -8,8 +8,19 @@ using namespace mlir;
 namespace tlc::interpreter {
 namespace {
 
-Fold updateOf(tile::AtomicKind kind) {
-  return kind == tile::AtomicKind::Add ? Fold::Sum : kind == tile::AtomicKind::Max ? Fold::Max : Fold::Min;
+Buffer::Atomic meaningOf(tile::AtomicKind kind) {
+  using Kind = Buffer::Atomic::Kind;
+  switch (kind) {
+  case tile::AtomicKind::Add: return {.fold = Fold::Sum};
+  case tile::AtomicKind::Max: return {.fold = Fold::Max};
+  case tile::AtomicKind::Min: return {.fold = Fold::Min};
+  case tile::AtomicKind::AndBits: return {.fold = Fold::And};
+  case tile::AtomicKind::OrBits: return {.fold = Fold::Or};
+  case tile::AtomicKind::XorBits: return {.fold = Fold::Xor};
+  case tile::AtomicKind::Exchange: return {Kind::Exchange};
+  case tile::AtomicKind::Cas: return {Kind::Cas};
+  default: return {Kind::Load};
+  }
 }
 
 tile::BufferType bufferType(Value buffer) { return cast<tile::BufferType>(buffer.getType()); }
@@ -129,9 +140,12 @@ bool Interpreter::runBufferOp(Operation* op, const Lanes& lanes) {
                 asElements(store.getValue(), buffer, lanes));
   } else if (auto atomic = dyn_cast<tile::AtomicOp>(op)) {
     const Buffer& buffer = tileOf(atomic.getBuffer()).buffer;
-    const bool usesPrevious = !atomic->use_empty() && !arguments_.counters.contains(buffer.name);
-    words(atomic) = lanes.update(buffer, values(atomic.getIndices()), nextAccess(), words(atomic.getValue()),
-                                 {updateOf(atomic.getKind()), usesPrevious, mustBeExact_});
+    Buffer::Atomic meaning = meaningOf(atomic.getKind());
+    meaning.usesPrevious = !atomic->use_empty() && !arguments_.counters.contains(buffer.name);
+    meaning.mustBeExact = mustBeExact_;
+    words(atomic) =
+        lanes.update(buffer, values(atomic.getIndices()), nextAccess(), words(atomic.getValue()),
+                     words(atomic.getExpected() ? atomic.getExpected() : atomic.getValue()), meaning);
   } else {
     return false;
   }

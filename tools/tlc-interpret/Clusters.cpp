@@ -24,8 +24,8 @@ Point pointOf(std::int64_t number, const Point& extents) {
 
 /// A block of the running cluster. It holds the interpreter's state while another block runs.
 struct Interpreter::Member {
-  std::unordered_map<void*, Words> words;
-  std::unordered_map<void*, Tile> tiles;
+  Frame frame;
+  Barriers barriers;
   Rings rings;
   int block = 0;
   Operation* reduction = nullptr; ///< At which it waits.
@@ -66,13 +66,14 @@ void Interpreter::runBlock(tile::KernelOp kernel, const Point& indices) {
     run(*kernel.getBody(), Lanes(static_cast<int>(kernel.getThreads())));
   else
     runRoles(kernel);
+  letOthersRun([&] { tasks_.join(); });
+  barriers_.clear();
 }
 
 void Interpreter::runCluster(tile::KernelOp kernel, const std::vector<Point>& blocks) {
   std::vector<Member> members(blocks.size());
   for (const auto [member, indices] : llvm::zip(members, blocks)) {
-    member.words = words_;
-    member.tiles = tiles_;
+    member.frame = outermost_;
     member.self = {std::allocator_arg, boost::context::fixedsize_stack(kStackBytes),
                    [this, kernel, &member = member, &indices = indices](boost::context::fiber&& scheduler) {
                      member.scheduler = std::move(scheduler);
@@ -86,8 +87,8 @@ void Interpreter::runCluster(tile::KernelOp kernel, const std::vector<Point>& bl
                    }};
   }
   const auto exchangeState = [&](Member& member) {
-    std::swap(words_, member.words);
-    std::swap(tiles_, member.tiles);
+    std::swap(outermost_, member.frame);
+    std::swap(barriers_, member.barriers);
     std::swap(rings_, member.rings);
     std::swap(accessor_.block, member.block);
   };

@@ -80,6 +80,9 @@ void Interpreter::run(Block& block, const Lanes& lanes) {
 
 void Interpreter::run(Operation* op, const Lanes& lanes) {
   current_ = op;
+  if (!inParallel_ && op->getNumRegions() == 0 && !isa<tile::MbarrierWaitOp, tile::AllocOp>(op) &&
+      !isMemoryEffectFree(op))
+    letOthersRun([&] { tasks_.join(); });
   llvm::TypeSwitch<Operation*>(op)
       .Case<tile::KernelOp, tile::ClusterReduceOp, tile::ParallelOp, tile::ProduceOp, scf::IfOp, scf::ForOp,
             scf::WhileOp>([&](auto control) { run(control, lanes); })
@@ -103,10 +106,13 @@ void Interpreter::run(Operation* op, const Lanes& lanes) {
       .Case([&](tile::RingOp ring) { rings_.declare(op, ring.getSlotsAttr().getInt()); })
       .Case([&](tile::ConsumeOp wait) { rings_.wait(wait.getRing().getDefiningOp()); })
       .Case([&](tile::ReleaseOp release) { rings_.release(release.getRing().getDefiningOp()); })
-      .Case([&](tile::WaitOp wait) { rings_.awaitProducts(wait.getPending()); })
+      .Case([&](tile::WaitOp wait) {
+        if (wait.getQueue() == tile::Queue::Gemm)
+          rings_.awaitProducts(wait.getPending());
+      })
       .Case<tile::BarrierOp, tile::PrintOp, scf::YieldOp, scf::ConditionOp>([](auto) {})
       .Default([&](Operation*) {
-        if (!runBufferOp(op, lanes) && !runTileOp(op))
+        if (!runByHand(op, lanes) && !runBufferOp(op, lanes) && !runTileOp(op))
           runScalar(op, lanes);
       });
 }
@@ -126,6 +132,7 @@ void Interpreter::runScalar(Operation* op, const Lanes& lanes) {
 // Any thread may run any iteration. So an iteration sees only what all threads agree on, and nothing is known
 // of a variable that the loop stores to, either before an iteration's own store or after the loop.
 void Interpreter::run(tile::ParallelOp loop, const Lanes& lanes) {
+  letOthersRun([&] { tasks_.join(); });
   const Point extents(loop.getExtents().begin(), loop.getExtents().end());
   const Lanes iterations(static_cast<int>(countOf(extents)));
   visitUsedValuesDefinedAbove(loop.getBodyRegion(), loop.getBodyRegion(), [&](OpOperand* operand) {
@@ -154,6 +161,8 @@ void Interpreter::run(tile::ParallelOp loop, const Lanes& lanes) {
 void Interpreter::run(scf::IfOp branch, const Lanes& lanes) {
   const Words& condition = words(branch.getCondition());
   const Lanes taking = lanes.where(condition), others = lanes.where(condition, false);
+  if (startGroups(branch, taking, others))
+    return;
   run(*branch.thenBlock(), taking);
   if (branch.elseBlock())
     run(*branch.elseBlock(), others);

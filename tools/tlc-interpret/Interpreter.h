@@ -4,6 +4,7 @@
 #include "dialects/tile/Tile.h"
 #include "tools/tlc-interpret/Lanes.h"
 #include "tools/tlc-interpret/Rings.h"
+#include "tools/tlc-interpret/Tasks.h"
 #include "tools/tlc-interpret/Tiles.h"
 
 #include <optional>
@@ -39,6 +40,14 @@ public:
   mlir::Operation* current() const { return current_; }
 
 private:
+  /// By their array, which is null for named ones, and their index.
+  using Barriers = std::map<std::pair<mlir::Operation*, Word>, Barrier>;
+  /// What each value stands for. A group of threads that runs by itself has its own.
+  struct Frame {
+    std::unordered_map<void*, Words> words;
+    std::unordered_map<void*, Tile> tiles;
+  };
+
   // Interpreter.cpp
   void run(mlir::Block& block, const Lanes& lanes);
   void run(mlir::Operation* op, const Lanes& lanes);
@@ -60,6 +69,15 @@ private:
   void runRoles(tile::KernelOp kernel);
   void run(tile::ProduceOp produce, const Lanes& lanes);
 
+  // ByHand.cpp
+  bool startGroups(mlir::scf::IfOp branch, const Lanes& taking, const Lanes& others);
+  void letOthersRun(llvm::function_ref<void()> wait);
+  bool runByHand(mlir::Operation* op, const Lanes& lanes);
+  void run(tile::MbarrierWaitOp wait, const Lanes& lanes);
+  void run(tile::NamedBarrierOp named, const Lanes& lanes);
+  void run(tile::AsyncVectorOp vector, const Lanes& lanes);
+  Barrier& mbarrierOf(mlir::Value array, mlir::Value index, int lane);
+
   // BufferOps.cpp
   bool runBufferOp(mlir::Operation* op, const Lanes& lanes);
   bool runTileOp(mlir::Operation* op);
@@ -71,8 +89,8 @@ private:
 
   static Fold foldOf(tile::Reduction kind);
   static Type typeOf(mlir::Type type);
-  Words& words(mlir::Value value) { return words_[value.getAsOpaquePointer()]; }
-  Tile& tileOf(mlir::Value value) { return tiles_[value.getAsOpaquePointer()]; }
+  Words& words(mlir::Value value) { return frame_->words[value.getAsOpaquePointer()]; }
+  Tile& tileOf(mlir::Value value) { return frame_->tiles[value.getAsOpaquePointer()]; }
   Values values(mlir::ValueRange range);
   /// Of values that all threads must agree on.
   Point common(mlir::ValueRange range);
@@ -81,8 +99,10 @@ private:
 
   Arguments& arguments_;
   bool mustBeExact_;
-  std::unordered_map<void*, Words> words_;
-  std::unordered_map<void*, Tile> tiles_;
+  Frame outermost_;
+  Frame* frame_ = &outermost_;
+  Barriers barriers_;
+  Tasks tasks_;
   std::map<std::string, std::shared_ptr<Storage>> memories_;
   std::map<const Storage*, std::int64_t> ranges_;
   Rings rings_;

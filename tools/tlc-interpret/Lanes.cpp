@@ -7,6 +7,12 @@ namespace tlc::interpreter {
 
 Lanes::Lanes(int count) : count_(count), active_(count) { std::iota(active_.begin(), active_.end(), 0); }
 
+bool Lanes::has(int lane) const { return std::ranges::binary_search(active_, lane); }
+
+bool Lanes::meets(const Lanes& other) const {
+  return std::ranges::any_of(active_, [&](int lane) { return other.has(lane); });
+}
+
 Lanes Lanes::where(const Words& condition, bool wanted) const {
   Lanes some = *this;
   std::erase_if(some.active_, [&](int lane) { return (condition[lane] != 0) != wanted; });
@@ -62,9 +68,9 @@ void Lanes::store(const Buffer& buffer, const Values& indices, Accessor accessor
 }
 
 Words Lanes::update(const Buffer& buffer, const Values& indices, Accessor accessor, const Words& value,
-                    Buffer::Atomic atomic) const {
+                    const Words& expected, Buffer::Atomic atomic) const {
   return access(indices, accessor, [&](const Point& at, const Accessor& by) {
-    return buffer.update(at, by, value[by.lane], atomic);
+    return buffer.update(at, by, value[by.lane], expected[by.lane], atomic);
   });
 }
 

@@ -25,8 +25,12 @@ public:
 
   int count() const { return count_; }
   bool none() const { return active_.empty(); }
+  const std::vector<int>& active() const { return active_; }
+  bool has(int lane) const;
+  bool meets(const Lanes& other) const;
   Lanes where(const Words& condition, bool wanted = true) const;
 
+  Words gather(const std::function<Word(int lane)>& valueOf) const;
   /// Each lane's number, divided by `stride`, modulo `extent`.
   Words digit(std::int64_t stride, std::int64_t extent) const;
   Words apply(ScalarFunction function, Operands signature, const Values& operands) const;
@@ -34,13 +38,12 @@ public:
   Words load(const Buffer& buffer, const Values& indices, Accessor accessor) const;
   void store(const Buffer& buffer, const Values& indices, Accessor accessor, const Words& value) const;
   Words update(const Buffer& buffer, const Values& indices, Accessor accessor, const Words& value,
-               Buffer::Atomic atomic) const;
+               const Words& expected, Buffer::Atomic atomic) const;
 
   /// One copy of a local buffer, in which only the bits that these lanes agree on are written.
   std::vector<Byte> consensus(const Storage& local) const;
 
 private:
-  Words gather(const std::function<Word(int lane)>& valueOf) const;
   Words access(const Values& indices, Accessor accessor,
                const std::function<Word(const Point&, const Accessor&)>& touch) const;
 

@@ -162,17 +162,25 @@ void Buffer::store(const Point& at, const Accessor& accessor, Word value) const 
   field.write(value);
 }
 
-Word Buffer::update(const Point& at, const Accessor& accessor, Word value, Atomic atomic) const {
+Word Buffer::update(const Point& at, const Accessor& accessor, Word value, Word expected,
+                    Atomic atomic) const {
+  // These depend on their order as a load and a store do.
+  if (atomic.kind != Atomic::Kind::Fold) {
+    const Word previous = atomic.usesPrevious || atomic.kind == Atomic::Kind::Cas ? load(at, accessor) : 0;
+    if (atomic.kind == Atomic::Kind::Exchange || (atomic.kind == Atomic::Kind::Cas && previous == expected))
+      store(at, accessor, value);
+    return previous;
+  }
   const Field field = locate(at, accessor);
-  const int use = kFirstAtomic << static_cast<int>(atomic.kind) | (atomic.usesPrevious ? kRead : 0);
+  const int use = kFirstAtomic << static_cast<int>(atomic.fold) | (atomic.usesPrevious ? kRead : 0);
   claim(field, at, accessor, use, false);
   const Word previous = read(field, at);
-  if (atomic.mustBeExact && atomic.kind == Fold::Sum && type.format && field.first) {
+  if (atomic.mustBeExact && atomic.fold == Fold::Sum && type.format && field.first) {
     double& bound = storage->partialSums[field.first - storage->bytes.data()];
     bound = std::max(bound, wholeMagnitude(type.toReal(previous))) + wholeMagnitude(type.toReal(value));
     requireExactSum(type, bound);
   }
-  field.write(fold(atomic.kind, type, previous, value));
+  field.write(fold(atomic.fold, type, previous, value));
   return previous;
 }
 

@@ -82,11 +82,14 @@ struct Buffer {
   void store(const Point& at, const Accessor& accessor, Word value) const;
 
   struct Atomic {
-    Fold kind = Fold::Sum;
+    enum class Kind : std::uint8_t { Fold, Exchange, Cas, Load };
+
+    Kind kind = Kind::Fold;
+    Fold fold = Fold::Sum;
     bool usesPrevious = false;
     bool mustBeExact = false;
   };
-  Word update(const Point& at, const Accessor& accessor, Word value, Atomic atomic) const;
+  Word update(const Point& at, const Accessor& accessor, Word value, Word expected, Atomic atomic) const;
 
 private:
   class Field;

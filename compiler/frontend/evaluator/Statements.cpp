@@ -8,6 +8,7 @@
 #include "compiler/frontend/library/Library.h"
 #include "compiler/frontend/values/Containers.h"
 #include "compiler/frontend/values/Text.h"
+#include "dialects/tile/Ordering.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -213,10 +214,13 @@ Flow Interpreter::runDirective(const Statement& with, const Directive& directive
     const llvm::SaveAndRestore inside(condition_, truthOf(context_, directive.condition));
     return run(with.body);
   }
-  if (condition_.is<None>())
+  const bool hasCondition = directive.kind == Directive::Kind::When;
+  if (condition_.is<None>() && !hasCondition)
     fail("T.Then and T.Else must stand inside 'with T.If(condition):'");
-  const Value truth =
-      directive.kind == Directive::Kind::Then ? condition_ : applyUnary(context_, Operator::Not, condition_);
+  const Value truth = hasCondition ? directive.condition
+                      : directive.kind == Directive::Kind::Then
+                          ? condition_
+                          : applyUnary(context_, Operator::Not, condition_);
   const llvm::SaveAndRestore inside(condition_, Value());
   if (const auto* known = truth.as<bool>())
     return *known ? run(with.body) : Flow::Normal;
@@ -254,6 +258,8 @@ Flow Interpreter::runKernel(const Statement& with, const Launch* launch) {
   const std::int64_t threads =
       std::reduce(launch->threads.begin(), launch->threads.end(), std::int64_t{1}, std::multiplies());
   auto kernel = context_.create<tile::KernelOp>(grid, threads);
+  if (context_.tileLangFiles.contains(with.location.file))
+    kernel->setAttr(tile::kLooseOrderAttribute, context_.builder.getUnitAttr());
   if (!launch->cluster.empty())
     kernel.setCluster(launch->cluster);
 

@@ -61,10 +61,7 @@ Value threadBinding(Call& call) {
   const std::vector<std::int64_t>& threads = context.within.launch->threads;
   if (dimension >= threads.size())
     return 0;
-  const mlir::Value thread = context.create<tile::ThreadIdOp>(context.builder.getIndexType());
-  context.dependsOnThread[thread] = true;
-  context.intervals[thread] = {0, tile::threadsAround(thread.getDefiningOp()) - 1};
-  Value index = indexScalar(thread);
+  Value index = threadIndex(context);
   for (std::size_t inner = 0; inner < dimension; ++inner)
     index = floorDivide(context, index, threads[inner]);
   return dimension + 1 == threads.size() ? index : modulo(context, index, threads[dimension]);
@@ -119,6 +116,13 @@ Value persistent(Call& call) {
 }
 
 } // namespace
+
+Scalar threadIndex(Context& context) {
+  const mlir::Value thread = context.create<tile::ThreadIdOp>(context.builder.getIndexType());
+  context.dependsOnThread[thread] = true;
+  context.intervals[thread] = {0, tile::threadsAround(thread.getDefiningOp()) - 1};
+  return indexScalar(thread);
+}
 
 Loop* makeRange(Call& call, Loop::Kind kind) {
   const auto bound = [&](Value value) { return toSize(call.context, value, "a bound of " + call.name()); };

@@ -9,24 +9,40 @@
 namespace tlc::frontend {
 namespace {
 
-Value atomic(Call& call, tile::AtomicKind kind) {
-  Context& context = call.context;
-  context.requireKernel(call.name());
-  const Region destination = call.region("dst");
-  const Buffer& buffer = *destination.buffer;
+bool worksOnBits(tile::AtomicKind kind) {
+  return kind >= tile::AtomicKind::AndBits && kind <= tile::AtomicKind::XorBits;
+}
+
+void checkAtomic(Call& call, tile::AtomicKind kind, const Buffer& buffer) {
+  call.context.requireKernel(call.name());
   const mlir::Type type = dtypeOf(buffer);
   if (spaceOf(buffer) != tile::Space::Global && spaceOf(buffer) != tile::Space::Shared)
     fail("{} updates a tensor or a shared buffer, not {}", call.name(), describeBuffer(buffer));
   if (widthOf(type) < (isFloat(type) ? 16 : 32))
     fail("{} takes floats of at least 16 bits, and integers of 32 or 64 bits, but {} holds {}", call.name(),
          describeBuffer(buffer), typeName(type));
-  const auto order = static_cast<tile::MemoryOrder>(
+  if (worksOnBits(kind) && isFloat(type))
+    fail("{} takes integers, but {} holds {}", call.name(), describeBuffer(buffer), typeName(type));
+}
+
+tile::MemoryOrder orderArgument(Call& call) {
+  return static_cast<tile::MemoryOrder>(
       call.choice("memory_order", {"relaxed", "acquire", "release", "acq_rel", "seq_cst"}));
-  const auto update = [&](const Region& element, Value number) {
-    const mlir::Value value = cast(context, number, type).value;
-    return Scalar{context.create<tile::AtomicOp>(value.getType(), kind, order, value, buffer.handle,
-                                                 offsetsOf(context, element)),
-                  type};
+}
+
+Value swap(Call& call, tile::AtomicKind kind) {
+  const Region element = call.region("dst");
+  if (!isElement(element))
+    fail("{} takes one element, not a tile", call.name());
+  return updateAtomically(call, kind, orderArgument(call), element, call["value"], call["expected"]);
+}
+
+Value atomic(Call& call, tile::AtomicKind kind) {
+  Context& context = call.context;
+  const Region destination = call.region("dst");
+  checkAtomic(call, kind, *destination.buffer);
+  const auto update = [&, order = orderArgument(call)](const Region& element, Value number) {
+    return updateAtomically(call, kind, order, element, number);
   };
 
   const Value value = call["value"];
@@ -100,9 +116,26 @@ Value print(Call& call) {
 
 } // namespace
 
+Scalar updateAtomically(Call& call, tile::AtomicKind kind, tile::MemoryOrder order, const Region& element,
+                        Value number, Value expected) {
+  Context& context = call.context;
+  checkAtomic(call, kind, *element.buffer);
+  const mlir::Type type = dtypeOf(*element.buffer);
+  const mlir::Value value = cast(context, number, type).value;
+  const mlir::Value old = kind == tile::AtomicKind::Cas ? cast(context, expected, type).value : nullptr;
+  return {context.create<tile::AtomicOp>(value.getType(), kind, order, value, element.buffer->handle,
+                                         offsetsOf(context, element), old),
+          type};
+}
+
 void addEffects(Library& library) {
-  for (const auto kind : {tile::AtomicKind::Add, tile::AtomicKind::Max, tile::AtomicKind::Min})
-    library.addWord(("atomic_" + stringifyAtomicKind(kind)).str(),
+  using enum tile::AtomicKind;
+  library.addWord("atomic_exchange", "dst value memory_order?",
+                  [](Call& call) { return swap(call, Exchange); });
+  library.addWord("atomic_cas", "dst expected value memory_order?",
+                  [](Call& call) { return swap(call, Cas); });
+  for (const auto kind : {Add, Max, Min, AndBits, OrBits, XorBits})
+    library.addWord(("atomic_" + stringifyAtomicKind(kind).drop_back(worksOnBits(kind) ? 4 : 0)).str(),
                     "dst value memory_order? return_prev? ~use_tma ~annotations",
                     [kind](Call& call) { return atomic(call, kind); });
   library.addWord("sync_threads", "", [](Call& call) {

@@ -79,6 +79,13 @@ Values bindFields(Evaluator& evaluator, const Class& type, const Arguments& argu
 /// What `T.copy` does with two boxes.
 void copyRegion(Context& context, const Region& source, const Region& destination);
 
+/// One atomic on an element, which gives its previous value. Only a compare-and-swap has `expected`.
+Scalar updateAtomically(Call& call, tile::AtomicKind kind, tile::MemoryOrder order, const Region& element,
+                        Value number, Value expected = {});
+
+/// The thread's index among all of its block's, whatever their dimensions.
+Scalar threadIndex(Context& context);
+
 /// An operand of something that the block's threads do together: the argument, or an item of it.
 Region sharedOperand(Call& call, std::string_view parameter, std::optional<Value> item = {});
 

@@ -49,14 +49,16 @@ tile::GemmOp product(Call& call, const Matrix& a, bool isSparse) {
     fail("the product has the shape ({}, {}), but {} has the shape ({}, {})", a.rows, b.columns, c.name,
          c.rows, c.columns);
   requireUnpacked(call, c.region);
-  if (call.integer("wg_wait") != 0)
-    fail("{} always waits for its product, so 'wg_wait' must be 0", call.name());
+  const std::int64_t wait = call.integer("wg_wait");
+  if (wait != 0 && wait != -1)
+    fail("{} must be 0, or -1 to leave the wait to T.wait_wgmma", call.describeArgument("wg_wait"));
   const auto policy = static_cast<tile::WarpPolicy>(call.choice("policy", {"Square", "FullRow", "FullCol"}));
   const Scalar accumulates =
       cast(context, applyUnary(context, Operator::Not, call["clear_accum"]), context.builder.getI1Type());
   const std::array tiles{a.tile(context), b.tile(context), c.tile(context)};
   auto gemm = context.create<tile::GemmOp>(tiles[0], tiles[1], tiles[2], accumulates.value, a.isTransposed,
                                            b.isTransposed, policy);
+  gemm.setUnwaited(wait == -1);
   gemm.setTf32(mayUseTensorFloat(context, a, b));
   return gemm;
 }

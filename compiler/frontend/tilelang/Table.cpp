@@ -23,6 +23,7 @@ constexpr Row kAliases[] = {
     {"tilelang.jit", "tlc.jit"},
     {"tilelang.autotune", "tlc.autotune"},
     {"tilelang.DataType T.get_tvm_dtype tilelang.map_torch_type", "T.dtype"},
+    {"T.gemm_v1 T.gemm_v2", "T.gemm"},
     {"T.inline", "T.macro"},
     {"T.allocate T.alloc_buffer", "T.alloc_local"},
     {"T.Assert", "T.device_assert"},
@@ -89,7 +90,9 @@ constexpr Row kHints[] = {
 
 /// Calls that only steer TileLang's passes. Their arguments are never evaluated.
 constexpr llvm::StringLiteral kIgnored =
-    "T.set_max_nreg T.inc_max_nreg T.dec_max_nreg T.no_set_max_nreg T.disable_warp_group_reg_alloc "
+    "T.warpgroup_arrive T.warpgroup_commit_batch T.warpgroup_fence_operand T.tma_store_arrive "
+    "T.tma_store_wait "
+    "T.ptx_fence_barrier_init T.pdl_sync T.pdl_trigger T.no_set_max_nreg T.disable_warp_group_reg_alloc "
     "T.annotate_producer_reg_dealloc T.annotate_consumer_reg_alloc "
     "T.annotate_l2_hit_ratio T.annotate_min_blocks_per_sm T.annotate_restrict_buffers T.annotate_ws_schedule "
     "T.annotate_ws_pipeline_depth T.func_attr T.func_name T.reads T.writes T.block_attr T.sblock_attr "
@@ -138,6 +141,8 @@ constexpr Row kConstants[] = {
     {"torch.float", "float32"},
     {"T.double torch.double", "float64"},
     {"T.boolean", "bool"},
+    {"T.handle", "handle"},
+    {"T.void", "void"},
     {"T.float8_e8m0fnu torch.float8_e8m0fnu", "float8_e8m0fnu"},
     {"T.float6_e2m3fn", "float6_e2m3fn"},
     {"T.float6_e3m2fn", "float6_e3m2fn"},
@@ -155,6 +160,14 @@ constexpr Row kAdvice[] = {
     {".tcgen05 .alloc_tmem", "tlc does not use Blackwell's tensor memory, so write T.gemm into a fragment"},
     {".Ramp .Broadcast .Shuffle .ramp .broadcast .add2 .sub2 .mul2 .fma2 .max2 .min2 .abs2 .extract_lane",
      "there are no vector types, so work on the elements in a T.vectorized loop"},
+    {".ClusterKernel .cluster_ .block_rank_in_cluster .alloc_cluster_barrier .copy_cluster "
+     ".ptx_arrive_cluster",
+     "ask for a cluster with T.Kernel(cluster=), whose blocks then share their loads, and join them with "
+     "T.cluster_reduce"},
+    {".activemask",
+     "pass the mask of the lanes that take part, or compute it with T.ballot before the branch"},
+    {".ldg .stg .lds .sts",
+     "load or store in a T.vectorized loop, which takes the widest access that is aligned"},
     {".make_tensor .match_buffer",
      "a kernel takes no addresses, so annotate the parameter as a T.Tensor, and pass offsets into it"},
 };
@@ -197,11 +210,17 @@ void addTables(Library& library) {
 void addVocabulary(Library& library) {
   // Each family of words has a line here, before the tables that may name its words.
   addAnnotations(library);
+  addAtomics(library);
+  addCopiesByHand(library);
   addDevice(library);
   addGridBarrier(library);
+  addGroups(library);
+  addMbarriers(library);
   addReducers(library);
   addScalars(library);
   addStatements(library);
+  addUserC(library);
+  addWarps(library);
 
   addTables(library);
 }

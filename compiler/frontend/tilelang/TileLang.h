@@ -12,11 +12,17 @@ namespace tlc::frontend::tilelang {
 void addVocabulary(Library& library);
 
 void addAnnotations(Library& library);
+void addAtomics(Library& library);
+void addCopiesByHand(Library& library);
 void addDevice(Library& library);
 void addGridBarrier(Library& library);
+void addGroups(Library& library);
+void addMbarriers(Library& library);
 void addReducers(Library& library);
 void addScalars(Library& library);
 void addStatements(Library& library);
+void addUserC(Library& library);
+void addWarps(Library& library);
 
 /// TileLang and TVM offer most of their names from several modules, and move them between releases.
 std::optional<Value> findElsewhere(Context& context, llvm::StringRef path);

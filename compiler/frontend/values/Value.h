@@ -190,6 +190,8 @@ struct Variable {
 
 struct DataPointer {
   Buffer* buffer;
+  const Region* element = nullptr; ///< Null for the first.
+  std::string access = "rw";       ///< What C may do through it.
 };
 
 struct TensorType {
@@ -233,7 +235,7 @@ struct Section {
 
 /// A statement that is spelt as a call: `with T.If(c):` or `T.loop_break()`.
 struct Directive {
-  enum class Kind { If, Then, Else, Scope, Break, Continue, LeaveKernel };
+  enum class Kind { If, Then, Else, When, Scope, Break, Continue, LeaveKernel };
 
   Kind kind;
   Value condition;

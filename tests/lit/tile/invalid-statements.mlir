@@ -85,3 +85,30 @@ tile.scan %a along 2 into %a : !tile.buffer<8x8xf32, shared>, !tile.buffer<8x8xf
 %b = tile.alloc "b" : !tile.buffer<8xf32, shared>
 // expected-error @below {{needs operands of one static shape}}
 tile.scan %a along 0 into %b : !tile.buffer<8x8xf32, shared>, !tile.buffer<8xf32, shared>
+
+// -----
+
+tile.program "groups" {
+  tile.kernel grid() threads 128 {
+    // expected-error @below {{needs some of the threads around it}}
+    tile.group from 64 threads 128 {
+    }
+  }
+}
+
+// -----
+
+tile.program "groups" {
+  tile.kernel grid() threads 128 {
+    // expected-error @below {{needs a group before it, to run beside}}
+    tile.group from 64 threads 64 attributes {tile.beside} {
+    }
+  }
+}
+
+// -----
+
+%cell = tile.alloc "cell" : !tile.buffer<i32, shared>
+%one = arith.constant 1 : i32
+// expected-error @below {{needs an expected element if it compares, and only then}}
+%old = tile.atomic cas relaxed %one, %cell[] : !tile.buffer<i32, shared>

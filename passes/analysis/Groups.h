@@ -1,0 +1,47 @@
+// Which of a block's threads run a statement, and which statements synchronise them by hand.
+#pragma once
+
+#include "dialects/tile/Tile.h"
+
+namespace tlc {
+
+struct ThreadRange {
+  int64_t first = 0;
+  int64_t count = 0;
+
+  int64_t end() const { return first + count; }
+  bool contains(ThreadRange other) const { return first <= other.first && other.end() <= end(); }
+  bool meets(ThreadRange other) const { return first < other.end() && other.first < end(); }
+  auto operator<=>(const ThreadRange&) const = default;
+};
+
+ThreadRange threadsIn(tile::GroupOp group);
+
+/// Those that reach the op: of the group around it, or else all.
+ThreadRange threadsAt(mlir::Operation* op);
+
+/// The nearest group or role around the op, or null.
+mlir::Operation* teamAround(mlir::Operation* op);
+
+/// The group and those that run beside it, if it is the first of them; otherwise none.
+llvm::SmallVector<tile::GroupOp> forkFrom(tile::GroupOp group);
+
+/// The first of the groups that run beside this one.
+tile::GroupOp firstOfFork(tile::GroupOp group);
+
+/// Makes an empty group.
+tile::GroupOp createGroup(mlir::OpBuilder& builder, mlir::Location location, ThreadRange threads);
+
+/// Whether the op uses an mbarrier or a named barrier.
+bool synchronizesByHand(mlir::Operation* op);
+
+/// Whether the op tells other threads that this one's accesses are finished.
+bool signals(mlir::Operation* op);
+
+/// Whether all threads that reach the op wait there for each other.
+bool isBarrier(mlir::Operation* op);
+
+/// Whether the op starts a copy that its user waits for.
+bool isStartedByHand(mlir::Operation* op);
+
+} // namespace tlc
