@@ -22,7 +22,7 @@ FOLDS = {
 
 
 def folded(x, cluster, op="sum"):
-    """The grid's indices come first. Each block's tile is folded with its cluster's, in the order of ranks."""
+    """The grid's indices come first. Each tile is folded with its cluster's, in the order of ranks."""
     result = np.empty_like(x)
     for corner in itertools.product(*(range(0, n, size) for n, size in zip(x.shape, cluster, strict=False))):
         box = tuple(slice(start, start + size) for start, size in zip(corner, cluster, strict=True))

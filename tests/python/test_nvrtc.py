@@ -83,6 +83,16 @@ def test_the_oldest_compiles_clusters(tmp_path):
     assert assembled_by_the_oldest([kernel], tmp_path) == ["\x7fELF"]
 
 
+def test_the_oldest_compiles_reductions_across_a_cluster(tmp_path):
+    path, defines = ROOT / "kernels" / "rows.py", {"width": 1000, "parts": 2}
+    kernels = [
+        tlc.compile(path, kernel="softmax", defines=defines | {"rows": rows}, target="sm_90a")
+        for rows in (1, 4)
+    ]
+    assert "send_shared<16>" in kernels[1].source
+    assert assembled_by_the_oldest(kernels, tmp_path) == ["\x7fELF"] * 2
+
+
 @pytest.mark.usefixtures("no_other_nvrtc_12")
 def test_an_older_driver_gets_nvrtc_12():
     older, newer = (machine(cuda=cuda, CUDA_HOME=OLDEST_WHEEL) for cuda in (12040, 99000))

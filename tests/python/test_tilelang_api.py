@@ -202,6 +202,26 @@ def test_none_for_an_unused_tensor_and_outputs_without_inputs(torch):
     )
 
 
+def test_bools_and_bytes_stand_for_each_other(torch):
+    flags = torch.tensor([True, False, True])
+    assert tilelang.compile(scaling(3, 2, dtype=T.int8), out_idx=1)(flags).tolist() == [2, 0, 2]
+    assert tilelang.compile(scaling(3, 1, dtype=T.bool), out_idx=1)(7 * flags.byte()).equal(flags)
+    with pytest.raises(tlc.Error, match="float32"):
+        tilelang.compile(scaling(3), out_idx=1)(flags)
+
+
+@pytest.mark.parametrize(
+    "configs",
+    [
+        lambda: [{"block": 8}],
+        lambda size: [{"block": size // 2}],
+        lambda args, kwargs: [{"block": args[0] // 2}],
+    ],
+)
+def test_configurations_from_a_function(torch, configs):
+    assert tilelang.autotune(configs=configs)(tilelang.jit(out_idx=[1])(scaling))(16).config == {"block": 8}
+
+
 def test_the_tuner_drops_what_fails_or_is_wrong(torch, capsys):
     configs = [{"block": 2**20, "factor": 2.0}, {"block": 32, "factor": 3.0}, {"block": 128, "factor": 2.0}]
     tuned = tilelang.autotune(configs=configs, ref_prog=lambda x: 2 * x, rep=1)(
@@ -260,6 +280,10 @@ def test_a_script_sees_the_package_as_tilelang(tmp_path):
         from tilelang.autotuner import *
         from tilelang.contrib import nvcc
         from tilelang.cuda.intrinsics import make_mma_swizzle_layout
+        from tilelang.cuda.intrinsics.macro.mma_macro_generator import TensorCoreIntrinEmitter
+        from tilelang.carver.roller.rasterization import NoRasterization
+        from tilelang.language.tir import op
+        from tvm.tirx import const
         from tilelang.engine.param import KernelParam
         from tilelang.jit import JITKernel
         from tilelang.utils.tensor import torch_assert_close
@@ -272,7 +296,8 @@ def test_a_script_sees_the_package_as_tilelang(tmp_path):
         def bits(dtype):
             Y = T.empty((1,), T.int32)
             with T.Kernel(1):
-                Y[0] = DataType(dtype).bits + tilelang.cdiv(3, 2) + tilelang.math.next_power_of_2(3)
+                one = tirx.const(1, "int32") * const(1, "int32")
+                Y[0] = DataType(dtype).bits + one * tilelang.cdiv(3, 2) + tilelang.math.next_power_of_2(3)
             return Y
 
         major, _ = nvcc.parse_compute_version(nvcc.get_target_compute_version())

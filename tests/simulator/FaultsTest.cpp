@@ -184,6 +184,19 @@ TEST(Faults, Clusters) {
   EXPECT_THAT(failureOfPair("mbarrier_arrive_in(3, 2, 0);"), HasSubstr("no block of rank 2"));
 }
 
+TEST(Faults, StoresIntoAnotherBlock) {
+  const std::string meet = "if (t == 0) store_shared<i32>(1, 16, 7); cluster_arrive(2); cluster_wait(2);",
+                    send =
+                        "if (t == 0) { send_shared<4>(3, 1 - rank, 32, 16, 0); mbarrier_expect<4>(3, 0); }",
+                    listen = "mbarrier_wait(4, 0, 0);", read = "load_shared<i32>(5, 32);";
+  EXPECT_EQ(failureOfPair(meet + send + listen + read), "");
+  EXPECT_THAT(failureOfPair(meet + send), HasSubstr("ends without waiting for this asynchronous store"));
+  EXPECT_THAT(failureOfPair(meet + send + "meet_cluster(4);" + read + listen),
+              HasSubstr("may still be in flight"));
+  EXPECT_THAT(failureOfPair("cluster_wait(2);"), HasSubstr("without having arrived"));
+  EXPECT_THAT(failureOfPair("cluster_arrive(2); cluster_arrive(3);"), HasSubstr("without having waited"));
+}
+
 TEST(Faults, AnArrivalOrdersOnlyThoseWhoWait) {
   const auto failureWith = [](const std::string& first, const std::string& second) {
     std::vector<int> out(32);

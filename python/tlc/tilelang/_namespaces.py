@@ -5,6 +5,8 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import NoReturn
 
@@ -96,41 +98,22 @@ MEMBERS: dict[str, dict[str, object]] = {
 }
 # Other names for the language.
 LANGUAGES = ("cuda.language", "dtypes", "language.dtypes", "language.eager", "rocm.language")
-# Any other name in these is left to the compiler, which says so if a kernel reaches one that it lacks.
+# Any other name in these and their submodules is left to the compiler, which refuses those that it lacks.
 FOR_KERNELS = (
-    *("cuda.debug", "cuda.intrinsics", "cuda.intrinsics.layout", "cuda.intrinsics.layout.mma_layout"),
-    *(
-        "cuda.intrinsics.layout.utils",
-        "cuda.intrinsics.macro.mma_macro_generator",
-        "cuda.intrinsics.sparse_layout",
-    ),
-    *("cuda.intrinsics.macro.mma_sp_macro_generator", "cuda.intrinsics.macro.wgmma_macro_generator"),
-    *(
-        "intrinsics",
-        "intrinsics.mma_macro_generator",
-        "layout",
-        "layout.swizzle",
-        "tileop.base",
-        "tools.cuda.iket",
-    ),
-    *(
-        "rocm.intrinsics",
-        "tvm",
-        "tvm.ir",
-        "tvm.runtime",
-        "tvm.script",
-        "tvm.target",
-        "tvm.tir",
-        "tvm.tirx",
-        "utils.language",
-    ),
+    "cuda.debug",
+    "cuda.intrinsics",
+    "intrinsics",
+    "language",
+    "layout",
+    "rocm.intrinsics",
+    "tileop",
+    "tools.cuda",
+    "tvm",
+    "utils.language",
 )
 # Any other name in these can be imported, since scripts do that for options that are off, but not used.
-CARVER = "list the configurations, and let @autotune try them"
 ABSENT = {
-    **dict.fromkeys(
-        ("carver", "carver.arch", "carver.roller", "carver.roller.rasterization", "carver.template"), CARVER
-    ),
+    "carver": "list the configurations, and let @autotune try them",
     "tools": "`tlc explain` shows a kernel's layouts and predicted times",
 }
 
@@ -146,13 +129,12 @@ def _public_name(path: str) -> str:
     return path if path.partition(".")[0] == TVM else f"tilelang.{path}"
 
 
-def _offer_all(module: ModuleType, find: Callable[[str], object]) -> None:
-    def attribute(name: str) -> object:
-        if name.startswith("_"):
-            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-        return find(name)
-
-    vars(module)["__getattr__"] = attribute
+def _finder_for(path: str) -> Callable[[str], object] | None:
+    """Of the names that the tables do not list."""
+    if any(f"{path}.".startswith(f"{root}.") for root in FOR_KERNELS):
+        return functools.partial(getattr, Module(_public_name(path)))
+    advice = ABSENT.get(path.partition(".")[0])
+    return functools.partial(_absent, path, advice) if advice else None
 
 
 def _place(path: str, module: ModuleType) -> None:
@@ -168,12 +150,36 @@ def _module(path: str) -> ModuleType:
         _place(path, ModuleType(f"{PACKAGE}.{path}"))
     module = sys.modules[f"{PACKAGE}.{path}"]
     vars(module).setdefault(SPELLING, Module(_public_name(path)))
+    if find := _finder_for(path):
+
+        def attribute(name: str) -> object:
+            if name.startswith("_"):
+                raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+            return find(name)
+
+        vars(module).setdefault("__getattr__", attribute)
+        vars(module).setdefault("__path__", [])
     return module
+
+
+class _Submodules(MetaPathFinder, Loader):
+    """Makes any submodule of the open-ended ones, under each name that its parent goes by."""
+
+    def _path_of(self, name: str) -> str:
+        return name.removeprefix("tlc.").removeprefix("tilelang.")
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        parent = getattr(sys.modules.get(name.rpartition(".")[0]), "__name__", "")
+        is_ours = path == [] and parent.startswith(f"{PACKAGE}.") and _finder_for(self._path_of(name))
+        return ModuleSpec(name, self) if is_ours else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = _module(self._path_of(module.__name__))
 
 
 def create() -> None:
     spell_as(_module(""), Module("tilelang"))
-    for path in "language", "autotuner", "profiler", "testing":
+    for path in "autotuner", "profiler", "testing", *FOR_KERNELS, *ABSENT:
         _module(path)
     for path, members in MEMBERS.items():
         vars(module := _module(path)).update(members)
@@ -182,10 +188,8 @@ def create() -> None:
                 spell_as(member, getattr(vars(module)[SPELLING], name))
     for path in LANGUAGES:
         _place(path, language)
-    for path in FOR_KERNELS:
-        _offer_all(_module(path), functools.partial(getattr, vars(_module(path))[SPELLING]))
-    for path, advice in ABSENT.items():
-        _offer_all(_module(path), functools.partial(_absent, path, advice))
+    vars(_module("env"))["env"] = _module("env")
+    sys.meta_path.append(_Submodules())
 
 
 def install() -> None:

@@ -178,6 +178,16 @@ class _Search:
         ]
 
 
+def _listed(configs: Configs, arguments: tuple[object, ...], keywords: dict[str, object]) -> list[Config]:
+    """A function gets the call's arguments: as they are, as `(args, kwargs)` if it names them so, or none."""
+    if not callable(configs):
+        return list(configs)
+    parameters = inspect.signature(configs).parameters
+    if list(map(str, parameters.values())) == ["args", "kwargs"]:
+        return list(configs(arguments, keywords))
+    return list(configs(*arguments, **keywords) if parameters else configs())
+
+
 def _itself(kernel: JITKernel) -> JITKernel:
     return kernel
 
@@ -218,8 +228,9 @@ class AutoTuner:
             return made if isinstance(made, JITKernel) else JITKernel(made, **self.compile_args)
 
         profile = dataclasses.replace(self.profile_args, warmup=warmup, rep=rep)
-        configs = self.configs() if callable(self.configs) else self.configs
-        return _Search(getattr(self.fn, "__name__", "kernel"), profile).run(list(configs), make)
+        return _Search(getattr(self.fn, "__name__", "kernel"), profile).run(
+            _listed(self.configs, (), {}), make
+        )
 
     __call__ = run
 
@@ -259,7 +270,7 @@ class AutoTuneImpl:
         key = key_of({name: value for name, value in given.items() if name not in self._ignored})
         if key in self._results:
             return self._results[key]
-        configs = list(self.configs(*arguments, **keywords) if callable(self.configs) else self.configs)
+        configs = _listed(self.configs, arguments, keywords)
         tuned = {name for config in configs for name in config}
         defaults = {
             name: one.default

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import operator
 import os
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from types import FrameType
 from typing import Any
 
 from tlc import _native
-from tlc._frontend.symbols import Symbol
+from tlc._frontend.symbols import DType, Symbol
 from tlc._runtime import functions
 from tlc._runtime.frameworks import HOST
 from tlc._runtime.functions import Function, JitFunction, PrimFunc
@@ -56,26 +57,31 @@ class JITKernel(Reporting):
         return self.kernel._shown()
 
     def __call__(self, *values: object) -> Any:
-        if any(value is None for value in values):
-            values = self._without_none(values)
-        if any(map(is_tensor, values)) or not self.signature.outputs:
-            results = self.kernel(*values)
-        else:  # No tensor says where the outputs belong.
-            import torch
-
-            types = self._shown().infer_outputs([input_of(value, "an argument") for value in values])
-            dtypes = [KernelParam.of(output).torch_dtype() for output in self.signature.outputs]
-            made = [
-                torch.empty(one.shape, dtype=dtype, device=get_current_device())
-                for one, dtype in zip(types, dtypes, strict=True)
-            ]
-            results = self.kernel(*values, out=made)
+        try:
+            results = self._launch(values)
+        except Error:  # Nothing has been launched.
+            adapted = self._adapted(values)
+            if all(map(operator.is_, adapted, values)):
+                raise
+            results = self._launch(adapted)
         return list(results) if isinstance(results, tuple) else results
 
-    def _without_none(self, values: tuple[Any, ...]) -> tuple[object, ...]:
-        """None may stand for a tensor that the kernel does not touch."""
-        import torch
+    def _launch(self, values: tuple[object, ...]) -> Any:
+        if any(map(is_tensor, values)) or not self.signature.outputs:
+            return self.kernel(*values)
+        import torch  # No tensor says where the outputs belong.
 
+        types = self._shown().infer_outputs([input_of(value, "an argument") for value in values])
+        dtypes = [KernelParam.of(output).torch_dtype() for output in self.signature.outputs]
+        pairs = zip(types, dtypes, strict=True)
+        made = [torch.empty(one.shape, dtype=dtype, device=get_current_device()) for one, dtype in pairs]
+        return self.kernel(*values, out=made)
+
+    def _adapted(self, values: tuple[Any, ...]) -> tuple[object, ...]:
+        """None may stand for a tensor that the kernel does not touch, and bools and bytes for each other."""
+        torch = sys.modules.get("torch")
+        if torch is None or not self.kernel.has_program:
+            return values
         pairs = list(zip(self.signature.inputs, values, strict=False))
         sizes = {
             name: extent
@@ -90,6 +96,12 @@ class JITKernel(Reporting):
             if value is None and parameter.kind == "tensor" and not parameter.read and not parameter.written:
                 param = KernelParam.of(parameter, sizes)
                 filled[index] = torch.empty(param.shape, dtype=param.torch_dtype(), device=device)
+            elif isinstance(value, torch.Tensor):
+                wanted, given = DType(parameter.dtype), DType(value.dtype)
+                if {wanted, given} in ({"bool", "int8"}, {"bool", "uint8"}):
+                    filled[index] = (
+                        value.view(wanted.as_torch()) if given == "bool" or parameter.written else value != 0
+                    )
         return tuple(filled)
 
     @property
@@ -112,7 +124,7 @@ class JITKernel(Reporting):
     def torch_function(self) -> "JITKernel":
         return self
 
-    adapter = torch_function
+    adapter = artifact = torch_function
 
     def get_profiler(self, tensor_supply_type: TensorSupplyType = TensorSupplyType.Auto) -> Profiler:
         return Profiler(self, tensor_supply_type)
