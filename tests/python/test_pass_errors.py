@@ -75,7 +75,7 @@ def diagnose(statements, severity, target="sm_90a", **options):
         diagnostics = error.diagnostics
     (found,) = (one for one in diagnostics if one.severity == severity)
     assert [(found.location.line, found.location.column)] == place_of("@", text), found.rendered
-    notes = [note.location for note in found.notes if note.message == "this depends on the thread"]
+    notes = [note.location for note in found.notes if note.message.startswith("this depends on the thread")]
     assert [(note.line, note.column) for note in notes] == place_of("$", text)
     return found.message
 
