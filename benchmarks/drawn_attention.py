@@ -29,8 +29,8 @@ class Shape(NamedTuple):
     causal: bool
 
     def __str__(self) -> str:
-        sizes = f"batch {self.batch}, {self.heads}/{self.key_heads} heads of {self.dim}, {self.queries}x{self.keys}"
-        return sizes + ", causal" * self.causal
+        heads = f"{self.heads}/{self.key_heads} heads of {self.dim}"
+        return f"batch {self.batch}, {heads}, {self.queries}x{self.keys}" + ", causal" * self.causal
 
     @property
     def flops(self) -> int:
@@ -80,7 +80,7 @@ def work_of(shape: Shape) -> GpuWork:
         make=lambda: drawn.normal((shape.batch, shape.queries, shape.heads, shape.dim), cache, cache),
         ours=on_views(lambda *views, **defines: tlc.ops.attention(*views, causal=shape.causal, **defines)),
         peer=(peer_of(shape, "CUDNN_ATTENTION"), peer_of(shape, "FLASH_ATTENTION")),
-        reference=on_views(lambda *views: attention.reference(*views, shape.causal)),
+        reference=on_views(lambda q, k, v: attention.reference(q, k, v, shape.causal)),
         tolerance=TOLERANCE,
         flops=shape.flops,
         compiles_in_thread=True,

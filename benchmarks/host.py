@@ -76,11 +76,12 @@ class CallWork:
     def measure(self, defines: Defines) -> Measurement:
         import torch
 
-        peer, shapes, options = {
+        peers: dict[str, tuple[Any, list[tuple[int, ...]], tuple[int, ...]]] = {
             "matmul": (torch.matmul, [(128, 256), (256, 256)], ()),
             "attention": (torch.nn.functional.scaled_dot_product_attention, [(1, 4, 128, 64)] * 3, ()),
             "softmax": (torch.softmax, [(64, 256)], (-1,)),
-        }[self.operation]
+        }
+        peer, shapes, options = peers[self.operation]
         inputs = halves(*shapes)
         calls = (
             partial(getattr(tlc.ops, self.operation), *inputs, **defines),

@@ -5,9 +5,12 @@ import math
 import tlc
 import tlc.language as T
 
+from .stream_k import place_of
+
 FLOAT32_MAX = 3.4028234e38
 # Up to here, rounding a row's scaled maximum changes its weights by no more than a factor of 2.
 LARGE_EXPONENT = 2.0**25
+CACHED_BYTES = 16 << 20  # Of keys and values, which the L2 cache keeps while their queries pass.
 
 
 def normalizer(mass):
@@ -29,6 +32,27 @@ def merge(Parts, Peaks, Masses, Out, factor):
             Out[item, head, query, j] = total * normalizer(mass)
 
 
+def take_turns(worker, workers, count, visit):
+    """Deals `count` tiles back and forth, so that if they go from long to short, each worker gets as much."""
+
+    def seat(turn):
+        return worker if turn % 2 == 0 else workers - 1 - worker
+
+    for turn in T.serial(count // workers + (1 if seat(count // workers) < count % workers else 0)):
+        visit(turn * workers + seat(turn))
+
+
+def draw_tickets(worker, workers, count, Drawn, visit):
+    """A worker takes the next tile as soon as it is free."""
+    ticket = T.alloc_shared((1,), T.int32)
+    tile = T.alloc_var(T.int32, init=worker)
+    while tile < count:
+        visit(int(tile))
+        if T.get_thread_binding() == 0:
+            ticket[0] = T.atomic_add(Drawn[0], 1, return_prev=True)
+        tile = workers + ticket[0]
+
+
 @tlc.jit
 def attention(
     Q,
@@ -42,7 +66,11 @@ def attention(
     threads=256,
     dtype=T.float16,
     splits=1,
+    atom=16,
+    workers=None,
+    tickets=False,
 ):
+    """With `workers`, that many blocks take all the tiles. Shared tiles are a multiple of `atom` wide."""
     batch, queries, keys = T.dynamic("batch"), T.dynamic("queries"), T.dynamic("keys")
     heads, key_heads, dim = T.const("heads, key_heads, dim")
     Q: T.Tensor((batch, heads, queries, dim), dtype)
@@ -63,16 +91,19 @@ def attention(
     tiles = T.ceildiv(queries, block_Q)
     # Tiles are padded to whole matrix instructions, or each product would need a padded copy of them.
     width = T.ceildiv(dim, 16) * 16
+    stored = T.ceildiv(width, atom) * atom
+    # Causal tiles differ in length, and the long ones of several heads start first.
+    panel = T.max(CACHED_BYTES // (4 * dim * T.max(keys, 1)), 1) * (heads // key_heads)
 
-    with T.Kernel(tiles, batch * heads, splits, threads=threads) as (x, y, split):
-        # Causal tiles differ in length, and the long ones of several heads start first.
-        T.use_swizzle(8, enable=causal)
+    def attend(tile):
+        split, place = (tile % splits, tile // splits) if splits > 1 else (0, tile)
+        y, x = place_of(place, [], batch * heads, tiles, panel)[1:] if causal else (place // tiles, place % tiles)
         first = T.max(tiles - 1 - x, 0) * block_Q
         item, head = y // heads, y % heads
         key_head = head // (heads // key_heads)
-        q = T.alloc_shared((block_Q, width), dtype)
-        k = T.alloc_shared((block_K, width), dtype)
-        v = T.alloc_shared((block_K, width), dtype)
+        q = T.alloc_shared((block_Q, stored), dtype)
+        k = T.alloc_shared((block_K, stored), dtype)
+        v = T.alloc_shared((block_K, stored), dtype)
         score = T.alloc_fragment((block_Q, block_K), T.float32)
         weight = T.alloc_fragment((block_Q, block_K), dtype)
         total = T.alloc_fragment((block_Q, width), T.float32)
@@ -92,7 +123,7 @@ def attention(
         for step in T.Pipelined(begin, end, num_stages=stages):
             start = step * block_K
             T.copy(K[item, key_head, start, 0], k)
-            T.gemm(q, k, score, transpose_B=True, clear_accum=True)
+            T.gemm(q[:, :width], k[:, :width], score, transpose_B=True, clear_accum=True)
             if not scale_waits:
                 for i, j in T.Parallel(block_Q, block_K):
                     score[i, j] *= scale
@@ -116,7 +147,7 @@ def attention(
             for i, j in T.Parallel(block_Q, width):
                 total[i, j] *= decay[i]
             T.copy(V[item, key_head, start, 0], v)
-            T.gemm(weight, v, total)
+            T.gemm(weight, v[:, :width], total)
 
         if splits > 1:
             T.copy(total, Parts[split, item, head, first, 0])
@@ -128,6 +159,19 @@ def attention(
             for i, j in T.Parallel(block_Q, width):
                 total[i, j] *= mass[i]
             T.copy(total, Out[item, head, first, 0])
+
+    count = tiles * batch * heads * splits
+    if tickets:
+        Drawn = T.alloc_global((1,), T.int32)
+        with T.Kernel(1, threads=64):
+            Drawn[0] = 0
+    with T.Kernel(T.min(workers, count) if workers else count, threads=threads) as block:
+        if tickets:
+            draw_tickets(block, workers, count, Drawn, attend)
+        elif workers:
+            take_turns(block, workers, count, attend)
+        else:
+            attend(block)
 
     if splits > 1:
         merge(Parts, Peaks, Masses, Out, factor)

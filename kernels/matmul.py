@@ -26,15 +26,26 @@ def kept(items, repeats):
     return [item for item, is_repeated in list(zip(items, repeats, strict=True)) if not is_repeated]
 
 
+def span_of(index, count, size, extent, alignment):
+    """The start and the end of one of `count` tiles along a dimension."""
+    step = math.gcd(size, alignment)
+    end = (index + 1) * size - (count * size - extent) // step * step
+    return T.max(end - size, 0), end if end < extent else extent + size
+
+
 def product(operands, C, Bias, finish, tile, division, swapped, promote):
-    """Stores `finish(sum + bias, row, column)`. An operand is a tensor, whether it is transposed, and its repeats."""
+    """Stores `finish(sum + bias, row, column)`.
+
+    An operand is a tensor, whether it is transposed, and where in the batch it repeats.
+    """
     (A, transpose_a, repeats_a), (B, transpose_b, repeats_b) = operands
     block_M, block_N, block_K, stages, threads, (down, across) = tile
     *batch, M, N = C.shape
     # A cluster works on `down` by `across` neighbouring tiles, and fetches what they share once.
     rows, columns = T.ceildiv(M, down * block_M), T.ceildiv(N, across * block_N)
     tiles, steps = math.prod(batch) * rows * columns, T.ceildiv(A.shape[-2 if transpose_a else -1], block_K)
-    workers, whole = division[:2]
+    workers, whole, _, span = division
+    assert whole is None or (tiles - whole + 1) * span < 2**31, "too many steps to split K; use larger tiles"
     sums, part_rows = sum_type(A.dtype), T.min(M, block_M)
     Parts = (
         None
@@ -42,9 +53,15 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
         else T.alloc_global((workers + tiles - whole, down * across, part_rows, block_N), sums)
     )
 
-    def corner_of(tile, x, y):
+    # TMA fills a row outside a tensor far more slowly than it fetches one. So the last tile ends at the edge, as
+    # nearly as alignment allows, and it is the first that is cut short: it loads rows that the second stores.
+    def box_of(tile, x, y):
         item, row, column = place_of(tile, batch, rows, columns, PANEL_ROWS // down)
-        return item, (row * down + y) * block_M, (column * across + x) * block_N
+        return (
+            item,
+            span_of(row * down + y, rows * down, block_M, M, 64 if transpose_a else 1),
+            span_of(column * across + x, columns * across, block_N, N, 16 if transpose_b else 64),
+        )
 
     cluster = (across, down, 1) if down * across > 1 else None
     with T.Kernel(across, down, workers, threads=threads, cluster=cluster) as (x, y, worker):
@@ -56,16 +73,17 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
         latest = T.alloc_fragment(total.shape, sums) if promote else total
         bias = None if Bias is None else T.alloc_shared((block_N,), Bias.dtype)
 
-        def store(item, row, column):
+        def store(item, row, row_end, column, column_end):
             if bias is not None:
                 T.copy(Bias[column], bias)
             for p, q in T.Parallel(*total.shape):
                 i, j = oriented(swapped, p, q)
                 value = total[p, q] if bias is None else total[p, q] + bias[j]
-                C[(*item, row + i, column + j)] = finish(value, row + i, column + j)
+                if row + i < row_end and column + j < column_end:
+                    C[(*item, row + i, column + j)] = finish(value, row + i, column + j)
 
         def multiply(tile, first, end, part):
-            item, row, column = corner_of(tile, x, y)
+            item, (row, row_end), (column, column_end) = box_of(tile, x, y)
             T.clear(total)
             for step in T.Pipelined(first, end, num_stages=stages):
                 T.copy(A[(*kept(item, repeats_a), *oriented(transpose_a, row, step * block_K))], a)
@@ -78,7 +96,7 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
                     for p, q in T.Parallel(*total.shape):
                         total[p, q] += latest[p, q]
             if part is None or part < 0:
-                store(item, row, column)
+                store(item, row, row_end, column, column_end)
             else:
                 for p, q in T.Parallel(*total.shape):
                     Parts[(part, y * across + x, *oriented(swapped, p, q))] = total[p, q]
@@ -92,13 +110,13 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
             block,
             cut,
         ):
-            item, row, column = corner_of(whole + cut, block % across, block // across)
+            item, (row, row_end), (column, column_end) = box_of(whole + cut, block % across, block // across)
             total = T.alloc_fragment((height, block_N), sums)
             add_parts_of(cut, division, total, lambda part, i, j: Parts[part, block, band * height + i, j])
             for i, j in T.Parallel(height, block_N):
                 value = total[i, j] if Bias is None else total[i, j] + Bias[column + j]
-                if band * height + i < block_M:
-                    at = row + band * height + i, column + j
+                at = row + band * height + i, column + j
+                if at[0] < row_end and at[1] < column_end:
                     C[(*item, *at)] = finish(value, *at)
 
 

@@ -7,8 +7,8 @@ such tiles of four steps, and four workers:
     tile    0 0 0 0 1 1 1 1 2 2 2 2
     worker  0 0 0 1 1 1 2 2 2 3 3 3
 
-A worker's sum for one of those tiles is a *part*, with the number `worker + tile`. A second kernel adds a tile's
-parts in their order, so results repeat. If `share` divides `span`, this is the usual split of K.
+A worker's sum for one of those tiles is a *part*, with the number `worker + tile`. A second kernel adds a
+tile's parts in their order, so results repeat. If `share` divides `span`, this is the usual split of K.
 """
 
 import tlc.language as T
@@ -19,36 +19,44 @@ PANEL_ROWS = 16
 PARTS_IN_FLIGHT = 4
 
 
+def narrow(*numbers):
+    """Dividing takes a GPU several times as long in 64 bits."""
+    return [T.uint32(number) for number in numbers]
+
+
 def place_of(tile, batch, rows, columns, panel):
     """The item of the batch, the row and the column. Tiles go down panels, so that neighbours share loads."""
+    tile, rows, columns, panel = narrow(tile, rows, columns, T.min(panel, rows))
     item, within = (tile // (rows * columns), tile % (rows * columns)) if batch else (0, tile)
     top, rest = within // (panel * columns) * panel, within % (panel * columns)
     height = T.min(rows - top, panel)
-    return unravel(item, batch) if batch else [], top + rest % height, rest // height
+    return unravel(item, narrow(*batch)) if batch else [], int(top + rest % height), int(rest // height)
 
 
 def for_each_piece(worker, division, tiles, steps, visit):
-    """Calls `visit(tile, first_step, end_step, part)`. The part is negative for a whole tile, or None if all are."""
-    workers, whole, share, span = division
-    if whole is None:
-        for tile in T.serial(worker, tiles, workers):
-            visit(tile, 0, steps, None)
+    """Calls `visit(tile, first_step, end_step, part)`. A whole tile's part is -1.
+
+    If `whole` is None, each worker has one whole tile, whose part is None.
+    """
+    if division[1] is None:
+        visit(worker, 0, steps, None)
         return
+    worker, workers, whole, share, span, tiles, steps = narrow(worker, *division, tiles, steps)
     begin, end = worker * share, T.min((worker + 1) * share, (tiles - whole) * span)
-    wholes = T.ceildiv(whole - worker, workers)
-    for piece in T.serial(wholes + (T.ceildiv(end, span) - begin // span if begin < end else 0)):
-        cut, is_whole = begin // span + piece - wholes, piece < wholes
+    wholes = (whole + workers - 1 - worker) // workers
+    for piece in T.serial(wholes + ((end - 1) // span + 1 - begin // span if begin < end else 0)):
+        cut, is_whole = begin // span + T.uint32(piece) - wholes, piece < wholes
         visit(
-            worker + piece * workers if is_whole else whole + cut,
-            0 if is_whole else T.max(begin - cut * span, 0),
+            worker + T.uint32(piece) * workers if is_whole else whole + cut,
+            0 if is_whole else T.max(begin, cut * span) - cut * span,
             steps if is_whole else T.min(end - cut * span, steps),
-            -1 if is_whole else worker + cut,
+            -1 if is_whole else int(worker + cut),
         )
 
 
 def add_parts_of(cut, division, total, load):
     """Sums `load(part, i, j)` over the parts of tile `whole + cut`, into the fragment `total`."""
-    share, span = division[2:]
+    cut, share, span = narrow(cut, *division[2:])
     first, end = cut * span // share + cut, ((cut + 1) * span - 1) // share + cut + 1
     T.clear(total)
     for part in T.serial(first, end, PARTS_IN_FLIGHT):

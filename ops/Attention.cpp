@@ -78,7 +78,13 @@ Operation attentionOperation() {
   return {"attention",
           {"q", "k", "v"},
           {"causal", "scale"},
-          {{"block_Q"}, {"block_K"}, {"splits"}, {"stages", Override::Kind::Count}, {"threads"}},
+          {{"block_Q"},
+           {"block_K"},
+           {"splits"},
+           {"stages", Override::Kind::Count},
+           {"threads"},
+           {"atom"},
+           {"workers", Override::Kind::Count}},
           plan};
 }
 

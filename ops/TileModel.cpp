@@ -94,11 +94,10 @@ Staging stagingOf(const Product& product, const Tile& tile, const Machine& machi
 }
 
 Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts,
-                      const Machine& machine) {
+                      const Machine& /*machine*/) {
   const std::int64_t tiles = countOf(product, tile), steps = ceilDiv(product.k, depth);
   if (parts == 1 || steps == 0)
-    return {.workers = machine.hasBulkCopy ? std::min(tiles, clustersOf(tile, machine)) : tiles,
-            .whole = tiles};
+    return {.workers = tiles, .whole = tiles};
   const std::int64_t share = ceilDiv(steps, parts), span = roundUp(steps, share);
   return {.workers = tiles * (span / share), .share = share, .span = span};
 }

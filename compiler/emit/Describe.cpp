@@ -95,7 +95,7 @@ FailureOr<Launch> describeLaunch(HostExpressions& host, simt::KernelOp kernel, c
   Launch launch{.entry = entry,
                 .blocks = std::move(*blocks),
                 .persistent = kernel.getPersistent(),
-                .startsEarly = !kernel.getOps<simt::AwaitPreviousLaunchOp>().empty(),
+                .startsEarly = startsEarly(kernel),
                 .threads = static_cast<int>(kernel.getThreads()),
                 .sharedBytes = static_cast<int>(kernel.getSharedBytes()),
                 .cluster = static_cast<int>(kernel.getCluster())};
@@ -160,6 +160,10 @@ FailureOr<std::vector<Launch>> describeLaunches(tile::ProgramOp program) {
     launches.push_back(std::move(*launch));
   }
   return launches;
+}
+
+bool startsEarly(Operation* kernel) {
+  return kernel->walk([](simt::AwaitPreviousLaunchOp) { return WalkResult::interrupt(); }).wasInterrupted();
 }
 
 } // namespace tlc::emit

@@ -21,4 +21,7 @@ std::vector<Check> describeChecks(tile::ProgramOp program,
 
 mlir::FailureOr<std::vector<Launch>> describeLaunches(tile::ProgramOp program);
 
+/// Whether the kernel waits for the previous one by itself.
+bool startsEarly(mlir::Operation* kernel);
+
 } // namespace tlc::emit

@@ -1,6 +1,7 @@
 // Prints a kernel's signature and its straight-line statements.
 #include "compiler/emit/KernelPrinter.h"
 
+#include "compiler/emit/Emit.h"
 #include "compiler/emit/Inlining.h"
 #include "compiler/emit/ScalarCode.h"
 
@@ -100,7 +101,7 @@ std::string KernelPrinter::declareParameter(BlockArgument parameter, Value input
   // thread could reach the memory. That is harmless only where nothing writes it.
   // A kernel that starts early overlaps one that may.
   const bool restricted = code.pointsToConstant && !program_.getOverlapping() &&
-                          parameter.getOwner()->getOps<simt::AwaitPreviousLaunchOp>().empty();
+                          !startsEarly(parameter.getOwner()->getParentOp());
   return declarationType(code) + (restricted ? " __restrict__ " : " ") + code.text;
 }
 

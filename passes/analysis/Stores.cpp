@@ -14,13 +14,28 @@ namespace {
 /// Beyond this many, comparing each pair is not worth its time.
 constexpr size_t kMaxStoresInFlight = 32;
 constexpr StringLiteral kPieceAttribute = "tile.piece";
+constexpr int64_t kTransposedPieceRows = 64;
 constexpr int64_t kMaxPieceBytes = 64 * 1024;
 
-/// As wide as a swizzle atom, if the threads' columns allow.
-int64_t pieceWidth(const tile::Layout& layout, int64_t columns, const Place& destination) {
-  const int64_t atom = std::gcd(columns, tile::SharedLayout::kMaxAtomBytes / destination.elementBytes());
+/// As wide as a swizzle atom, if the threads' columns allow. A transposed result is cut across its rows
+/// instead.
+std::array<int64_t, 2> pieceShape(const tile::Layout& layout, ArrayRef<int64_t> shape,
+                                  const Place& destination) {
+  if (!isInMatrixBlocks(layout))
+    return {std::min(std::lcm(layout.threadPeriod(0), kTransposedPieceRows), shape[0]), shape[1]};
+  const int64_t atom = std::gcd(shape[1], tile::SharedLayout::kMaxAtomBytes / destination.elementBytes());
   const int64_t width = std::lcm(atom, std::lcm(layout.threadPeriod(1), 16));
-  return columns % width == 0 ? width : columns;
+  return {shape[0], shape[1] % width == 0 ? width : shape[1]};
+}
+
+bool keepsItsThreads(const Place& source, Facts& facts) {
+  return source.startsAtMultiple(facts, 0, source.layout().threadPeriod(0)) &&
+         source.startsAtMultiple(facts, 1, source.layout().threadPeriod(1));
+}
+
+bool isPlanarFragment(const Place& source) {
+  return source.space() == tile::Space::Fragment && source.shape().size() == 2 &&
+         source.whole.getType().getRank() == 2;
 }
 
 } // namespace
@@ -31,44 +46,46 @@ bool isInMatrixBlocks(const tile::Layout& layout) {
 }
 
 bool isMatrix(const Place& source, Facts& facts) {
-  return source.space() == tile::Space::Fragment && source.shape().size() == 2 &&
-         source.whole.getType().getRank() == 2 && isInMatrixBlocks(source.layout()) &&
-         source.startsAtMultiple(facts, 0, source.layout().threadPeriod(0)) &&
-         source.startsAtMultiple(facts, 1, source.layout().threadPeriod(1));
+  return isPlanarFragment(source) && isInMatrixBlocks(source.layout()) && keepsItsThreads(source, facts);
 }
 
-std::optional<tile::Layout> matrixStoreLayout(tile::CopyOp copy, Facts& facts) {
+bool isTransposedMatrix(const Place& source, Facts& facts) {
+  return isPlanarFragment(source) && isInMatrixBlocks(source.layout().transposed()) &&
+         keepsItsThreads(source, facts);
+}
+
+std::optional<MatrixStore> matrixStoreOf(tile::CopyOp copy, Facts& facts) {
   const Place source(copy.getSource());
   const Place destination(copy.getDestination());
-  if (source.space() != tile::Space::Fragment || destination.space() != tile::Space::Shared ||
-      source.whole.getType().getRank() != 2 || source.shape().size() != 2 ||
+  const bool isTransposed = isTransposedMatrix(source, facts);
+  if (!(isTransposed || isMatrix(source, facts)) || destination.space() != tile::Space::Shared ||
       destination.elementBytes() != 2 || destination.rowVectorWidth(facts) != 8 ||
-      !isInMatrixBlocks(source.layout()) || source.layout().hasReplicas())
+      source.layout().hasReplicas())
     return std::nullopt;
-  for (const int dimension : {0, 1})
-    if (!source.startsAtMultiple(facts, dimension, source.layout().threadPeriod(dimension)))
-      return std::nullopt;
-  if (llvm::any_of(ArrayRef(source.layout().threads).drop_front(2),
-                   [](const tile::Digit& digit) { return digit.stride % 16 != 0; }))
+  const tile::Digits threads = (isTransposed ? source.layout().transposed() : source.layout()).threads;
+  const std::array shape{source.shape()[isTransposed], source.shape()[!isTransposed]};
+  const MatrixStore store{tile::Digits(llvm::drop_begin(threads, 2)), shape, shape[1] % 16 == 0 ? 16 : 8,
+                          isTransposed};
+  if (llvm::any_of(store.waves, [](const tile::Digit& digit) { return digit.stride % 16 != 0; }))
     return std::nullopt;
-  const tile::Layout layout =
-      tile::Layout::fromThreads(source.layout().threads, source.shape(), {{2, 1, 1}, {2, 0, 8}, {2, 1, 8}});
-  const bool isExact = layout.cover(0) == source.shape()[0] && layout.cover(1) == source.shape()[1];
-  return isExact ? std::optional(layout) : std::nullopt;
+  const tile::Layout layout = tile::Layout::fromThreads(
+      threads, shape, tile::normalize({{2, 1, 1}, {2, 0, 8}, {store.blockColumns / 8, 1, 8}}));
+  return layout.cover(0) == shape[0] && layout.cover(1) == shape[1] ? std::optional(store) : std::nullopt;
 }
 
 bool hasRoomToStage(Operation* op, const tile::Layout& layout, ArrayRef<int64_t> shape,
                     const Place& destination) {
+  const auto [rows, columns] = pieceShape(layout, shape, destination);
   return !op->getParentOfType<tile::KernelOp>().getDirectStores() &&
-         shape[0] * pieceWidth(layout, shape[1], destination) * destination.elementBytes() <= kMaxPieceBytes;
+         rows * columns * destination.elementBytes() <= kMaxPieceBytes;
 }
 
 void stageInPieces(Builder& builder, Value fragment, const Place& destination, bool staysInFlight,
-                   function_ref<void(Value, int64_t)> send) {
+                   function_ref<void(Value, ArrayRef<int64_t>)> send) {
   const Place source(fragment);
-  const int64_t width = pieceWidth(source.layout(), source.shape()[1], destination);
-  const SmallVector<int64_t> shape = {source.shape()[0], width};
-  const int64_t pieces = source.shape()[1] / width;
+  const std::array shape = pieceShape(source.layout(), source.shape(), destination);
+  const int cut = isInMatrixBlocks(source.layout()) ? 1 : 0;
+  const int64_t pieces = llvm::divideCeilSigned(source.shape()[cut], shape[cut]);
 
   const auto type =
       tile::BufferType::get(builder.getContext(), shape, destination.elementType(), tile::Space::Shared);
@@ -90,10 +107,16 @@ void stageInPieces(Builder& builder, Value fragment, const Place& destination, b
       buffers.back().getDefiningOp()->setAttr(kPieceAttribute, builder.getUnitAttr());
   }
   for (int64_t piece = 0; piece < pieces; ++piece) {
-    tile::CopyOp::create(builder, boxOf(builder, fragment, {0, piece * width}, shape), buffers[piece % 2]);
-    send(buffers[piece % 2], piece * width);
+    std::array<int64_t, 2> corner{}, extents = shape;
+    corner[cut] = piece * shape[cut];
+    extents[cut] = std::min(shape[cut], source.shape()[cut] - corner[cut]);
+    const Value buffer =
+        extents == shape ? buffers[piece % 2] : boxOf(builder, buffers[piece % 2], {0, 0}, extents);
+    tile::CopyOp::create(builder, boxOf(builder, fragment, corner, extents), buffer);
+    send(buffer, corner);
   }
-  emitRemark(builder.getLoc()) << "goes through shared memory, " << width << " columns at a time";
+  emitRemark(builder.getLoc()) << "goes through shared memory, " << shape[cut]
+                               << (cut == 1 ? " columns" : " rows") << " at a time";
 }
 
 std::string obstacleToBulkStores(ArrayRef<tile::Access> accesses) {

@@ -35,7 +35,7 @@ Value sharedCopyOf(Builder& builder, const Place& fragment) {
 bool storeByMatrix(Builder& builder, Value fragment, Value shared) {
   Facts facts;
   auto copy = tile::CopyOp::create(builder, fragment, shared);
-  if (!matrixStoreLayout(copy, facts)) {
+  if (!matrixStoreOf(copy, facts)) {
     copy.erase();
     return false;
   }

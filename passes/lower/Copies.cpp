@@ -33,36 +33,39 @@ void lowerAsync(Lowering& lowering, Builder& builder, tile::CopyOp copy) {
 }
 
 void lowerMatrixStore(Lowering& lowering, Builder& builder, tile::CopyOp copy) {
-  constexpr int64_t kMatrices = 4;
   const Place source(copy.getSource());
   const Place destination(copy.getDestination());
   const Type type = destination.elementType();
-  const tile::Layout layout = *matrixStoreLayout(copy, lowering.facts);
-  const tile::Digits inBlock = {{2, 1, 1}, {2, 0, 8}, {2, 1, 8}};
+  const MatrixStore store = *matrixStoreOf(copy, lowering.facts);
+  const int64_t matrices = store.blockColumns / 4;
+  const auto inWaves = [&](tile::Digits lanes) {
+    llvm::append_range(lanes, store.waves);
+    return lanes;
+  };
 
-  // Each lane gives the address of one row of 8 elements in its warp's block of 16 x 16.
-  tile::Digits rowGivers = {{16, 0, 1}, {2, 1, 8}};
-  llvm::append_range(rowGivers, ArrayRef(layout.threads).drop_front(2));
-  const tile::Digits blocks = tile::Layout::fromThreads(rowGivers, source.shape(), {{8, 1, 1}}).registers;
-  const Values holder = lowering.threadCoordinates(builder, layout.threads, 2);
-  const Values giver = lowering.threadCoordinates(builder, rowGivers, 2);
+  // Eight lanes give the addresses of one 8 x 8 matrix's rows, or of its columns if it is transposed.
+  const tile::Digit halves = matrices == 4 ? tile::Digit{2, 1, 8} : tile::Digit{2};
+  const tile::Digits blocks =
+      tile::Layout::fromThreads(inWaves({{16, 0, 1}, {store.blockColumns, 1, 1}}), store.shape).registers;
+  const Values holder = lowering.threadCoordinates(builder, inWaves({{4, 1, 2}, {8, 0, 1}}), 2);
+  const Values giver = lowering.threadCoordinates(
+      builder, inWaves({{8, store.isTransposed ? 1 : 0, 1}, {2, 0, 8}, halves}), 2);
   const Index zero(builder, 0);
-  Lowering::forEachRegister(
-      builder, ArrayRef(blocks).drop_front(), {zero, zero}, Unroll::Yes, [&](ValueRange block) {
-        auto within = [&](ValueRange offsets) -> Values {
-          return {Index(builder, block[0]) + offsets[0], Index(builder, block[1]) + offsets[1]};
-        };
-        const Value packed =
-            declareRegisters(builder, source.name() + "_block", tile::countOf(inBlock), type);
-        repeat(builder, tile::countOf(inBlock), Unroll::Yes, [&](Index position) {
-          const Values at =
-              within({position / 2 % 2 * 8 + holder[0], position / 4 * 8 + position % 2 + holder[1]});
-          simt::SetOp::create(builder, packed, position, loadAs(builder, type, source.buffer, at));
-        });
-        const Value offset =
-            Lowering::sharedOffset(builder, destination, destination.indicesOf(builder, within(giver)));
-        simt::StmatrixOp::create(builder, kMatrices, false, offset, packed);
-      });
+  Lowering::forEachRegister(builder, blocks, {zero, zero}, Unroll::Yes, [&](ValueRange block) {
+    auto within = [&](ValueRange offsets) {
+      const Value row = Index(builder, block[0]) + offsets[0], column = Index(builder, block[1]) + offsets[1];
+      return store.isTransposed ? Values{column, row} : Values{row, column};
+    };
+    const Value packed = declareRegisters(builder, source.name() + "_block", 2 * matrices, type);
+    repeat(builder, 2 * matrices, Unroll::Yes, [&](Index position) {
+      const Values at =
+          within({position / 2 % 2 * 8 + holder[0], position / 4 * 8 + position % 2 + holder[1]});
+      simt::SetOp::create(builder, packed, position, loadAs(builder, type, source.buffer, at));
+    });
+    const Value offset =
+        Lowering::sharedOffset(builder, destination, destination.indicesOf(builder, within(giver)));
+    simt::StmatrixOp::create(builder, matrices, store.isTransposed, offset, packed);
+  });
 }
 
 /// TMA stops only at a tensor's own end, and cannot store at a negative coordinate.

@@ -23,16 +23,54 @@ bool loadsAfterStoring(simt::KernelOp kernel) {
 }
 
 /// Whatever is not known to stay within the block waits for the previous launch.
-bool isSetUp(Operation& outer) {
-  const auto check = [](Operation* op) {
+bool staysInBlock(Operation& outer, bool mayWait) {
+  const auto check = [&](Operation* op) {
     const bool isLocal =
-        isMemoryEffectFree(op) ||
+        isMemoryEffectFree(op) || (mayWait && isa<simt::MbarrierWaitOp>(op)) ||
         isa<scf::ForOp, scf::IfOp, simt::RegistersOp, simt::GetOp, simt::SetOp, simt::UniformOp,
             simt::PrefetchTensorMapOp, simt::MbarrierInitOp, simt::FenceProxyAsyncOp, simt::BarrierOp,
-            simt::MeetClusterOp, simt::ClusterArriveOp, simt::ClusterWaitOp, simt::AllowNextLaunchOp>(op);
+            simt::MeetClusterOp, simt::ClusterArriveOp, simt::ClusterWaitOp, simt::AllowNextLaunchOp, simt::ReleaseRegistersOp, simt::ClaimRegistersOp, simt::CommentOp>(op);
     return isLocal ? WalkResult::advance() : WalkResult::interrupt();
   };
   return !outer.walk(check).wasInterrupted();
+}
+
+bool isSetUp(Operation& op) { return staysInBlock(op, /*mayWait=*/false); }
+
+/// A role that mostly loads can work out its first addresses before it waits, even in its loop over tiles.
+void awaitLate(Block& block) {
+  const auto first = llvm::find_if_not(block.without_terminator(), isSetUp);
+  if (first == block.without_terminator().end())
+    return;
+  const auto isRolled = [](scf::ForOp loop) { return !loop->hasAttr(tile::kUnrollAttribute); };
+  const bool isOuterLoop =
+      isa<scf::ForOp>(*first) && llvm::any_of(first->getRegion(0).getOps<scf::ForOp>(), isRolled);
+  const auto needsNoWait = [](Operation& op) { return staysInBlock(op, /*mayWait=*/true); };
+  if ((isa<scf::IfOp>(*first) || isOuterLoop) && std::all_of(std::next(first), block.end(), needsNoWait)) {
+    for (Region& region : first->getRegions())
+      for (Block& inner : region)
+        awaitLate(inner);
+    return;
+  }
+  Builder builder = builderAt(&*first);
+  simt::AwaitPreviousLaunchOp::create(builder);
+}
+
+/// The branch that parts the first waves from the others, if the kernel does nothing else.
+scf::IfOp roleBranchOf(Block& body) {
+  const auto first = llvm::find_if_not(body, isSetUp);
+  auto branch = first == body.end() ? scf::IfOp() : dyn_cast<scf::IfOp>(*first);
+  auto test = branch ? branch.getCondition().getDefiningOp<arith::CmpIOp>() : arith::CmpIOp();
+  if (!test || !branch.elseBlock() || !std::all_of(std::next(first), body.end(), isSetUp))
+    return {};
+  const bool isLess =
+      test.getPredicate() == arith::CmpIPredicate::slt || test.getPredicate() == arith::CmpIPredicate::ult;
+  auto wave = test.getLhs().getDefiningOp<simt::UniformOp>();
+  auto quotient = wave ? wave->getOperand(0).getDefiningOp<arith::DivUIOp>() : arith::DivUIOp();
+  return isLess && quotient && quotient.getLhs().getDefiningOp<simt::ThreadIdOp>() &&
+                 getConstantIntValue(test.getRhs()) > 0
+             ? branch
+             : scf::IfOp();
 }
 
 } // namespace
@@ -49,6 +87,11 @@ LogicalResult overlapLaunches(tile::ProgramOp program, const PassContext& contex
       simt::AllowNextLaunchOp::create(builder);
     if (!loadsAfterStoring(kernel)) {
       builder.setInsertionPoint(&body, llvm::find_if_not(body, isSetUp));
+      // The first role always waits, so the kernel cannot end before the previous one.
+      if (scf::IfOp roles = roleBranchOf(body)) {
+        awaitLate(*roles.elseBlock());
+        builder.setInsertionPointToStart(roles.thenBlock());
+      }
       simt::AwaitPreviousLaunchOp::create(builder);
     }
     if (kernel == kernels.back())

@@ -12,6 +12,10 @@ constexpr double kUnrollingGain = 1.07;
 /// Near the end of the registers, the count may be wrong, and a spill serialises every product.
 constexpr double kCrowdedShare = 0.9;
 constexpr double kCrowdingGain = 1.07;
+/// Loads arrive in bursts, and products that follow each other with no gap catch up after one. With this many
+/// slots, holding one longer costs nothing.
+constexpr int64_t kDeepRing = 4;
+constexpr double kCatchingUpGain = 0.98;
 constexpr size_t kMostTails = 16;
 
 /// A role that holds a slot into the next iteration needs another for the producer to fill, or both wait for
@@ -197,6 +201,10 @@ Choice findSchedule(const LoopGraph& graph, int64_t registers, bool mayPeel) {
   const llvm::SmallVector<Nodes> tails = tailsOf(graph);
   const bool onlyMultiplies = llvm::none_of(
       graph.nodes, [](const Node& node) { return node.kind == Kind::Work && !node.fragments.empty(); });
+  const bool catchesUp =
+      onlyMultiplies && !graph.rings.empty() &&
+      llvm::is_contained(llvm::map_range(graph.nodes, std::mem_fn(&Node::kind)), Kind::Wait) &&
+      llvm::all_of(graph.rings, [](const auto& ring) { return ring.slots >= kDeepRing; });
   const double roomy = std::max(kCrowdedShare * static_cast<double>(registers),
                                 static_cast<double>(best.prediction.registers));
   double bestScore = best.prediction.cycles;
@@ -207,6 +215,7 @@ Choice findSchedule(const LoopGraph& graph, int64_t registers, bool mayPeel) {
         continue;
       const double gain = versions.any()             ? kUnrollingGain
                           : schedule.isPeeled(graph) ? kPeelingGain
+                          : catchesUp && tail.any()  ? kCatchingUpGain
                           : onlyMultiplies           ? 1
                                                      : kReorderingGain;
       llvm::SmallVector<llvm::SmallVector<int>> orders;

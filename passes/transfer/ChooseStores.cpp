@@ -105,7 +105,7 @@ LogicalResult chooseStores(tile::KernelOp kernel, const PassContext& context) {
   AccessesByRoot accesses = accessesByRoot(kernel);
   llvm::SetVector<Value> tensors;
   kernel.walk([&](tile::CopyOp copy) {
-    if (context.target.hasMatrixStore && matrixStoreLayout(copy, facts)) {
+    if (context.target.hasMatrixStore && matrixStoreOf(copy, facts)) {
       copy.setKind(tile::CopyKind::Matrix);
       emitRemark(copy.getLoc()) << "writes shared memory by stmatrix";
     }

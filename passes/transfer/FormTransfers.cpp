@@ -34,9 +34,17 @@ std::optional<tile::Layout> matrixLayoutOf(tile::ParallelOp parallel) {
 /// One store or atomic into a tensor.
 class Transfer {
 public:
-  Transfer(tile::ParallelOp loop, const tile::Access& access, const Uniformity& threads)
+  /// If it `isTransposed`, the tensor's rows run along the loop's first variable.
+  Transfer(tile::ParallelOp loop, const tile::Access& access, const Uniformity& threads,
+           bool isTransposed = false)
       : loop_(loop), access_(access), threads_(threads), place_(access.buffer),
-        iterations_(Uniformity::onIteration(loop, loop.getBody()->getArguments())) {}
+        iterations_(Uniformity::onIteration(loop, loop.getBody()->getArguments())),
+        variables_(loop.getBody()->getArguments()), extents_(loop.getExtents()) {
+    if (isTransposed)
+      std::ranges::reverse(variables_), std::ranges::reverse(extents_);
+  }
+
+  ArrayRef<int64_t> extents() const { return extents_; }
 
   /// Why it must stay in its loop, in a user's words; empty if it may leave.
   std::string obstacle() {
@@ -73,7 +81,7 @@ public:
         widestRun(access_, facts) != width || runs.contiguity(LinearForm(access_.indices.back())) < width ||
         llvm::any_of(access_.indices.drop_back(), [&](Value index) { return runs.constancy(index) < width; }))
       return "the last index is not known to run over neighbours in `" + place_.name().str() +
-             "` from a 16-byte boundary; a transposed tile can be put together in shared memory, and copied";
+             "` from a 16-byte boundary";
     return "";
   }
 
@@ -81,9 +89,8 @@ public:
   bool isBox() {
     for (auto [dimension, index] : llvm::enumerate(access_.indices)) {
       LinearForm form(index);
-      for (const BlockArgument variable : loop_.getBody()->getArguments())
-        if (const int64_t factor = form.take(variable);
-            factor == 1 && variable.getArgNumber() == dimensions_.size())
+      for (const auto [position, variable] : llvm::enumerate(variables_))
+        if (const int64_t factor = form.take(variable); factor == 1 && position == dimensions_.size())
           dimensions_.push_back(static_cast<int64_t>(dimension));
         else if (factor != 0)
           return false;
@@ -101,8 +108,8 @@ public:
     if (const Value fragment = storedAsItIs(layout))
       return fragment;
     Builder builder(access_.op->getLoc(), loop_);
-    tile::AllocOp values = allocate(builder, tile::Space::Fragment, loop_.getExtents(), place_.elementType(),
-                                    place_.name() + "_values");
+    tile::AllocOp values =
+        allocate(builder, tile::Space::Fragment, extents_, place_.elementType(), place_.name() + "_values");
     values.setLayoutAttr(tile::LayoutAttr::get(builder.getContext(), layout));
     // A mask that guards nothing else need not guard arithmetic, and the fragment is then written whole.
     while (isa<scf::IfOp>(access_.op->getParentOp()) && guardsOnlyArithmetic(*access_.op->getBlock()))
@@ -110,15 +117,14 @@ public:
            Operation& op : llvm::make_early_inc_range(access_.op->getBlock()->without_terminator()))
         op.moveBefore(branch);
     builder.setInsertionPoint(access_.op);
-    tile::StoreOp::create(builder, access_.op->getOperand(0), values, loop_.getBody()->getArguments());
+    tile::StoreOp::create(builder, access_.op->getOperand(0), values, variables_);
     return values;
   }
 
   void copyBox(Builder& builder, Value values) {
-    const ArrayRef<int64_t> extents = loop_.getExtents();
     const IRMapping first = iterationAt(builder, {Index(builder, 0), Index(builder, 0)});
     const auto atFirst = [&](Value value) { return first.lookupOrDefault(value); };
-    Values bounds = {Index(builder, extents[0]), Index(builder, extents[1])};
+    Values bounds = {Index(builder, extents_[0]), Index(builder, extents_[1])};
     for (const auto& condition : conditions_) {
       if (std::optional<Bound> bound = boundOf(condition)) {
         Index limit(builder, bound->limit.constant);
@@ -133,46 +139,47 @@ public:
     }
     auto atomic = dyn_cast<tile::AtomicOp>(access_.op);
     const Value box = tile::SliceOp::create(
-        builder, access_.buffer, llvm::map_to_vector(access_.indices, atFirst), dimensions_, extents);
+        builder, access_.buffer, llvm::map_to_vector(access_.indices, atFirst), dimensions_, extents_);
     tile::CopyOp::create(builder, values, box, conditions_.empty() ? Values() : bounds,
                          atomic ? atomic.getKindAttr() : nullptr);
   }
 
   void scatter(Builder& builder, Value values) {
-    stageInPieces(builder, values, place_, /*staysInFlight=*/false, [&](Value piece, int64_t firstColumn) {
-      parallelLoop(builder, Place(piece).shape(), [&](ValueRange at) {
-        IRMapping mapping = iterationAt(builder, {at[0], Index(builder, at[1]) + firstColumn});
-        mapping.map(access_.op->getOperand(0), tile::LoadOp::create(builder, piece, at));
-        Value happens = boolean(builder, true);
-        for (auto [condition, wanted] : conditions_)
-          happens = both(builder, happens, holds(builder, mapping.lookupOrDefault(condition), wanted));
-        when(builder, happens, [&] { builder.clone(*access_.op, mapping); });
-      });
-    });
+    stageInPieces(
+        builder, values, place_, /*staysInFlight=*/false, [&](Value piece, ArrayRef<int64_t> corner) {
+          parallelLoop(builder, Place(piece).shape(), [&](ValueRange at) {
+            IRMapping mapping = iterationAt(builder, {at[0], Index(builder, at[1]) + corner[1]});
+            mapping.map(access_.op->getOperand(0), tile::LoadOp::create(builder, piece, at));
+            Value happens = boolean(builder, true);
+            for (auto [condition, wanted] : conditions_)
+              happens = both(builder, happens, holds(builder, mapping.lookupOrDefault(condition), wanted));
+            when(builder, happens, [&] { builder.clone(*access_.op, mapping); });
+          });
+        });
   }
 
 private:
   /// The variable of `dimension` must be less than `limit`.
   struct Bound {
-    unsigned dimension = 0;
+    size_t dimension = 0;
     LinearForm limit;
   };
 
   /// The fragment whose own elements are stored, or null.
   Value storedAsItIs(const tile::Layout& layout) {
     auto load = access_.op->getOperand(0).getDefiningOp<tile::LoadOp>();
-    if (!load || !llvm::equal(load.getIndices(), loop_.getBody()->getArguments()))
+    if (!load || !llvm::equal(load.getIndices(), variables_))
       return {};
     const Place place(load.getBuffer());
     const bool isSame =
-        place.space() == tile::Space::Fragment && place.isEntire() && place.shape() == loop_.getExtents() &&
+        place.space() == tile::Space::Fragment && place.isEntire() && place.shape() == extents() &&
         place.elementType() == place_.elementType() && place.layout().threads == layout.threads &&
         !loop_->isAncestor(place.alloc()) &&
         llvm::none_of(accessesByRoot(loop_).lookup(place.root), std::mem_fn(&tile::Access::writes));
     return isSame ? place.buffer : nullptr;
   }
 
-  Value column() { return loop_.getBody()->getArguments().back(); }
+  Value column() { return variables_.back(); }
 
   void addCondition(Value condition, bool wanted) {
     // Python's `a and b` is `b if a else a`.
@@ -211,9 +218,9 @@ private:
     LinearForm room(compare->getOperand(isLess ? 1 : 0));
     room.add(compare->getOperand(isLess ? 0 : 1), -1);
     room.constant += predicate == sle || predicate == sge ? 1 : 0;
-    for (const BlockArgument variable : loop_.getBody()->getArguments())
+    for (const auto [dimension, variable] : llvm::enumerate(variables_))
       if (LinearForm limit = room; limit.take(variable) == -1 && isInvariant(limit))
-        return Bound{variable.getArgNumber(), limit};
+        return Bound{dimension, limit};
     return std::nullopt;
   }
 
@@ -243,7 +250,7 @@ private:
 
   IRMapping iterationAt(Builder& builder, const Values& indices) {
     IRMapping mapping;
-    mapping.map(loop_.getBody()->getArguments(), indices);
+    mapping.map(variables_, indices);
     for (Operation* op : computationOf(inputs(), loop_))
       builder.clone(*op, mapping);
     return mapping;
@@ -254,9 +261,20 @@ private:
   const Uniformity& threads_;
   Place place_;
   Uniformity iterations_;
+  Values variables_;
+  SmallVector<int64_t> extents_;
   SmallVector<std::pair<Value, bool>> conditions_; ///< Each with the value that it must have.
   SmallVector<int64_t> dimensions_;
 };
+
+/// Wider elements fill a sector of memory as they are, and a few are gone before they could be gathered.
+bool leavesTransposed(tile::ParallelOp loop, const tile::Layout& layout, const tile::Access& access,
+                      const Uniformity& threads) {
+  constexpr int64_t kFewestRegisters = 16;
+  Transfer transfer(loop, access, threads, /*isTransposed=*/true);
+  return Place(access.buffer).elementBytes() <= 2 && layout.registerCount() >= kFewestRegisters &&
+         transfer.obstacle().empty() && transfer.isBox();
+}
 
 void formAll(tile::ParallelOp loop, const tile::Layout& layout, const Uniformity& threads) {
   // The last first: it is then gone from the loop, and each earlier one is placed before it.
@@ -264,16 +282,18 @@ void formAll(tile::ParallelOp loop, const tile::Layout& layout, const Uniformity
   for (const tile::Access& access : llvm::reverse(accesses)) {
     if (!access.writes() || !Place(access.buffer).tensor() || access.fieldBits > 0 || access.indices.empty())
       continue;
-    Transfer transfer(loop, access, threads);
+    const bool isTransposed = leavesTransposed(loop, layout, access, threads);
+    const tile::Layout held = isTransposed ? layout.transposed() : layout;
+    Transfer transfer(loop, access, threads, isTransposed);
     std::string obstacle = transfer.obstacle();
     const bool isBox = obstacle.empty() && transfer.isBox();
-    if (obstacle.empty() && !hasRoomToStage(loop, layout, loop.getExtents(), Place(access.buffer)))
+    if (obstacle.empty() && !hasRoomToStage(loop, held, transfer.extents(), Place(access.buffer)))
       obstacle = "shared memory has no room to gather rows";
     if (!obstacle.empty()) {
       emitRemark(access.op->getLoc()) << "stores straight from registers: " << obstacle;
       continue;
     }
-    const Value values = transfer.detach(layout);
+    const Value values = transfer.detach(held);
     Builder builder(access.op->getLoc(), loop);
     builder.setInsertionPointAfter(loop);
     isBox ? transfer.copyBox(builder, values) : transfer.scatter(builder, values);
