@@ -70,7 +70,10 @@ def attention(
     workers=None,
     tickets=False,
 ):
-    """With `workers`, that many blocks take all the tiles. Shared tiles are a multiple of `atom` wide."""
+    """With `workers`, that many blocks take all the tiles: in turns, or by drawing `tickets`.
+
+    Shared tiles are a multiple of `atom` wide, since TMA and wgmma are fastest with rows of whole cache lines.
+    """
     batch, queries, keys = T.dynamic("batch"), T.dynamic("queries"), T.dynamic("keys")
     heads, key_heads, dim = T.const("heads, key_heads, dim")
     Q: T.Tensor((batch, heads, queries, dim), dtype)

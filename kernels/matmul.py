@@ -40,18 +40,15 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
     """
     (A, transpose_a, repeats_a), (B, transpose_b, repeats_b) = operands
     block_M, block_N, block_K, stages, threads, (down, across) = tile
-    *batch, M, N = C.shape
+    *batch, M, N = *C.shape[:-1], B.shape[-2 if transpose_b else -1]
     # A cluster works on `down` by `across` neighbouring tiles, and fetches what they share once.
     rows, columns = T.ceildiv(M, down * block_M), T.ceildiv(N, across * block_N)
     tiles, steps = math.prod(batch) * rows * columns, T.ceildiv(A.shape[-2 if transpose_a else -1], block_K)
-    workers, whole, _, span = division
-    assert whole is None or (tiles - whole + 1) * span < 2**31, "too many steps to split K; use larger tiles"
-    sums, part_rows = sum_type(A.dtype), T.min(M, block_M)
-    Parts = (
-        None
-        if whole is None
-        else T.alloc_global((workers + tiles - whole, down * across, part_rows, block_N), sums)
-    )
+    workers, whole, share, span = division
+    wholes, sums, part_rows = 0 if whole is None else whole, sum_type(A.dtype), T.min(M, block_M)
+    if share is not None:
+        assert (tiles - wholes + 1) * span < 2**31, "too many steps to split K; use larger tiles"
+        Parts = T.alloc_global((workers + tiles - wholes, down * across, part_rows, block_N), sums)
 
     # TMA fills a row outside a tensor far more slowly than it fetches one. So the last tile ends at the edge, as
     # nearly as alignment allows, and it is the first that is cut short: it loads rows that the second stores.
@@ -82,7 +79,7 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
                 if row + i < row_end and column + j < column_end:
                     C[(*item, row + i, column + j)] = finish(value, row + i, column + j)
 
-        def multiply(tile, first, end, part):
+        def multiply(tile, first, end, is_whole, part):
             item, (row, row_end), (column, column_end) = box_of(tile, x, y)
             T.clear(total)
             for step in T.Pipelined(first, end, num_stages=stages):
@@ -95,7 +92,7 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
                 if promote:
                     for p, q in T.Parallel(*total.shape):
                         total[p, q] += latest[p, q]
-            if part is None or part < 0:
+            if is_whole:
                 store(item, row, row_end, column, column_end)
             else:
                 for p, q in T.Parallel(*total.shape):
@@ -103,14 +100,14 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
 
         for_each_piece(worker, division, tiles, steps, multiply)
 
-    if Parts is not None:
+    if share is not None:
         height = max(512 // block_N, 1)
-        with T.Kernel(T.ceildiv(part_rows, height), down * across, tiles - whole, threads=128) as (
+        with T.Kernel(T.ceildiv(part_rows, height), down * across, tiles - wholes, threads=128) as (
             band,
             block,
             cut,
         ):
-            item, (row, row_end), (column, column_end) = box_of(whole + cut, block % across, block // across)
+            item, (row, row_end), (column, column_end) = box_of(wholes + cut, block % across, block // across)
             total = T.alloc_fragment((height, block_N), sums)
             add_parts_of(cut, division, total, lambda part, i, j: Parts[part, block, band * height + i, j])
             for i, j in T.Parallel(height, block_N):
@@ -142,6 +139,7 @@ def gemm(
     cluster=(1, 1),
     swapped=False,
     splits_k=False,
+    keeps_whole=False,
     promote=False,
     dtype=T.float16,
     out_type=T.float16,
@@ -149,14 +147,19 @@ def gemm(
     activation=None,
     epilogue=None,
     extra_types=(),
+    row_multiple=1,
 ):
-    """All sizes are bound at launch. An extra's type is a rank and a dtype; a number's rank is None."""
+    """All sizes are bound at launch, like the division of stream_k.py.
+
+    C's rows are padded to a `row_multiple`. An extra's type is a rank and a dtype; a number's rank is None.
+    """
     batch = [T.dynamic(f"batch{dimension}") for dimension in range(len(repeats_a))]
     M, N, K = T.dynamic("M"), T.dynamic("N"), T.dynamic("K")
     A: T.Tensor((*kept(batch, repeats_a), *oriented(transpose_a, M, K)), dtype)
     B: T.Tensor((*kept(batch, repeats_b), *oriented(transpose_b, K, N)), dtype)
-    if splits_k:
+    if keeps_whole:
         whole: T.int32
+    if splits_k:
         share: T.int32
         span: T.int32
     if bias_type:
@@ -165,7 +168,7 @@ def gemm(
         kind if rank is None else T.Tensor([T.dynamic(f"extra{n}_{d}") for d in range(rank)], kind)
         for n, (rank, kind) in enumerate(extra_types)
     )
-    C = T.empty((*batch, M, N), out_type)
+    C = T.empty((*batch, M, T.ceildiv(N, row_multiple) * row_multiple), out_type)
 
     def finish(value, row, column):
         activated = ACTIVATIONS[activation](value) if activation else value
@@ -231,7 +234,7 @@ def matmul(
         Bias,
         lambda value, row, column: ACTIVATIONS[activation](value) if activation else value,
         (block_M, block_N, block_K, stages, threads, (down, 1)),
-        (tiles * splits, 0 if splits > 1 else None, share, share * splits),
+        (tiles * splits, None, share if splits > 1 else None, share * splits),
         False,
         promote,
     )

@@ -34,23 +34,27 @@ def place_of(tile, batch, rows, columns, panel):
 
 
 def for_each_piece(worker, division, tiles, steps, visit):
-    """Calls `visit(tile, first_step, end_step, part)`. A whole tile's part is -1.
+    """Calls `visit(tile, first_step, end_step, is_whole, part)`.
 
-    If `whole` is None, each worker has one whole tile, whose part is None.
+    If all tiles are whole, `share` is None and each worker has one. If none is, `whole` is None.
     """
-    if division[1] is None:
-        visit(worker, 0, steps, None)
+    workers, whole, share, span = division
+    if share is None:
+        visit(worker, 0, steps, True, None)
         return
-    worker, workers, whole, share, span, tiles, steps = narrow(worker, *division, tiles, steps)
+    has_whole = whole is not None
+    worker, workers, whole, share, span = narrow(worker, workers, whole if has_whole else 0, share, span)
+    tiles, steps = narrow(tiles, steps)
     begin, end = worker * share, T.min((worker + 1) * share, (tiles - whole) * span)
-    wholes = (whole + workers - 1 - worker) // workers
+    wholes = (whole + workers - 1 - worker) // workers if has_whole else 0
     for piece in T.serial(wholes + ((end - 1) // span + 1 - begin // span if begin < end else 0)):
-        cut, is_whole = begin // span + T.uint32(piece) - wholes, piece < wholes
+        cut, is_whole = begin // span + T.uint32(piece) - wholes, has_whole and piece < wholes
         visit(
             worker + T.uint32(piece) * workers if is_whole else whole + cut,
             0 if is_whole else T.max(begin, cut * span) - cut * span,
             steps if is_whole else T.min(end - cut * span, steps),
-            -1 if is_whole else int(worker + cut),
+            is_whole,
+            int(worker + cut),
         )
 
 

@@ -1,4 +1,5 @@
 // The plan of attention.
+#include "ops/AttentionTiles.h"
 #include "ops/Recipe.h"
 
 #include <cmath>
@@ -7,36 +8,6 @@ namespace tlc::ops {
 namespace {
 
 constexpr std::int64_t kFewQueries = 128;
-
-struct Tiles {
-  int queries = 0;
-  int keys = 0;
-  int threads = 0;
-};
-
-/// They spill no registers, and without wgmma take at most 64 KiB.
-Tiles tilesOf(std::int64_t queries, std::int64_t dim, const Machine& machine) {
-  if (dim > 320)
-    return {dim > 384 ? 16 : 32, 16, 256};
-  if (machine.hasAsyncProducts && (queries <= 64 || dim > 256))
-    return {64, dim <= 128 ? 128 : 64, 128};
-  if (machine.hasAsyncProducts)
-    return dim <= 64 ? Tiles{192, 128, 384} : Tiles{128, dim <= 128 ? 128 : 64, 256};
-  if (machine.family == "wmma")
-    return dim <= 128 ? Tiles{128, 32, 256} : Tiles{64, 16, 256};
-  return {64, dim <= 128 ? 64 : 16, 4 * machine.waveSize};
-}
-
-/// A power of two, so that a growing cache of keys compiles few programs.
-int splitsOf(std::int64_t blocks, std::int64_t keys, int processors) {
-  // What starting and ending a block, and merging parts, cost; as the number of keys that take as long.
-  constexpr std::int64_t kBlockKeys = 400, kMergeKeys = 600;
-  const auto cost = [&](int splits) {
-    return ceilDiv(blocks * splits, processors) * (keys / splits + kBlockKeys) +
-           (splits > 1 ? kMergeKeys : 0);
-  };
-  return blocks >= 2 * processors ? 1 : std::ranges::min({1, 2, 4, 8, 16, 32, 64}, {}, cost);
-}
 
 void plan(const Arguments& in, Recipe& recipe) {
   const bool causal = in.flag("causal");
@@ -52,23 +23,24 @@ void plan(const Arguments& in, Recipe& recipe) {
   if (!causal && queries < kFewQueries) // Heads that share their keys then share a tile too.
     queries *= heads / k.size(1), heads = k.size(1);
 
-  const Machine& machine = recipe.machine();
-  const Tiles tiles = tilesOf(queries, dim, machine);
-  const std::int64_t blocks = batch * heads * ceilDiv(queries, tiles.queries);
-  const int splits = causal ? 1 : splitsOf(blocks, k.size(2), machine.processors);
-  // Few queries are bound by memory, which is fastest with 64 KiB in flight on nearly every multiprocessor.
-  // With wider heads, two such blocks would leave each thread too few registers for one wgmma.
-  const bool streams = machine.hasAsyncProducts && tiles.queries == 64 && dim >= 128 && dim <= 192 &&
-                       10 * blocks * splits >= 9 * machine.processors;
+  AttentionTiles tiles =
+      chooseTiles({batch, heads, k.size(1), queries, k.size(2), dim, causal}, recipe.machine());
+  // The number of workers and the padding suit only the plan's own tiles.
+  if (in.has("block_Q") || in.has("block_K") || in.has("threads") || in.has("stages"))
+    tiles = {.queries = tiles.queries, .keys = tiles.keys, .threads = tiles.threads, .splits = tiles.splits};
   const Defines defines{
-      {"heads", heads},           {"key_heads", k.size(1)},   {"dim", dim},
-      {"dtype", dtype},           {"causal", causal},         {"scale", scale.value_or(1 / std::sqrt(dim))},
-      {"block_Q", tiles.queries}, {"block_K", tiles.keys},    {"threads", tiles.threads},
-      {"splits", splits},         {"stages", streams ? 1 : 2}};
+      {"heads", heads},           {"key_heads", k.size(1)}, {"dim", dim},
+      {"dtype", dtype},           {"causal", causal},       {"scale", scale.value_or(1 / std::sqrt(dim))},
+      {"block_Q", tiles.queries}, {"block_K", tiles.keys},  {"threads", tiles.threads},
+      {"splits", tiles.splits},   {"atom", tiles.atom},     {"workers", tiles.workers},
+      {"tickets", tiles.tickets}, {"stages", tiles.stages}};
+  const auto loadable = [&](const Operand& view) {
+    return view.hasDenseRows() ? view : recipe.aligned(view);
+  };
   const Shape shape{batch, heads, queries, dim};
   recipe.run(
       {.module = "attention", .kernel = "attention", .defines = in.overridden(defines), .fastMath = true},
-      {{"Q", recipe.reshaped(q, shape)}, {"K", k}, {"V", v}},
+      {{"Q", loadable(recipe.reshaped(q, shape))}, {"K", loadable(k)}, {"V", loadable(v)}},
       {recipe.reshaped(recipe.result(q.shape, dtype), shape)});
 }
 
@@ -78,13 +50,7 @@ Operation attentionOperation() {
   return {"attention",
           {"q", "k", "v"},
           {"causal", "scale"},
-          {{"block_Q"},
-           {"block_K"},
-           {"splits"},
-           {"stages", Override::Kind::Count},
-           {"threads"},
-           {"atom"},
-           {"workers", Override::Kind::Count}},
+          {{"block_Q"}, {"block_K"}, {"splits"}, {"stages", Override::Kind::Count}, {"threads"}},
           plan};
 }
 

@@ -9,11 +9,13 @@ add_custom_command(OUTPUT ${embedded}
 tlc_component(tlc_ops USES_MLIR
   Arguments.cpp
   Attention.cpp
+  AttentionTiles.cpp
   CApi.cpp
   Call.cpp
   Kernels.cpp
   Machine.cpp
   Matmul.cpp
+  MatmulTiles.cpp
   Operand.cpp
   Operation.cpp
   Recipe.cpp

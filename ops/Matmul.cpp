@@ -1,7 +1,7 @@
 // The plan of matmul: views that its kernel loads fast, and then tiles.
+#include "ops/MatmulTiles.h"
 #include "ops/ProductTypes.h"
 #include "ops/Recipe.h"
-#include "ops/TileModel.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -112,12 +112,42 @@ void addEpilogue(const Arguments& in, std::string_view dtype, std::int64_t colum
   choice.defines["extra_types"] = in.extras("extras", "Extras", inputs);
 }
 
-Estimate chooseTile(const Product& product, const Machine& machine) {
-  std::vector<Estimate> estimates;
-  for (const Tile& tile : tilesFor(product, machine))
-    estimates.push_back(
-        estimate(product, tile, stagingOf(product, tile, machine).depth, Splitting::Streamed, machine));
-  return std::ranges::min(estimates, {}, &Estimate::cycles);
+struct Choice {
+  Tile tile;
+  Staging staging;
+  Division division;
+};
+
+Choice choose(const Arguments& in, const Product& product, const Machine& machine) {
+  const auto isGiven = [&](std::string_view name) { return in.has(name); };
+  const std::string_view sizes[] = {"block_M", "block_N", "block_K", "threads",
+                                    "splits",  "paired",  "cluster", "swapped"};
+  if (llvm::none_of(sizes, isGiven)) {
+    const auto [tile, division, cycles] = chooseTile(product, machine);
+    return {tile, stagingOf(product, tile, machine), division};
+  }
+  const auto given = [&](std::string_view name, int otherwise) {
+    return static_cast<int>(in.integer(name).value_or(otherwise));
+  };
+  Tile tile = choosePlainTile(product, machine).tile;
+  Staging staging = stagingOf(product, tile, machine);
+  const bool isResized = in.has("block_M") || in.has("block_N");
+  tile = {given("block_M", tile.rows), given("block_N", tile.columns), in.flag("swapped"),
+          in.flag("paired") ? 2 : 1};
+  if (in.has("cluster")) {
+    const std::span<const Value> cluster = in.list("cluster");
+    const auto side = [&](std::size_t index) { return std::get_if<std::int64_t>(&cluster[index]); };
+    if (cluster.size() != 2 || !side(0) || !side(1) || *side(0) > 8 / *side(1))
+      in.refuseValue("cluster", "the tiles down and across, at most 8 in all");
+    tile.down = static_cast<int>(*side(0)), tile.across = static_cast<int>(*side(1));
+  }
+  if (isResized) // As many threads as a plain tile of that size has.
+    staging.threads = std::int64_t{tile.rows} * tile.columns >= 128 * 128 ? 256 : 128;
+  staging.threads = given("threads", staging.threads);
+  staging.depth = given("block_K", staging.depth);
+  return {tile, staging,
+          in.has("splits") ? divideEvenly(product, tile, staging.depth, given("splits", 1))
+                           : estimate(product, tile, staging.depth, Splitting::Streamed, machine).division};
 }
 
 void plan(const Arguments& in, Recipe& recipe) {
@@ -157,21 +187,14 @@ void plan(const Arguments& in, Recipe& recipe) {
                         .bits = bitsOf(dtype),
                         .resultBits = bitsOf(outType),
                         .promotes = promote,
-                        .straddlesLines = a.tensor.stride(-2) * a.tensor.elementBytes() % 128 != 0,
                         .loadsRowsOfA = !a.transposed,
                         .loadsRowsOfB = b.transposed};
-  auto [tile, division, cycles] = chooseTile(product, machine);
-  Staging staging = stagingOf(product, tile, machine);
-  tile.swapped = in.flag("swapped", tile.swapped);
-  tile.rows = in.integer("block_M").value_or(tile.rows);
-  tile.columns = in.integer("block_N").value_or(tile.columns);
-  if (in.has("paired"))
-    tile.down = in.flag("paired") ? 2 : 1, tile.across = 1;
-  if (const auto cluster = in.list("cluster"); cluster.size() == 2)
-    tile.down = std::get<std::int64_t>(cluster[0]), tile.across = std::get<std::int64_t>(cluster[1]);
-  staging.depth = in.integer("block_K").value_or(staging.depth);
-  division = in.has("splits") ? divideEvenly(product, tile, staging.depth, *in.integer("splits"), machine)
-                              : estimate(product, tile, staging.depth, Splitting::Streamed, machine).division;
+  // Loading an element at a time costs more than a copy into aligned rows, unless each is loaded only once.
+  constexpr std::int64_t kFewestUses = 65;
+  for (Factor* factor : {&a, &b})
+    if (machine.hasBulkCopy && (factor == &a ? product.n : product.m) >= kFewestUses)
+      factor->tensor = recipe.aligned(factor->tensor);
+  const auto [tile, staging, division] = choose(in, product, machine);
 
   choice.defines.insert({{"transpose_a", a.transposed},
                          {"transpose_b", b.transposed},
@@ -181,10 +204,11 @@ void plan(const Arguments& in, Recipe& recipe) {
                          {"block_N", tile.columns},
                          {"block_K", staging.depth},
                          {"stages", in.integer("stages").value_or(staging.stages)},
-                         {"threads", in.integer("threads").value_or(staging.threads)},
+                         {"threads", staging.threads},
                          {"cluster", std::vector{tile.down, tile.across}},
                          {"swapped", tile.swapped},
                          {"splits_k", division.splitsK()},
+                         {"keeps_whole", division.splitsK() && division.whole > 0},
                          {"promote", promote},
                          {"dtype", dtype},
                          {"out_type", outType}});
@@ -195,7 +219,16 @@ void plan(const Arguments& in, Recipe& recipe) {
                  {"share", division.share},
                  {"span", division.span}});
   batch.insert(batch.end(), {product.m, product.n});
-  recipe.run(choice, inputs, {recipe.reshaped(result, batch)});
+  const Operand c = recipe.reshaped(result, batch);
+  if (c.hasAlignedRows() || !machine.hasBulkCopy || product.m < kFewestUses)
+    return recipe.run(choice, inputs, {c});
+  // Likewise storing an element at a time.
+  constexpr std::int64_t kRowMultiple = 64;
+  batch.back() = roundUp(product.n, kRowMultiple);
+  const Operand padded = recipe.temporary(batch, outType);
+  choice.defines["row_multiple"] = kRowMultiple;
+  recipe.run(choice, inputs, {padded});
+  recipe.copy(padded.narrowed(-1, product.n), c);
 }
 
 } // namespace

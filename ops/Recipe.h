@@ -27,6 +27,9 @@ public:
   /// The operand if it has aligned rows, and otherwise a copy that has, with gaps between them.
   Operand aligned(const Operand& operand);
 
+  /// `to` is contiguous, and may have longer rows, which end in zeros.
+  void copy(const Operand& from, const Operand& to);
+
   /// Adds a step. `outputs` are in the order of the kernel's `T.empty`.
   void run(const KernelChoice& choice, const Inputs& inputs, std::vector<Operand> outputs);
   /// Makes the call wait for its steps, and then show `check` a temporary of one int64.
@@ -57,8 +60,6 @@ private:
   };
 
   class Memory;
-
-  void copy(const Operand& from, const Operand& to);
 
   std::string_view operation_;
   DLDevice place_;

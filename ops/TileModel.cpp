@@ -1,100 +1,124 @@
-// Times are in cycles of one multiprocessor. The rates are the target's, and the fixed costs an H100's.
+// Times are in cycles of one multiprocessor. The rates are the target's; the costs below were fitted on an
+// H100.
 #include "ops/TileModel.h"
 
 #include "ops/Operand.h"
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace tlc::ops {
 namespace {
 
-constexpr double kTileCycles = 3500;
-constexpr double kClusterCycles = 1200;
-constexpr double kKernelCycles = 5100;
+constexpr double kLaunchCycles = 3150;
+constexpr double kClusterCycles = 600;
+constexpr double kSecondKernelCycles = 2850;
+/// Products read shared memory too, so loads fill it at this part of its rate.
+constexpr double kFillingShare = 0.7;
+/// The part of a tile's load that still costs every block of a cluster.
+constexpr double kUnsharedLoad = 0.7;
+/// The cache also merges the requests of neighbours, unless they are at different places along K.
+constexpr double kMergedLoads = 0.88, kSplitLoads = 1.05;
+/// Reading an instruction's first operand costs as much as this many more columns.
+constexpr double kOperandColumns = 9;
+constexpr double kStoredBytesPerCycle = 40;
+/// Rows that are not whole cache lines take this much longer to store.
+constexpr double kNarrowStores = 1.7;
+/// Parts are written and then read, and a result's bytes cost as much as this many of an operand's.
+constexpr double kPartTraffic = 2.1, kResultTraffic = 1.7;
+/// What a block's stages hold together.
+constexpr double kRingShare = 0.85;
 constexpr std::int64_t kShortestPart = 256; ///< Along K.
+/// A large cluster lies within one group of multiprocessors, and each of the 8 groups may have 2 left over.
+constexpr int kStrandedProcessors = 16;
 
-/// The longest, and more the nearer the other comes to it.
-double sideBySide(double first, double second) {
-  return std::sqrt(std::sqrt(std::pow(first, 4) + std::pow(second, 4)));
-}
-
+/// Counting those of a cluster as one.
 std::int64_t countOf(const Product& product, const Tile& tile) {
-  return product.batch * ceilDiv(product.m, tile.rows * tile.down) *
-         ceilDiv(product.n, tile.columns * tile.across);
+  return product.batch * ceilDiv(product.m, std::int64_t{tile.rows} * tile.down) *
+         ceilDiv(product.n, std::int64_t{tile.columns} * tile.across);
 }
 
+/// That run at once.
 std::int64_t clustersOf(const Tile& tile, const Machine& machine) {
-  return std::max(machine.processors / (tile.down * tile.across), 1);
+  return std::max((machine.processors - (tile.blocks() > 2 ? kStrandedProcessors : 0)) / tile.blocks(), 1);
 }
 
-double stepCycles(const Product& product, const Tile& tile, int depth, const Machine& machine) {
-  const double bytes = depth * product.bits / 8.0;
-  const double matrix = tile.rows * tile.columns * bytes / 2 / machine.rates.multiplyAdds;
-  const double shared = (tile.rows / 64.0 * (64 + tile.columns) + tile.rows + tile.columns) * bytes / 110;
-  const double loading = (1.0 * tile.rows / tile.across + 1.0 * tile.columns / tile.down) * bytes *
-                         (product.straddlesLines ? 2 : 1) / machine.rates.globalBytes;
-  return sideBySide(sideBySide(matrix, shared), loading);
-}
+class Model {
+public:
+  Model(const Product& product, const Tile& tile, int depth, const Machine& machine)
+      : product_(product), tile_(tile), machine_(machine), depth_(depth) {}
 
-double cyclesOf(const Product& product, const Tile& tile, int depth, const Division& division,
-                const Machine& machine) {
-  const double step = stepCycles(product, tile, depth, machine), sums = tile.rows * tile.columns;
-  const std::int64_t clusters = clustersOf(tile, machine), cut = countOf(product, tile) - division.whole;
-  double working = static_cast<double>(ceilDiv(division.whole, clusters)) *
-                   (static_cast<double>(ceilDiv(product.k, depth)) * step + sums * 2 / 14 + kTileCycles);
-  const double bandwidth = machine.rates.memoryBytes * machine.processors;
-  double adding = 0;
-  if (division.splitsK()) {
-    const int pieces = division.span % division.share == 0 ? 1 : 2;
-    const std::int64_t sharers = ceilDiv(cut * division.span, division.share);
-    working += static_cast<double>(ceilDiv(sharers, clusters)) *
-               (static_cast<double>(division.share) * step + pieces * (sums * 4 / 14 + kTileCycles));
-    adding = kKernelCycles +
-             4 * sums * static_cast<double>(sharers * pieces * tile.down * tile.across) / bandwidth;
+  Estimate estimate(const Division& division) const {
+    const std::int64_t clusters = clustersOf(tile_, machine_), steps = ceilDiv(product_.k, depth_);
+    const double step =
+        stepCycles(std::min(division.workers, clusters) * tile_.blocks(), division.whole == 0);
+    const double sums = static_cast<double>(std::min<std::int64_t>(tile_.rows, product_.m)) * tile_.columns;
+    const bool isNarrow = !tile_.swapped && tile_.columns * product_.resultBits % 1024 != 0;
+    const double store =
+        sums * product_.resultBits / 8 / kStoredBytesPerCycle * (isNarrow ? kNarrowStores : 1);
+    const double bandwidth = machine_.rates.memoryBytes * machine_.processors;
+    double working =
+        static_cast<double>(ceilDiv(division.whole, clusters)) * (static_cast<double>(steps) * step + store);
+    double adding = 0;
+    if (division.splitsK()) {
+      const bool isEven = division.span % division.share == 0;
+      const std::int64_t cut = countOf(product_, tile_) - division.whole;
+      const std::int64_t parts = ceilDiv(cut * division.span, division.share) + (isEven ? 0 : cut);
+      working +=
+          static_cast<double>(division.share) * step + (isEven ? 1 : 2) * sums * 4 / kStoredBytesPerCycle;
+      adding = kSecondKernelCycles +
+               kPartTraffic * static_cast<double>(parts * tile_.blocks()) * sums * 4 / bandwidth;
+    }
+    const double fixed = kLaunchCycles + (tile_.blocks() > 1 ? kClusterCycles : 0);
+    return {tile_, division, sideBySide({working, traffic() / bandwidth}) + adding + fixed};
   }
-  const double reading = static_cast<double>(product.batch * (product.m + product.n)) *
-                         static_cast<double>(product.k) * product.bits / 8 / bandwidth;
-  return sideBySide(working, reading) + adding + (tile.down * tile.across > 1 ? kClusterCycles : 0);
-}
+
+private:
+  double stepCycles(std::int64_t busyProcessors, bool isSplit) const {
+    const Rates& rates = machine_.rates;
+    const double bytes = depth_ * product_.bits / 8.0, stage = (tile_.rows + tile_.columns) * bytes;
+    const double multiplyAdds = product_.bits <= 16 ? rates.multiplyAdds * 16.0 / product_.bits
+                                                    : rates.operations * 32.0 / product_.bits;
+    const auto loaded = [](int extent, int sharers) {
+      return extent * (kUnsharedLoad + (1 - kUnsharedLoad) / sharers);
+    };
+    const double fromCache = (loaded(tile_.rows, tile_.across) + loaded(tile_.columns, tile_.down)) * bytes *
+                             static_cast<double>(busyProcessors) / machine_.processors;
+    const double stagesAhead =
+        std::clamp(std::floor(kRingShare * machine_.sharedBytes / stage), 2.0, 12.0) - 1;
+    const auto [rows, columns] =
+        tile_.swapped ? std::pair(tile_.columns, tile_.rows) : std::pair(tile_.rows, tile_.columns);
+    return sideBySide({rows * (columns + kOperandColumns) * depth_ / multiplyAdds,
+                       stage / (kFillingShare * rates.sharedBytes),
+                       fromCache * (isSplit ? kSplitLoads : kMergedLoads) / rates.globalBytes,
+                       2 * rates.globalLatency / stagesAhead});
+  }
+
+  double traffic() const {
+    const auto [batch, m, n, k] = std::array{product_.batch, product_.m, product_.n, product_.k};
+    const double operands = product_.bytes > 0 ? static_cast<double>(product_.bytes)
+                                               : static_cast<double>(batch * (m + n)) *
+                                                     static_cast<double>(k) * product_.bits / 8;
+    return operands + kResultTraffic * static_cast<double>(batch * m * n) * product_.resultBits / 8;
+  }
+
+  const Product& product_;
+  const Tile& tile_;
+  const Machine& machine_;
+  int depth_;
+};
 
 } // namespace
 
-std::vector<Tile> tilesFor(const Product& product, const Machine& machine) {
-  if (product.bits == 64)
-    return {{64, 64}};
-  std::vector<Tile> tiles = {{128, 128}, {64, 128}, {64, 64}};
-  if (!machine.hasAsyncProducts || product.bits == 32) {
-    if (machine.sharedBytes >= 144 * 1024 && product.bits == 16 && !product.promotes)
-      tiles.push_back({128, 256});
-    return tiles;
-  }
-  tiles.insert(tiles.end(), {{128, 192}, {64, 192}, {128, 64}});
-  if (!product.promotes)
-    tiles.insert(tiles.end(), {{128, 256}, {192, 128}, {192, 96}, {64, 256}});
-  for (const Tile tile : std::vector(tiles))
-    if (product.m > tile.rows)
-      tiles.push_back({.rows = tile.rows, .columns = tile.columns, .down = 2});
-  return tiles;
+double sideBySide(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times)
+    sum += time * time * time * time;
+  return std::sqrt(std::sqrt(sum));
 }
 
-Staging stagingOf(const Product& product, const Tile& tile, const Machine& machine) {
-  // With 64 bytes, several stages fit in the smallest shared memory. Small tiles need long steps to hide each
-  // wait.
-  int bytes = 64, stages = 4;
-  if (machine.hasAsyncProducts && product.bits < 32) {
-    bytes = tile.rows + tile.columns <= 192 ? 256 : 128;
-    stages = bytes == 256 ? 4 : 6;
-  } else if (machine.sharedBytes >= 144 * 1024 && product.bits == 16) {
-    bytes = 128;
-  }
-  return {.depth = std::max(bytes * 8 / product.bits, 16),
-          .stages = std::min(stages, 192 * 1024 / ((tile.rows + tile.columns) * bytes)),
-          .threads = 2 * (tile.swapped ? tile.columns : tile.rows)};
-}
-
-Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts,
-                      const Machine& /*machine*/) {
+Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts) {
   const std::int64_t tiles = countOf(product, tile), steps = ceilDiv(product.k, depth);
   if (parts == 1 || steps == 0)
     return {.workers = tiles, .whole = tiles};
@@ -102,30 +126,38 @@ Division divideEvenly(const Product& product, const Tile& tile, int depth, std::
   return {.workers = tiles * (span / share), .share = share, .span = span};
 }
 
-Estimate estimate(const Product& product, const Tile& tile, int depth, Splitting splitting,
-                  const Machine& machine) {
-  const auto timed = [&](const Division& division) {
-    return Estimate{tile, division, cyclesOf(product, tile, depth, division, machine)};
-  };
-  Estimate best = timed(divideEvenly(product, tile, depth, 1, machine));
-  const auto consider = [&](const Division& division) {
-    if (division.share * depth >= kShortestPart)
-      best = std::ranges::min(best, timed(division), {}, &Estimate::cycles);
-  };
-  const std::int64_t tiles = countOf(product, tile), clusters = clustersOf(tile, machine);
-  const std::int64_t steps = ceilDiv(product.k, depth), cut = tiles % clusters;
+std::vector<Estimate> estimates(const Product& product, const Tile& tile, int depth, Splitting splitting,
+                                const Machine& machine) {
+  const Model model(product, tile, depth, machine);
+  const std::int64_t tiles = countOf(product, tile), steps = ceilDiv(product.k, depth),
+                     clusters = clustersOf(tile, machine);
+  if (tile.blocks() > 2 && tiles > clusters)
+    return {};
+  std::vector<Estimate> all = {model.estimate({.workers = tiles, .whole = tiles})};
+  // Only the tiles that would leave a round unfilled are cut: in equal parts, or else in equal shares.
+  const std::int64_t cut = tiles % clusters;
   if (splitting == Splitting::None || cut == 0 || steps == 0 ||
       (splitting == Splitting::Even && cut != tiles))
-    return best;
-  // Only the tiles that would leave a round unfilled are cut: in equal parts, or else in equal shares.
+    return all;
   const auto cutInto = [&](std::int64_t share, std::int64_t span) {
-    consider({cut == tiles ? ceilDiv(cut * span, share) : clusters, tiles - cut, share, span});
+    if (share * depth >= kShortestPart && share < steps)
+      all.push_back(
+          model.estimate({cut == tiles ? ceilDiv(cut * span, share) : clusters, tiles - cut, share, span}));
   };
-  for (std::int64_t parts = clusters / cut; parts > 1; parts = parts * 2 / 3)
+  for (std::int64_t parts = std::min(clusters / cut, product.k / kShortestPart); parts > 1;
+       parts = parts * 2 / 3)
     cutInto(ceilDiv(steps, parts), roundUp(steps, ceilDiv(steps, parts)));
   if (splitting == Splitting::Streamed)
     cutInto(ceilDiv(cut * steps, clusters), steps);
-  return best;
+  return all;
+}
+
+Estimate estimate(const Product& product, const Tile& tile, int depth, Splitting splitting,
+                  const Machine& machine) {
+  const std::vector<Estimate> all = estimates(product, tile, depth, splitting, machine);
+  return all.empty()
+             ? Estimate{tile, divideEvenly(product, tile, depth, 1), std::numeric_limits<double>::infinity()}
+             : std::ranges::min(all, {}, &Estimate::cycles);
 }
 
 } // namespace tlc::ops

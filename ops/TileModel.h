@@ -16,10 +16,10 @@ struct Product {
   std::int64_t k = 0;
   int bits = 16; ///< Of an operand.
   int resultBits = 16;
-  bool promotes = false;       ///< It keeps a second set of sums.
-  bool straddlesLines = false; ///< The operands' rows do not start on cache lines.
-  bool loadsRowsOfA = true;    ///< K runs along the rows of A as it is stored.
+  bool promotes = false;    ///< It keeps a second set of sums.
+  bool loadsRowsOfA = true; ///< K runs along the rows of A as it is stored.
   bool loadsRowsOfB = true;
+  std::int64_t bytes = 0; ///< Of both operands in memory, if that is not what their sizes say.
 
   auto operator<=>(const Product&) const = default;
 };
@@ -31,14 +31,8 @@ struct Tile {
   int down = 1;         ///< The tiles of a cluster, which fetch what they share once.
   int across = 1;
 
+  int blocks() const { return down * across; }
   auto operator<=>(const Tile&) const = default;
-};
-
-/// The kernel's other parameters, which follow from the tile.
-struct Staging {
-  int depth = 0; ///< Of a step along K.
-  int stages = 0;
-  int threads = 0;
 };
 
 /// How clusters share the work. kernels/stream_k.py explains the fields.
@@ -66,14 +60,16 @@ struct Estimate {
   double cycles = 0;
 };
 
-/// Those that fit the machine.
-std::vector<Tile> tilesFor(const Product& product, const Machine& machine);
-Staging stagingOf(const Product& product, const Tile& tile, const Machine& machine);
+/// The longest of some times that pass side by side, and more the nearer the others come to it.
+double sideBySide(std::initializer_list<double> times);
 
-/// With steps of `depth`, and every tile in so many `parts`.
-Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts,
-                      const Machine& machine);
-/// Its best division, with steps of `depth`.
+/// With steps of `depth` along K, and every tile in so many `parts`.
+Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts);
+/// For each division that is worth a thought. There is none if the machine cannot run all its clusters at
+/// once.
+std::vector<Estimate> estimates(const Product& product, const Tile& tile, int depth, Splitting splitting,
+                                const Machine& machine);
+/// The best of them, or else no split.
 Estimate estimate(const Product& product, const Tile& tile, int depth, Splitting splitting,
                   const Machine& machine);
 

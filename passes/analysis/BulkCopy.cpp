@@ -47,7 +47,8 @@ bool isWholeAtoms(const Place& part, Facts& facts) {
 BulkCopy::BulkCopy(tile::CopyOp copy)
     : global(operandIn(copy, tile::Space::Global)), shared(operandIn(copy, tile::Space::Shared)),
       memory(global.windows() ? Place(global.windows().getImage()) : global),
-      parts(copy.getMulticast() ? copy.getMulticast()->back() : 1) {
+      parts(copy.getMulticast() ? copy.getMulticast()->back() : 1),
+      isLoad(copy.getDestination() == shared.buffer) {
   const int64_t columns = SharedLayout(shared.alloc()).atomColumns();
   if (columns > kMaxBoxExtent && columns * shared.elementBytes() % kVectorBytes == 0 && !copy.getCombine() &&
       !global.windows())
@@ -98,7 +99,9 @@ std::string BulkCopy::obstacle(Facts& facts) const {
     return "the sizes of this view of " + tensor + " are computed inside the kernel";
   if (!global.tensor().getAligned())
     return tensor + " is empty, or does not start on a 16-byte boundary";
-  if (global.rowVectorWidth(facts) * global.elementBytes() != kVectorBytes)
+  // A load fills the rest of a row's last 16 bytes with zeros.
+  if (isLoad && packing == 1 ? !global.startsRowsAligned(facts)
+                             : global.rowVectorWidth(facts) * global.elementBytes() != kVectorBytes)
     return "the rows of " + tensor +
            " are not known to be contiguous and to start and end on 16-byte boundaries";
   if ((global.tensor().getWide() &&

@@ -10,6 +10,7 @@ struct BulkCopy {
   Place shared;
   Place memory;  ///< The image of windows, and otherwise `global`.
   int64_t parts; ///< Of a multicast, one for each block; otherwise 1.
+  bool isLoad;
 
   /// A box has at most 256 along a side, so TMA is told that so many elements of a long row are one.
   int64_t packing = 1;

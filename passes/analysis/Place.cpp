@@ -76,6 +76,17 @@ int64_t Place::rowVectorWidth(Facts& facts) const {
   return offsets.empty() ? width : std::gcd(width, facts.of(offsets.back()).divisor);
 }
 
+bool Place::startsRowsAligned(Facts& facts) const {
+  const int64_t width = kVectorBytes / elementBytes();
+  if (isView || whole.getType().getRank() < 2)
+    return rowVectorWidth(facts) == width;
+  const auto isAligned = [&](Value elements) { return facts.of(elements).isMultipleOf(width); };
+  const ValueRange strides = tensor().getStrides();
+  return tensor().getAligned() && endsLikeWhole(1) && shape().back() % width == 0 &&
+         facts.of(strides.back()).constant() == 1 && llvm::all_of(strides.drop_back(), isAligned) &&
+         (offsets.empty() || isAligned(offsets.back()));
+}
+
 Values Place::indicesOf(Builder& builder, ValueRange indices) const {
   if (offsets.empty())
     return indices;

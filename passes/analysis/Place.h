@@ -53,6 +53,9 @@ struct Place {
   /// The same for the rows of `buffer`.
   int64_t rowVectorWidth(Facts& facts) const;
 
+  /// Whether the rows of a global `buffer` are contiguous and start on 16-byte boundaries, wherever they end.
+  bool startsRowsAligned(Facts& facts) const;
+
   /// From indices of `buffer` to those of `whole`.
   Values indicesOf(Builder& builder, mlir::ValueRange indices) const;
 };

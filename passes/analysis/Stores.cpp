@@ -14,16 +14,16 @@ namespace {
 /// Beyond this many, comparing each pair is not worth its time.
 constexpr size_t kMaxStoresInFlight = 32;
 constexpr StringLiteral kPieceAttribute = "tile.piece";
-constexpr int64_t kTransposedPieceRows = 64;
 constexpr int64_t kMaxPieceBytes = 64 * 1024;
 
 /// As wide as a swizzle atom, if the threads' columns allow. A transposed result is cut across its rows
 /// instead.
 std::array<int64_t, 2> pieceShape(const tile::Layout& layout, ArrayRef<int64_t> shape,
                                   const Place& destination) {
+  const int64_t widest = tile::SharedLayout::kMaxAtomBytes / destination.elementBytes();
   if (!isInMatrixBlocks(layout))
-    return {std::min(std::lcm(layout.threadPeriod(0), kTransposedPieceRows), shape[0]), shape[1]};
-  const int64_t atom = std::gcd(shape[1], tile::SharedLayout::kMaxAtomBytes / destination.elementBytes());
+    return {std::min(std::lcm(layout.threadPeriod(0), widest), shape[0]), shape[1]};
+  const int64_t atom = std::gcd(shape[1], widest);
   const int64_t width = std::lcm(atom, std::lcm(layout.threadPeriod(1), 16));
   return {shape[0], shape[1] % width == 0 ? width : shape[1]};
 }

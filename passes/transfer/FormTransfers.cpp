@@ -267,13 +267,12 @@ private:
   SmallVector<int64_t> dimensions_;
 };
 
-/// Wider elements fill a sector of memory as they are, and a few are gone before they could be gathered.
+/// A few elements are gone before they could be gathered.
 bool leavesTransposed(tile::ParallelOp loop, const tile::Layout& layout, const tile::Access& access,
                       const Uniformity& threads) {
   constexpr int64_t kFewestRegisters = 16;
   Transfer transfer(loop, access, threads, /*isTransposed=*/true);
-  return Place(access.buffer).elementBytes() <= 2 && layout.registerCount() >= kFewestRegisters &&
-         transfer.obstacle().empty() && transfer.isBox();
+  return layout.registerCount() >= kFewestRegisters && transfer.obstacle().empty() && transfer.isBox();
 }
 
 void formAll(tile::ParallelOp loop, const tile::Layout& layout, const Uniformity& threads) {
