@@ -169,7 +169,9 @@ class Suite:
             return replace(worst, programs=programs, parts=parts)
         counted = [part for name, part in parts.items() if not (part.peer_is_wrong or name in self.apart)]
         figures = zip(*(astuple(part.timing) for part in counted), strict=True)
-        middle: Callable[[Sequence[float]], float] = statistics.median if self.median else statistics.geometric_mean
+        middle: Callable[[Sequence[float]], float] = (
+            statistics.median if self.median else statistics.geometric_mean
+        )
         device = next(iter(parts.values())).device
         return Measurement(Timing(*map(middle, figures)), device, programs, parts=parts)
 

@@ -100,7 +100,11 @@ def attention(
 
     def attend(tile):
         split, place = (tile % splits, tile // splits) if splits > 1 else (0, tile)
-        y, x = place_of(place, [], batch * heads, tiles, panel)[1:] if causal else (place // tiles, place % tiles)
+        y, x = (
+            place_of(place, [], batch * heads, tiles, panel)[1:]
+            if causal
+            else (place // tiles, place % tiles)
+        )
         first = T.max(tiles - 1 - x, 0) * block_Q
         item, head = y // heads, y % heads
         key_head = head // (heads // key_heads)

@@ -29,7 +29,8 @@ bool staysInBlock(Operation& outer, bool mayWait) {
         isMemoryEffectFree(op) || (mayWait && isa<simt::MbarrierWaitOp>(op)) ||
         isa<scf::ForOp, scf::IfOp, simt::RegistersOp, simt::GetOp, simt::SetOp, simt::UniformOp,
             simt::PrefetchTensorMapOp, simt::MbarrierInitOp, simt::FenceProxyAsyncOp, simt::BarrierOp,
-            simt::MeetClusterOp, simt::ClusterArriveOp, simt::ClusterWaitOp, simt::AllowNextLaunchOp, simt::ReleaseRegistersOp, simt::ClaimRegistersOp, simt::CommentOp>(op);
+            simt::MeetClusterOp, simt::ClusterArriveOp, simt::ClusterWaitOp, simt::AllowNextLaunchOp,
+            simt::ReleaseRegistersOp, simt::ClaimRegistersOp, simt::CommentOp>(op);
     return isLocal ? WalkResult::advance() : WalkResult::interrupt();
   };
   return !outer.walk(check).wasInterrupted();
@@ -90,7 +91,7 @@ LogicalResult overlapLaunches(tile::ProgramOp program, const PassContext& contex
       // The first role always waits, so the kernel cannot end before the previous one.
       if (scf::IfOp roles = roleBranchOf(body)) {
         awaitLate(*roles.elseBlock());
-        builder.setInsertionPointToStart(roles.thenBlock());
+        builder.setInsertionPoint(&*llvm::find_if_not(*roles.thenBlock(), llvm::IsaPred<simt::CommentOp>));
       }
       simt::AwaitPreviousLaunchOp::create(builder);
     }

@@ -133,8 +133,10 @@ private:
       return isPlain_ = false, nb::cast<const ops::Function*>(answer);
     if (!nb::isinstance<Tensor>(answer))
       return convert(name, answer);
-    isPlain_ = false;
     tensors_.push_back(value);
+    if (DLTensor tensor; read(value, tensor)) // Python has just told how.
+      return tensor;
+    isPlain_ = false;
     return nb::cast<const Tensor&>(answer).view();
   }
 

@@ -145,6 +145,8 @@ def _call_on_gpu(
     copies: dict[int, tuple[Array, Any]] = {}
 
     def upload(value: object) -> Any:
+        if type(value) is tuple:
+            return tuple(map(upload, value))
         if not isinstance(value, np.ndarray):
             return value
         dtype = getattr(torch, value.dtype.name)

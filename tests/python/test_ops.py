@@ -9,6 +9,7 @@ import pytest
 import tlc
 from harness import assert_close, normal
 from programs import whole
+from tlc.kernels.attention import attention
 
 HALVES = {np.float16: 2e-3, ml_dtypes.bfloat16: 1.6e-2}
 
@@ -193,6 +194,31 @@ def test_attention_decodes_a_batch_with_heads_of_256(run):
     q, k, v = normal(32, 8, 1, 256), *normal(2, 32, 1, 2048, 256)
     expected = softmax(wide(q) @ wide(k).swapaxes(2, 3) / 16) @ wide(v)
     assert_close(run.call(tlc.ops.attention, q, k, v), expected, HALVES[np.float16])
+
+
+@pytest.mark.parametrize(
+    ("batch", "heads", "length", "dim", "causal"),
+    [(3, 2, 197, 72, False), (2, 2, 77, 40, False), (1, 2, 150, 160, False), (9, 8, 200, 64, True)],
+)
+@pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
+def test_attention_on_views_of_tokens_and_heads(run, batch, heads, length, dim, causal):
+    q, k, v = normal(3, batch, length, heads, dim).swapaxes(2, 3)
+    scores = wide(q) @ wide(k).swapaxes(2, 3) * dim**-0.5
+    expected = softmax(np.where(np.tri(length, dtype=bool) | (not causal), scores, -np.inf)) @ wide(v)
+    assert_close(run.call(tlc.ops.attention, q, k, v, causal=causal), expected, HALVES[np.float16])
+    assert run.target != "sm_90a" or run.program.source.count("tlc::tma_load(") >= 3
+
+
+@pytest.mark.parametrize("tickets", [False, True])
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
+def test_a_few_workers_take_all_of_causal_attention(run, tickets):
+    q, k, v = normal(3, 1, 3, 200, 64)
+    scores = np.where(np.tri(200, dtype=bool), wide(q) @ wide(k).swapaxes(2, 3), -np.inf)
+    tiles = {"block_Q": 64, "block_K": 64, "threads": 256 if run.target == "gfx942" else 128}
+    out = run(
+        attention, q, k, v, defines={"causal": True, "workers": 5, "tickets": tickets, **tiles}, sanitize=True
+    )
+    assert_close(out, softmax(scores) @ wide(v), HALVES[np.float16])
 
 
 def test_attention_gives_neighbouring_heads_the_same_keys(run):

@@ -100,11 +100,22 @@ class JitFunction(Shortcuts):
         if twice := values.keys() & keywords.keys():
             raise Error(f"'{self.definition.name}' got two values for '{min(twice)}'")
         values |= keywords
+        # A tuple that holds tensors stands for a parameter for each of its items.
+        for name, value in list(values.items()):
+            if isinstance(value, tuple | list) and any(map(is_tensor, value)) and name != "out":
+                values |= {f"{name}_{index}": item for index, item in enumerate(value)}
+                del values[name]
         return Call(arguments, keywords, names, None if "out" in names else values.pop("out", None)), values
 
     def value(self, values: Mapping[str, object], name: str) -> object:
         if name in values:
             return values[name]
+        whole, _, index = name.rpartition("_")
+        if whole in self._signature.parameters and index.isdigit() and name not in self._signature.parameters:
+            items = values.get(whole)
+            if not isinstance(items, tuple | list) or int(index) >= len(items):
+                raise Error(f"'{self.definition.name}' is missing item {index} of its argument '{whole}'")
+            return items[int(index)]
         parameter = self._signature.parameters.get(name)
         if parameter is None:
             raise Error(f"'{self.definition.name}' is a factory: pass tensors to the kernel that it returns")

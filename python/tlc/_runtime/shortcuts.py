@@ -36,7 +36,9 @@ class Call:
 
 
 def _is_mutable(value: object) -> bool:
-    return any(map(_is_mutable, value)) if isinstance(value, tuple) else isinstance(value, list | dict)
+    if isinstance(value, tuple):
+        return any(_is_mutable(item) or framework_of(item) for item in value)
+    return isinstance(value, list | dict)
 
 
 class Shortcuts(_native.Shortcuts):

@@ -64,9 +64,7 @@ def main():
     profiler.assert_allclose(reference, rtol=1e-2, atol=1e-2)
     print(f"decorator: {kernel.config}, {kernel.latency:.4f} ms; the reference {kernel.ref_latency:.4f} ms")
     for backend in "event", "cudagraph":
-        print(
-            f"{backend}: {profiler.do_bench(warmup=2, rep=5, backend=backend):.4f} ms"
-        )
+        print(f"{backend}: {profiler.do_bench(warmup=2, rep=5, backend=backend):.4f} ms")
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     inputs = [torch.randn(shape, device=device).half() for shape in [(size, size), (size, size), (size,)]]

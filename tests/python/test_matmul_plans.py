@@ -1,0 +1,182 @@
+"""What `tlc.ops.matmul` makes of views, divisions of K and epilogues, against NumPy."""
+
+import numpy as np
+import pytest
+
+import tlc
+import tlc.language as T
+from harness import assert_close, nans, normal
+from programs import whole
+from test_ops import wide
+from tlc.kernels.matmul import gemm, matmul
+
+HOPPER = pytest.mark.parametrize("target", ["sm_90a"])
+
+
+@pytest.fixture(autouse=True)
+def sanitized():
+    with tlc.launch_options(sanitize=True):
+        yield
+
+
+def halves(*shape):
+    return whole(*shape, dtype=np.float16)
+
+
+def loads_by_tma(program):
+    return sum(remark.message.startswith("loads by TMA") for remark in program.diagnostics)
+
+
+VIEWS = {
+    "transposed weights": lambda: (halves(70, 128), halves(80, 128).T),
+    "transposed tokens": lambda: (halves(99, 72).T, halves(99, 80)),
+    "rows with gaps": lambda: (halves(70, 128)[:, :91], halves(80, 128)[:, :91].T),
+    "heads": lambda: (halves(2, 40, 3, 64).swapaxes(1, 2), halves(2, 48, 3, 64).transpose(0, 2, 3, 1)),
+    "a batch that repeats": lambda: (
+        halves(2, 1, 40, 64),
+        np.broadcast_to(halves(3, 64, 48), (2, 3, 64, 48)),
+    ),
+    "stacked tokens": lambda: (halves(5, 3, 7, 64), halves(48, 64).T),
+    "tokens that do not stack": lambda: (halves(3, 5, 7, 64).swapaxes(0, 1), halves(48, 64).T),
+}
+
+
+@HOPPER
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_is_loaded_by_tma_as_it_lies(run, name):
+    a, b = VIEWS[name]()
+    assert_close(run.call(tlc.ops.matmul, a, b), wide(a) @ wide(b), 0)
+    (program,) = tlc.ops.matmul.programs(a, b, target="sm_90a")
+    assert loads_by_tma(program) == 2
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "gfx1100"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: (halves(90, 77), halves(77, 101)),
+        lambda: (halves(180, 154)[::2, ::-2], halves(2, 101, 77).mT),
+        lambda: (np.broadcast_to(halves(5, 16), (3, 5, 16)), np.broadcast_to(halves(16, 8), (3, 16, 8))),
+    ],
+)
+def test_any_strides_give_the_same_product(run, make):
+    a, b = make()
+    assert_close(run.call(tlc.ops.matmul, a, b), wide(a) @ wide(b), 0)
+
+
+def test_odd_rows_are_copied_so_that_tma_serves():
+    *copies, product, back = tlc.ops.matmul.programs(halves(90, 77), halves(77, 101), target="sm_90a")
+    assert [program.signature.name for program in (*copies, back)] == ["copy_rows"] * 3
+    assert loads_by_tma(product) == 2
+
+
+@HOPPER
+@pytest.mark.parametrize(
+    ("rows", "columns", "threads", "swapped", "cluster"),
+    [
+        (8, 64, 128, True, (1, 1)),
+        (40, 64, 128, True, (4, 1)),
+        (88, 128, 128, True, (2, 1)),
+        (144, 192, 384, True, (1, 2)),
+        (96, 64, 128, True, (2, 4)),
+        (128, 112, 128, False, (2, 2)),
+        (192, 96, 384, False, (1, 1)),
+    ],
+)
+@pytest.mark.parametrize("splits", [1, 3])
+def test_fine_and_swapped_tiles(run, rows, columns, threads, swapped, cluster, splits):
+    a, w, bias = halves(203, 192), halves(264, 192), halves(264)
+    tile = {"block_M": rows, "block_N": columns, "block_K": 64, "threads": threads}
+    c = run.call(tlc.ops.matmul, a, w.T, bias=bias, swapped=swapped, cluster=cluster, splits=splits, **tile)
+    assert_close(c, wide(a) @ wide(w).T + bias, 0)
+    assert run.program.manifest["launches"][0]["cluster"] == cluster[0] * cluster[1]
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_80", "gfx942"])
+@pytest.mark.parametrize(
+    ("workers", "wholes", "share", "span"), [(4, 0, 14, 6), (4, 4, 8, 6), (7, 7, 2, 6), (3, 6, 7, 7)]
+)
+def test_stream_k_sums_every_step_once(run, workers, wholes, share, span):
+    """There are 9 tiles of 6 steps."""
+    a, b = halves(150, 180), halves(180, 136)
+    defines = {
+        "block_M": 64,
+        "block_N": 64,
+        "block_K": 32,
+        "threads": 128,
+        "splits_k": True,
+        "keeps_whole": True,
+    }
+    c = run(gemm, a, b, workers, wholes, share, span, defines=defines, sanitize=True)
+    assert_close(c, wide(a) @ wide(b), 0)
+
+
+@HOPPER
+def test_a_split_sum_repeats_whatever_the_order_of_blocks(run):
+    a, w = normal(3, 16384), normal(64, 16384)
+    assert len(tlc.ops.matmul.programs(a, w.T, target="sm_90a")[0].launches) == 2
+    results = [run.call(tlc.ops.matmul, a, w.T, out_dtype="float32")]
+    with tlc.launch_options(seed=5):
+        results.append(run.call(tlc.ops.matmul, a, w.T, out_dtype="float32"))
+    assert_close(results[0], wide(a) @ wide(w).T, 1e-4)
+    assert np.array_equal(*results)
+
+
+@pytest.mark.parametrize("splits", [1, 2])
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
+def test_an_epilogue_sees_its_place_and_its_extras(run, splits):
+    def epilogue(value, row, column, residual, scales, gain, cut):
+        return (value * scales[row] + residual[row, column]) * gain if column < cut else T.float32(row)
+
+    a, b, bias = halves(2, 70, 64), halves(64, 72), halves(72)
+    extras = halves(72, 70).T, whole(70, dtype=np.float32), 0.5, 60
+    c = run.call(
+        tlc.ops.matmul, a, b, bias=bias, activation="relu", epilogue=epilogue, extras=extras, splits=splits
+    )
+    kept = (np.maximum(wide(a) @ wide(b) + bias, 0) * extras[1][:, None] + extras[0]) / 2
+    assert_close(c, np.where(np.arange(72) < 60, kept, np.arange(70)[:, None]), 0)
+
+
+def test_an_epilogue_may_add_to_its_own_result():
+    a, b, c = halves(203, 64), halves(64, 72), halves(203, 72)
+    expected = wide(a) @ wide(b) + c
+    assert tlc.ops.matmul(a, b, epilogue=lambda v, i, j, old: v + old[i, j], extras=(c,), out=c) is c
+    assert_close(c, expected, 0)
+
+
+def test_an_error_in_an_epilogue_is_at_its_line():
+    with pytest.raises(tlc.Error, match=r"test_matmul_plans.py:\d+.*\n.*T.nothing"):
+        tlc.ops.matmul(*halves(2, 8, 8), epilogue=lambda value, row, column: T.nothing(value))
+
+
+def test_out_may_be_a_view():
+    a, b, room = halves(2, 24, 32), halves(2, 32, 40), nans((24, 2, 64))
+    tlc.ops.matmul(a, b, out=room.swapaxes(0, 1)[:, :, :40])
+    assert_close(room[:, :, :40].swapaxes(0, 1), wide(a) @ wide(b), 0)
+    assert np.isnan(room[:, :, 40:]).all()
+
+
+@pytest.mark.parametrize(
+    ("batches", "options"),
+    [
+        ((3, 3), {"splits": 2, "paired": True}),
+        ((3, 1), {"shared_b": True}),
+        ((2, 3), {"broadcast": [(2, 1), (1, 3), (2, 3)]}),
+    ],
+)
+def test_the_kernel_with_one_dimension_of_batch(batches, options):
+    a, b = halves(batches[0], 70, 128), halves(batches[1], 128, 40)
+    expected = wide(a)[:, None] @ wide(b) if "broadcast" in options else wide(a) @ wide(b)
+    assert_close(
+        matmul(a, b, block_M=64, block_N=64, threads=128, **options), expected.reshape(-1, 70, 40), 0
+    )
+
+
+@pytest.mark.parametrize("transpose_a", [False, True])
+@pytest.mark.parametrize("transpose_b", [False, True])
+@pytest.mark.parametrize("target", ["sm_90a", "gfx1100"])
+def test_a_large_float32_tile_loads_vectors(run, transpose_a, transpose_b):
+    a, b = normal(2, 136, 136, dtype=np.float32)
+    c = run.call(tlc.ops.matmul, a, b, transpose_a, transpose_b, block_M=128, block_N=128, splits=1)
+    assert_close(c, wide(a.T if transpose_a else a) @ wide(b.T if transpose_b else b), 2e-6)
+    assert run.program.source.count("tlc::load_shared_vector<4>") >= 2
