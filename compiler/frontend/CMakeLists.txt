@@ -59,6 +59,7 @@ tlc_component(tlc_frontend USES_MLIR
   library/Storage.cpp
   library/Tiles.cpp
   library/Windows.cpp
+  tilelang/Addresses.cpp
   tilelang/Annotations.cpp
   tilelang/Atomics.cpp
   tilelang/CopiesByHand.cpp

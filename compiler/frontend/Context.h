@@ -125,8 +125,9 @@ public:
   struct KernelNotes {
     std::vector<std::function<void()>> finishers; ///< They run on the whole kernel, in order.
     std::map<const Buffer*, tile::Reduction> reducers;
-    Value threadReducer; ///< Of `T.attr`, for `T.tvm_thread_allreduce`.
-    Value randomStream;  ///< Of `T.rng_init`.
+    Value threadReducer;            ///< Of `T.attr`, for `T.tvm_thread_allreduce`.
+    Buffer* addressOrder = nullptr; ///< Of `T.make_tensor`.
+    Value randomStream;             ///< Of `T.rng_init`.
   } notes;
 
   /// This evaluation only learns where `T.const` sizes stand in the parameters' shapes. It skips kernels, and

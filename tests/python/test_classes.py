@@ -108,17 +108,22 @@ def facts(tiling, box, step, mode):
             size = 20
         case _:
             size = 30
+    seen = {1, 2, 3} - {2} | {7}
+    seen.add(9)
     return [
-        *(tiling.threads, tiling.half, tiling.max(500), tiling.pad(1), Tiling.square(3).half, tiling.mode.passes),
+        *(tiling.threads, tiling.half, tiling.max(500), tiling.pad(1), Tiling.square(3).half),
         *(tiling == Tiling(256), tiling != dataclasses.replace(tiling, warps=1), isinstance(tiling, Tiling)),
-        *(box.area(), box[1], sum(box), box._replace(rows=5).area(), Box(columns=1, rows=2).area(), Pair(1).right),
-        *(step(3), (step + counter)(2), counter[2], counter(0), isinstance(step, Scale), callable(step), len(tiling.extras)),
-        *(mode is Mode.FAST, mode.value, len(mode.name), table[mode], len(table), Mode(2).passes, Mode["FAST"].value),
-        *(len(Mode), sum(one.passes for one in Mode), Level.HIGH * 2, Level.LOW < Level.HIGH, size),
-        *(hasattr(step, "offset"), getattr(step, "absent", 9), getattr(tiling, "warps", 0), type(box) is Box),
-        *(functools.reduce(operator.mul, box), functools.partial(pow, 2)(5), len(list(itertools.product(box, box)))),
-        *(next(filter(None, (0, 4, 5))), len({1, 2, 3} - {2} | {7}), list(itertools.accumulate(box))[-1]),
-    ]  # fmt: skip
+        *(box.area(), box[1], sum(box), box._replace(rows=5).area(), Box(columns=1, rows=2).area()),
+        *(Pair(1).right, type(box) is Box, len(tiling.extras), tiling.mode.passes),
+        *(step(3), (step + counter)(2), counter[2], counter(0), isinstance(step, Scale), callable(step)),
+        *(mode is Mode.FAST, mode.value, len(mode.name), table[mode], len(table), Mode(2).passes),
+        *(Mode["FAST"].value, len(Mode), sum(one.passes for one in Mode), Level.HIGH * 2, size),
+        *(hasattr(step, "offset"), getattr(step, "absent", 9), getattr(tiling, "warps", 0)),
+        *(functools.reduce(operator.mul, box), functools.partial(pow, 2)(5), next(filter(None, (0, 4, 5)))),
+        *(len(list(itertools.product(box, box))), list(itertools.accumulate(box))[-1], len(seen)),
+        *(len(mode.name.rsplit("S", 1)[0]), len("a=bc".partition("=")[2]), len(dict.fromkeys("aba"))),
+        *(len(hex(255) + bin(5) + format(7, "03d")), {"a": 4}.pop("a"), {}.setdefault(1, 6)),
+    ]
 
 
 ARGUMENTS = Tiling(256), Box(3), Affine(5), Mode.FAST
@@ -185,7 +190,7 @@ def test_a_kernel_follows_changes_to_an_object_that_it_sees(run):
         ("P()", "P needs the argument 'x'"),
         ("P(x=1, yy=2)", "P has no field 'yy'"),
         ("P(1).twise", "an instance of P has no attribute 'twise'; did you mean 'twice'"),
-        ("P.LOG", "cannot call 'logging.getLogger'"),
+        ("P.HOME", "cannot call 'os.getcwd'"),
         (
             "q = Q()\nif block:\n  q.x = 1",
             "an object from outside the run-time branch on line 13 cannot be changed",
@@ -194,11 +199,11 @@ def test_a_kernel_follows_changes_to_an_object_that_it_sees(run):
 )
 def test_errors(statement, message):
     classes = """
-        import dataclasses, logging
+        import dataclasses, os
         @dataclasses.dataclass(frozen=True)
         class P:
             x: int
-            LOG = logging.getLogger()
+            HOME = os.getcwd()
             def twice(self): return 2 * self.x
         class Q: pass
     """

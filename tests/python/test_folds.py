@@ -49,7 +49,8 @@ def test_argmax_and_argmin_take_the_first_and_pass_over_nan(run):
 def test_topk(run, shape, dim, count, largest):
     kept = (*shape[:dim], count, *shape[dim + 1 :])
     body = f"""
-        x, values, places = T.alloc_fragment({shape}, X.dtype), T.alloc_fragment({kept}, X.dtype), T.alloc_shared({kept}, T.int32)
+        x, values = T.alloc_fragment({shape}, X.dtype), T.alloc_fragment({kept}, X.dtype)
+        places = T.alloc_shared({kept}, T.int32)
         T.copy(X, x)
         T.topk(x, values, places, dim={dim}, largest={largest})
         T.copy(values, Values)

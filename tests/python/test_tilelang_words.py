@@ -14,7 +14,7 @@ from programs import launch, messages, source, whole
 
 
 def rows_of(run, expressions, dtype, setup="", **columns):
-    """Evaluates each expression for each place of the columns, which it knows by their names in lower case."""
+    """Evaluates each expression along the columns, which it knows by their names in lower case."""
     count = len(next(iter(columns.values())))
     body = f"{setup}\nfor i in T.Parallel({count}):\n"
     body += "".join(f"    {name.lower()} = {name}[i]\n" for name in columns)
@@ -31,20 +31,31 @@ def test_functions_of_floats(run):
     y, u = normal(64, dtype=np.float32), random().uniform(-0.9, 0.9, 64).astype(np.float32)
     with np.errstate(all="ignore"):
         wanted = {
-            **{f"T.{name}(u)": getattr(np, name.replace("a", "arc", name[0] == "a"))(u) for name in
-               ("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "atanh", "expm1", "log1p")},
-            **{f"T.__{name}(u + 2)": getattr(np, name)(u + 2) for name in ("exp", "log", "log2", "log10", "sin", "cos")},
-            "T.__tan(u)": np.tan(u), "T.acosh(u + 2)": np.arccosh(u + 2), "T.log10(u + 2)": np.log10(u + 2),
-            "T.exp10(u)": 10**u, "T.__exp10(u)": 10**u, "T.fast_rcp(u + 2)": 1 / (u + 2),
-            "T.atan2(u, y)": np.arctan2(u, y), "T.hypot(x, y)": np.hypot(x, y), "T.fmod(x, y)": np.fmod(x, y),
-            "T.hypot(u * 1e30, y * 1e30)": np.hypot(u * 1e30, y * 1e30), "T.ldexp(u, i * 4 - 130)": np.ldexp(u, np.arange(64) * 4 - 130),
-            "T.isinf(x)": np.isinf(x), "T.isfinite(x)": np.isfinite(x), "T.trunc(x)": np.trunc(x), "T.fabs(x)": abs(x),
-            "T.nearbyint(x)": np.rint(x), "T.round(x, 'ties-away-from-zero')": np.trunc(x + np.copysign(0.5, x)),
-            "T.copysign(2, y)": np.copysign(2, y), "T.fma(u, y, 1)": u.astype(float) * y + 1, "T.fmul(u, y)": u * y,
-            "T.clamp_symmetric(x, 2)": np.clip(x, -2, 2), "T.pow_of_int(u, 3)": u**3, "T.Div(u, 4)": u / 4,
-            "T.ieee_frsqrt(u + 2)": (u + 2) ** -0.5, "T.cast(u, T.float16, round='rn')": u.astype(np.float16),
-            "T.FloatImm('float16', 0.1)": np.full(64, np.float16(0.1)), "T.__ldg(U[i])": u,
-        }  # fmt: skip
+            **{f"T.{name}(u)": getattr(np, name)(u) for name in ("tan", "sinh", "cosh", "expm1", "log1p")},
+            **{f"T.a{name}(u)": getattr(np, f"arc{name}")(u) for name in ("sin", "cos", "tan", "sinh")},
+            "T.atanh(u)": np.arctanh(u),
+            **{f"T.__{name}(u)": getattr(np, name)(u) for name in ("exp", "sin", "cos", "tan")},
+            **{f"T.__{name}(u + 2)": getattr(np, name)(u + 2) for name in ("log", "log2", "log10")},
+            **{f"T.{name}(x)": getattr(np, name)(x) for name in ("isinf", "isfinite", "trunc", "fabs")},
+            **{f"T.{name}(x, y)": getattr(np, name)(x, y) for name in ("hypot", "fmod", "copysign")},
+            "T.acosh(u + 2)": np.arccosh(u + 2),
+            "T.log10(u + 2)": np.log10(u + 2),
+            "T.exp10(u) + T.__exp10(u)": 2 * 10**u,
+            "T.fast_rcp(u + 2)": 1 / (u + 2),
+            "T.atan2(u, y)": np.arctan2(u, y),
+            "T.hypot(u * 1e30, y * 1e30)": np.hypot(u * 1e30, y * 1e30),
+            "T.ldexp(u, i * 4 - 130)": np.ldexp(u, np.arange(64) * 4 - 130),
+            "T.nearbyint(x)": np.rint(x),
+            "T.round(x, 'ties-away-from-zero')": np.trunc(x + np.copysign(0.5, x)),
+            "T.fma(u, y, 1)": u.astype(float) * y + 1,
+            "T.fmul(u, y)": u * y,
+            "T.clamp_symmetric(x, 2)": np.clip(x, -2, 2),
+            "T.pow_of_int(u, 3)": u**3,
+            "T.Div(T.__ldg(U[i]), 4)": u / 4,
+            "T.ieee_frsqrt(u + 2)": (u + 2) ** -0.5,
+            "T.cast(u, T.float16, round='rn')": u.astype(np.float16),
+            "T.FloatImm('float16', 0.1)": np.full(64, np.float16(0.1)),
+        }
     for text, row in rows_of(run, wanted, np.float32, X=x, Y=y, U=u):
         np.testing.assert_allclose(row, wanted[text], rtol=2e-5, atol=2e-6 * ("__" in text), err_msg=text)
 
@@ -62,22 +73,29 @@ def test_functions_of_integers_and_truths(run):
         "T.mulhi(T.uint32(a), 0xD2511F53)": lambda a, b, w: a % 2**32 * 0xD2511F53 >> 32,
         "T.mulhi(w, ~w)": lambda a, b, w: w * ~w >> 64,
         "T.mulhi(T.uint64(w), 2**62 + 5)": lambda a, b, w: w % 2**64 * (2**62 + 5) >> 64,
-        "T.bitwise_or(T.bitwise_and(a, 12), T.bitwise_xor(b, T.bitwise_not(b)) & 1)": lambda a, b, w: a & 12 | 1,
+        "T.bitwise_or(T.bitwise_and(a, 12), b)": lambda a, b, w: a & 12 | b,
+        "T.bitwise_xor(a, T.bitwise_not(b))": lambda a, b, w: a ^ ~b,
         "T.Select(a < 0, b, -b)": lambda a, b, w: b if a < 0 else -b,
-        "T.And(a > 0, b > 3) + 2 * T.Or(a > 0, T.Not(b > 3))": lambda a, b, w: (a > 0 and b > 3) + 2 * (a > 0 or b <= 3),
-        "tir.all(a > 0, b > 3, w > 0) + 2 * tir.any(a > 0, w > 0)": lambda a, b, w: (min(a, b - 3, w) > 0) + 2 * (max(a, w) > 0),
+        "T.And(a > 0, b > 3)": lambda a, b, w: a > 0 and b > 3,
+        "T.Or(a > 0, T.Not(b > 3))": lambda a, b, w: a > 0 or b <= 3,
+        "tir.all(a > 0, b > 3, w > 0)": lambda a, b, w: min(a, b - 3, w) > 0,
+        "tir.any(a > 0, w > 0)": lambda a, b, w: max(a, w) > 0,
         "T.int64(T.Div(a, b)) * 16 + T.Mod(a, b)": lambda a, b, w: int(a / b) * 16 + int(math.fmod(a, b)),
         "T.FloorDiv(a, b) + T.FloorMod(a, b)": lambda a, b, w: a // b + a % b,
-        "T.Add(T.Mul(b, 3), T.Sub(T.Min(b, 4), tirx.Max(b, 6)))": lambda a, b, w: b * 3 + min(b, 4) - max(b, 6),
-        "T.EQ(b, 3) + T.NE(b, 4) + T.LT(b, 5) + T.LE(b, 6) + T.GT(b, 7) + T.GE(b, 8)": lambda a, b, w: sum((b == 3, b != 4, b < 5, b <= 6, b > 7, b >= 8)),
+        "T.Add(T.Mul(b, 3), T.Sub(b, 7))": lambda a, b, w: b * 4 - 7,
+        "T.Min(b, 4) - tirx.Max(b, 6)": lambda a, b, w: min(b, 4) - max(b, 6),
+        "T.EQ(b, 3) + T.NE(b, 4) + T.LT(b, 5)": lambda a, b, w: (b == 3) + (b != 4) + (b < 5),
+        "T.LE(b, 6) + T.GT(b, 7) + T.GE(b, 8)": lambda a, b, w: (b <= 6) + (b > 7) + (b >= 8),
         "T.cdiv(b, 4) + T.align_up(b, 4)": lambda a, b, w: -(-b // 4) * 5,
         "tir.const(255, 'uint8') + tir.Cast('int8', b) + T.IntImm('int32', 7)": lambda a, b, w: b + 6,
         "tir.reinterpret('uint32', a)": lambda a, b, w: a % 2**32,
         "T.index_to_coordinates(b, (2, 2, 3))[1]": lambda a, b, w: b // 3 % 2,
         "T.likely(b > 2) + T.BufferLoad(B, [i])": lambda a, b, w: (b > 2) + b,
-        "T.max_value(T.int16) + T.int64(T.min_value('int32')) + T.max_value(T.uint8)": lambda a, b, w: 32767 - 2**31 + 255,
-        "T.int32(T.max_value(T.float16)) + T.int32(T.min_value(T.float8_e4m3fn))": lambda a, b, w: 65504 - 448,
-    }  # fmt: skip
+        "T.max_value(T.int16) + T.min_value('int32')": lambda a, b, w: 32767 - 2**31,
+        "T.max_value(T.uint8)": lambda a, b, w: 255,
+        "T.max_value(T.float16)": lambda a, b, w: 65504,
+        "T.min_value(T.float8_e4m3fn)": lambda a, b, w: -448,
+    }
     setup = "from tilelang import tvm\nfrom tvm import tir\ntirx = tvm.tirx"
     for text, row in rows_of(run, meanings, np.int64, setup, A=a, B=b, W=w):
         assert row.tolist() == list(map(meanings[text], a.tolist(), b.tolist(), w.tolist())), text
@@ -118,7 +136,10 @@ def test_ieee_arithmetic_rounds_once_in_each_mode(run):
 
 @pytest.mark.nvrtc
 def test_ieee_arithmetic_is_neither_fused_nor_approximate():
-    body = "i = T.get_thread_binding()\nX[i] = T.ieee_fdiv(T.ieee_add(T.ieee_mul(X[i], X[0]), X[1]), X[2]) + T.popcount(i)"
+    body = """
+        i = T.get_thread_binding()
+        X[i] = T.ieee_fdiv(T.ieee_add(T.ieee_mul(X[i], X[0]), X[1]), X[2]) + T.popcount(i)
+    """
     ptx = tlc.compile(source(body, X=nans(128, np.float32)), target="sm_90a", fast_math=True).program.ptx
     assert all(instruction in ptx for instruction in ("mul.rn.f32", "add.rn.f32", "div.rn.f32", "popc"))
 
@@ -240,8 +261,8 @@ def test_reducers_with_any_subscripts_and_lengths(run):
 
 def test_a_tensors_layout_holds_in_its_own_kernel(run):
     body = """
-        def tiled(tensor):
-            return T.Layout(tensor.shape, lambda h, i, j: [i // 8, h, j // 8, j % 2, 4 * (i % 8) + j % 8 // 2])
+        def tiled(t):
+            return T.Layout(t.shape, lambda h, i, j: [i // 8, h, j // 8, j % 2, 4 * (i % 8) + j % 8 // 2])
 
         with T.Kernel(2, threads=64) as head:
             T.annotate_layout({Stored: tiled(Stored)})
@@ -250,7 +271,7 @@ def test_a_tensors_layout_holds_in_its_own_kernel(run):
             T.copy(x, Stored[head, 0, 0])
             for i, j in T.Parallel(16, 16):
                 T.atomic_add(Stored[head, i, j], x[i, j])
-            Stored[head, 3, 16] = 99
+            Stored[head, 3, 19 + int(X[head, 0, 0])] = 99
         with T.Kernel(2, threads=64) as head:
             T.annotate_layout({Stored: tiled(Stored)})
             T.annotate_safe_value({Stored: -7})
@@ -284,6 +305,72 @@ def test_sync_grid_orders_all_blocks_and_keeps_what_they_hold(run):
     launch(run, body, grid=3, threads=64, X=x, Passed=nans(x.shape, np.int32), Y=y)
     first = x[::-1] + 100 * x[:, ::-1]
     assert_close(y, [first, first[::-1, :1] + x], 0)
+
+
+def test_tensors_at_addresses_from_a_table(run):
+    if run.on_gpu:
+        pytest.skip("the harness moves only arguments to the GPU")
+    body = """
+        source = T.make_tensor(Table[block, 0], (Table[block, 2], 24), T.float16)
+        result = T.make_tensor(Table[block, 1], (16, 24), T.float32, strides=(1, 16))
+        tile = T.alloc_shared((16, 24), T.float16)
+        T.copy(source[0, 0], tile)
+        T.copy(tile, result)
+        Y[block, T.get_thread_binding()] = result[0, 23 - T.get_thread_binding()]
+    """
+    sources, results, y = (
+        [whole(rows, 24, dtype=np.float16) for rows in (16, 5)],
+        nans((2, 24, 16), np.float32),
+        nans((2, 24)),
+    )
+    table = np.array(
+        [(x.ctypes.data, out.ctypes.data, len(x)) for x, out in zip(sources, results, strict=True)]
+    )
+    launch(run, body, grid=2, threads=24, Table=table, Y=y)
+    assert_close(results, [np.pad(x, ((0, 16 - len(x)), (0, 0))).T for x in sources], 0)
+    assert_close(y, [x[0, ::-1] for x in sources], 0)
+
+
+def test_idioms_of_factories(run):
+    text = """
+import logging, torch, tilelang
+import numpy as np
+import tilelang.language as T
+from tvm import tir
+
+jit, log, made = tilelang.jit(out_idx=[1]), logging.getLogger(__name__), None
+
+def width():
+    global made
+    if made is None:
+        made = int(np.ceil(np.log2(np.prod([3, 4]))))
+    return made
+
+@jit
+def factory():
+    n = tir.Var("n", "int32")
+    log.info("building")
+
+    @tilelang.transform.simplify_prim_func
+    @T.prim_func
+    def main(X: T.Tensor((n, width()), float), Y: T.Tensor((2, 32), torch.float), scale: float):
+        for row in T.serial(2):
+            with T.Kernel(1, threads=32, is_cpu=False, name="main"):
+                t, flat = T.get_thread_binding(), T.decl_buffer((n * X.strides[0],), X.dtype, data=X.data)
+                own, best = T.alloc_local(width(), float), T.alloc_local(1, float)
+                T.annotate_layout({own: T.Fragment((4,), forward_fn=lambda i: (0, i)).replicate(2)})
+                for i in T.vectorized(t * 4, t * 4 + 4):
+                    bias = 3
+                    own[i - t * 4] = flat[i]
+                if T.max_value(T.int8) > 100:
+                    best[0] = T.max(T.float32("-inf"), 1, dtype="float32")
+                (T.reduce_abssum if row else T.reduce_max)(buffer=own, out=best, clear=False)
+                Y[row, t] = best[0] * scale + bias
+
+    return main.with_attr("global_symbol", "main")
+"""
+    x = whole(32, 4)
+    assert_close(run(text, x, 2.0, sanitize=True), [x.max(1).clip(1) * 2 + 3, abs(x).sum(1) * 2 + 5], 0)
 
 
 def philox(seed, counter, stream):
@@ -395,12 +482,7 @@ def test_facts_about_dtypes():
         ask(f"{sizes}, torch.iinfo(torch.int8).min, tilelang.math.next_power_of_2(5)")
         == "2 8 8 float64 -128 8"
     )
-    assert (
-        ask(
-            "get_e_factor(T.float16, T.int16), get_e_factor('int8', 'int32'), get_e_factor(T.float32, T.int16)"
-        )
-        == "16 32 8"
-    )
+    assert ask("*map(get_e_factor, (T.float16, 'int8', T.float32), (T.int16, 'int32', T.int16))") == "16 32 8"
 
 
 @pytest.mark.parametrize(

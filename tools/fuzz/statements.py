@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from . import groups, threads
 from .copies import emit_copy
@@ -48,7 +49,7 @@ def statement(draft: Draft) -> None:
             threads.own_elements: 1,
         }
     if draft.depth < DEEPEST_NESTING:
-        kinds[branch] = 2
+        kinds |= {branch: 2, helper: 0.4}
         if 2 * draft.repeats() <= MOST_REPEATS:
             kinds |= {loop: 3, product_loop: 2, double_buffer: 0.5}
             kinds[relay] = 2 * draft.may_overlap_arguments
@@ -163,6 +164,20 @@ def branch(draft: Draft) -> None:
     for header in [f"if {condition(draft)}", "else"][: draft.between(1, 2)]:
         with scope(draft, header):
             statements(draft, draft.between(1, 2))
+
+
+def helper(draft: Draft) -> None:
+    """A function that may return before its statements, or between them."""
+    name, loops = draft.name("helper"), draft.loops
+    draft.loops = [replace(index, may_leave=False) for index in loops]
+    with scope(draft, f"def {name}()"):
+        for _ in range(draft.between(1, 2)):
+            with draft.block(*["for turn in T.serial(2)"] * draft.chance(0.3)):
+                draft.emit(f"if {condition(draft)}: return")
+            statements(draft, 1)
+    draft.loops = loops
+    draft.emit(f"{name}()")
+    draft.forms.add(Form.EARLY_RETURN)
 
 
 def leave(draft: Draft) -> None:

@@ -15,6 +15,7 @@ from .windows import im2col, source_tile, wants_windows
 
 VARIABLES = ("i", "j", "k")
 DEEPEST_CHAIN = 3
+MOST_SELECTED = 24  # By T.topk, which sorts beyond 16.
 
 
 def operand(
@@ -67,8 +68,11 @@ def _ways(draft: Draft, tile: Tile) -> dict[Callable[[Draft, Tile], None], float
         return ways
     if tile.is_whole and not tile.name.startswith(RING_BUFFER):
         ways[copy_bits] = 0.5
+    ways |= {ordered: 0.3, running_extreme: 0.2}
     if len(tile.shape) < 3:
         ways[reduce] = 8 if len(tile.shape) == 1 else 0.2
+    if len(tile.shape) == 1:
+        ways |= {folded: 1, by_reducer: 1.5}
     if tile.level > Level.SMALL and tile.dtype not in ("uint8", "bfloat16"):
         ways[scan] = 0.7
         if len(tile.shape) == 2:
@@ -232,6 +236,58 @@ def scan(draft: Draft, tile: Tile) -> None:
         draft.emit(f"T.cumsum({tile}, {options})")
     else:
         draft.emit(f"T.cumsum({source}, {tile}, {options})")
+
+
+def ordered(draft: Draft, tile: Tile) -> None:
+    dimension = draft.between(0, len(tile.shape) - 1)
+    if tile.shape[dimension] > MOST_SELECTED or draft.chance(0.3):
+        source = operand(draft, tile.shape, tile.level, dtype=tile.dtype)
+        draft.emit(f"T.sort({source}, {tile}, dim={dimension}, descending={draft.chance(0.5)})")
+    else:
+        shape = tuple(extent + 5 * (axis == dimension) for axis, extent in enumerate(tile.shape))
+        source = operand(draft, shape, tile.level, dtype=tile.dtype)
+        draft.emit(f"T.topk({source}, {tile}, dim={dimension}, largest={draft.chance(0.5)})")
+    draft.forms.add(Form.SELECTION)
+
+
+def running_extreme(draft: Draft, tile: Tile) -> None:
+    options = f"dim={draft.between(0, len(tile.shape) - 1)}, reverse={draft.chance(0.3)}"
+    draft.emit(
+        f"T.cum{draft.pick(['max', 'min'])}({operand(draft, tile.shape, tile.level)}, {tile}, {options})"
+    )
+    draft.forms.add(Form.FOLD)
+
+
+def _lines(draft: Draft, tile: Tile) -> tuple[Shape, int]:
+    """A matrix with a line for each element of the tile, and the dimension along which those run."""
+    return ((*tile.shape, draft.extent()), 1) if draft.chance(0.7) else ((draft.extent(), *tile.shape), 0)
+
+
+def folded(draft: Draft, tile: Tile) -> None:
+    shape, dimension = _lines(draft, tile)
+    if tile.level > Level.SMALL and tile.dtype != "bfloat16" and draft.chance(0.6):
+        source = operand(draft, shape, tile.level, dtype=draft.wide_dtype(tile.level))
+        places = allocate(draft, draft.pick(ON_CHIP), tile.shape, "int32", tile.level)
+        draft.emit(f"T.arg{draft.pick(['max', 'min'])}({source}, {places}, dim={dimension})")
+        emit_copy(draft, places, tile)
+        draft.forms.add(Form.SELECTION)
+    else:
+        source = operand(draft, shape, tile.level)
+        draft.emit(f"T.reduce({source}, {tile}, lambda a, b: b if a == 0 else a, dim={dimension})")
+        draft.forms.add(Form.FOLD)
+
+
+def by_reducer(draft: Draft, tile: Tile) -> None:
+    shape, dimension = _lines(draft, tile)
+    kind = draft.pick(["max", "min"] + ["sum"] * 3 * (tile.level > Level.SMALL))
+    source, name = operand(draft, shape, Level.SMALL, ANYWHERE), draft.name("r_")
+    draft.emit(f"{name} = T.alloc_reducer({tile.shape}, T.float32, op={kind!r})")
+    draft.emit(f"T.reducer_init({name})")
+    headers = ["for turn in T.serial(2)"] * draft.chance(0.5)
+    with draft.block(*headers, f"for i, j in T.Parallel{shape}"):
+        draft.emit(f"T.reducer_update({name}[{'ji'[dimension]}], {source.at(['i', 'j'])})")
+    draft.emit(f"T.finalize_reducer({name}, {tile})")
+    draft.forms.add(Form.REDUCER)
 
 
 def element(draft: Draft, shape: Shape, level: Level) -> str:

@@ -80,6 +80,11 @@ private:
         value = declare(parameter.name, interpreter_.evaluateIn(scope, *parameter.annotation), declared);
       if (!value)
         value = compileTimeValue(function, position, tensorCount);
+      // In a @T.prim_func, `scale: float` with no value is passed at launch.
+      if (const Expression* type = parameter.annotation;
+          value->is<Missing>() && function.role == Function::Role::PrimFunc && type &&
+          type->kind == Expression::Kind::Name && llvm::is_contained({"bool", "float", "int"}, type->text))
+        value = declare(parameter.name, context_.string(type->text), declared);
       tensorCount += value->is<Buffer>() || value->is<Missing>();
       scope.bindings[parameter.name] = {*value, nullptr};
     }

@@ -187,6 +187,8 @@ std::optional<Value> Interpreter::findAttribute(Value object, const std::string&
 }
 
 void Interpreter::setAttribute(Value object, const std::string& name, Value value) {
+  if (object.is<Function>() && name.starts_with("__")) // Such as `__name__`, which nothing here reads.
+    return;
   auto* instance = object.as<Instance>();
   if (!instance)
     fail("cannot assign to an attribute of {}", describe(object));
@@ -203,6 +205,8 @@ void Interpreter::setAttribute(Value object, const std::string& name, Value valu
   if (instance->type->isFrozen || instance->type->kind == Class::Kind::Enum)
     fail("{} is frozen, so '{}' cannot be assigned", instance->type->name, name);
   checkChangeable(context_, instance->block, "an object");
+  if (auto* buffer = value.as<Buffer>())
+    nameBuffer(*buffer, name);
   instance->attributes[name] = value;
 }
 

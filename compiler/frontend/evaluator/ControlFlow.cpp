@@ -1,5 +1,6 @@
 // Runs branches and loops: in the compiler where their conditions are known, and otherwise as IR.
 #include "compiler/frontend/evaluator/Interpreter.h"
+#include "compiler/frontend/ir/Analysis.h"
 #include "compiler/frontend/ir/Arithmetic.h"
 #include "compiler/frontend/ir/Loops.h"
 #include "compiler/frontend/ir/Program.h"
@@ -57,12 +58,18 @@ void findRebound(const Expression& expression, std::set<std::string_view>& read,
 
 Flow Interpreter::runIf(const Statement& first) {
   const Statement* branch = &first;
-  Value truth = truthOf(context_, evaluate(*branch->operands[0]));
+  // A test of typed constants, such as `T.int32(4) > 2`, is settled here too.
+  const auto test = [&] {
+    const Value truth = truthOf(context_, evaluate(*branch->operands[0]));
+    const bool isSettled = truth.is<Scalar>() && truth.as<Scalar>()->isLiteral && constantOf(truth);
+    return isSettled ? Value(*constantOf(truth) != 0) : truth;
+  };
+  Value truth = test();
   while (integerOf(truth) == 0 && branch->otherwise.size() == 1 &&
          branch->otherwise[0]->kind == Statement::Kind::If) {
     branch = branch->otherwise[0];
     context_.here = branch->location.file != 0 ? branch->location : context_.here;
-    truth = truthOf(context_, evaluate(*branch->operands[0]));
+    truth = test();
   }
   if (const auto* known = truth.as<bool>())
     return run(*known ? branch->body : branch->otherwise);
@@ -123,6 +130,10 @@ Flow Interpreter::runOtherwise(const Statement& statement, const LoopState& stat
 
 Flow Interpreter::runFor(const Statement& statement, Value iterable) {
   const auto* loop = iterable.as<Loop>();
+  if (loop && !context_.within.launch &&
+      (loop->kind == Loop::Kind::Serial || loop->kind == Loop::Kind::Unrolled))
+    iterable = context_.make(Loop{Loop::Kind::Range, loop->start, loop->stop, loop->step});
+  loop = iterable.as<Loop>();
   const bool isKnownRange =
       loop && loop->kind == Loop::Kind::Range &&
       (!context_.within.launch || (scope_->isCompileTime && isStatic({loop->start, loop->stop, loop->step})));
@@ -216,9 +227,10 @@ void Interpreter::buildFor(const Statement& statement, const Loop& loop, LoopSta
   }
   if (loop.stages > 0 && !context_.within.parallel)
     op->setAttr(tile::kStagesAttribute, context_.builder.getI64IntegerAttr(loop.stages));
-  if (loop.kind == Loop::Kind::Unrolled && isStatic({loop.start, loop.stop, loop.step})) {
-    const Integer trips =
-        lengthOf(context_, context_.make(Loop{Loop::Kind::Range, loop.start, loop.stop, loop.step}));
+  if (const std::optional<Integer> span =
+          loop.kind == Loop::Kind::Unrolled ? constantDifference(loop.start, loop.stop) : std::nullopt;
+      span && isStatic({loop.step}) && (isStatic({loop.start}) || dependsOnThread(context_, loop.start))) {
+    const Integer trips = lengthOf(context_, context_.make(Loop{Loop::Kind::Range, 0, *span, loop.step}));
     context_.countOperations(std::max<Integer>(trips - 1, 0) *
                              (context_.operationCount() - operationsBefore));
     op->setAttr(tile::kUnrollAttribute, context_.builder.getUnitAttr());

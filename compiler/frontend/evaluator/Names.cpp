@@ -1,5 +1,6 @@
 // Looks names up, and assigns to them.
 #include "compiler/frontend/evaluator/Interpreter.h"
+#include "compiler/frontend/ir/Arithmetic.h"
 #include "compiler/frontend/ir/Program.h"
 #include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Scalars.h"
@@ -54,6 +55,8 @@ std::optional<Value> Interpreter::find(std::string_view name) {
     }
     Binding& binding = found->second;
     binding.lastRead = context_.clock();
+    if (hasEnded(binding) && binding.isOnlyConstant)
+      binding.block = scope->block;
     if (hasEnded(binding))
       fail("'{}' was named inside the run-time {} on line {}, which has ended; to carry a value out of it, "
            "use a "
@@ -94,10 +97,16 @@ void Interpreter::bind(std::string_view name, Value value) {
     named.isNamed = true;
     value = named;
   }
-  if (const auto old = scope_->bindings.find(name);
-      old != scope_->bindings.end() && old->second.block != context_.within.block)
+  const auto old = scope_->bindings.find(name);
+  const bool isNew = old == scope_->bindings.end();
+  if (!isNew && old->second.block != context_.within.block)
     rebindings_.push_back({scope_, old->first, old->second});
-  scope_->bindings.insert_or_assign(name, Binding{value, context_.within.block});
+  const bool isConstant =
+      value.is<None>() || realOf(value) || value.is<std::string>() || value.is<Function>();
+  const bool isOnlyConstant =
+      isConstant && (isNew || (old->second.isOnlyConstant &&
+                               *applyBinary(context_, Operator::Is, old->second.value, value).as<bool>()));
+  scope_->bindings.insert_or_assign(name, Binding{value, context_.within.block, isOnlyConstant});
 }
 
 /// Gives names back what they meant before the block that has just ended, and says what they meant at its

@@ -12,8 +12,9 @@ struct SourceFile;
 
 struct Binding {
   Value value;
-  const RunTimeBlock* block;  ///< The name lasts until this ends.
-  std::int64_t lastRead = -1; ///< By `Context::clock`.
+  const RunTimeBlock* block;   ///< The name lasts until this ends.
+  bool isOnlyConstant = false; ///< The name has had no other meaning, so it may outlast its block.
+  std::int64_t lastRead = -1;  ///< By `Context::clock`.
 };
 
 /// The names of one call, comprehension or top-level statement.

@@ -8,7 +8,7 @@ std::vector<Failure> Interpreter::findUnknownWords(const UnknownWord& first) {
   std::vector<Failure> unknown;
   std::set<std::string> seen{first.message};
   for (Module* module : llvm::to_vector(llvm::make_second_range(modules_))) {
-    if (!module->file)
+    if (!module->file || module->file->path.empty())
       continue;
     const SourceFile& file = *module->file;
     const auto namesModule = [&](const std::string& name) {

@@ -38,6 +38,11 @@ std::int64_t tileSize(llvm::ArrayRef<std::int64_t> extents) {
 }
 
 SerialLoop enterSerial(Context& context, Value start, Value stop, Value step) {
+  // Threads that all take as many steps can meet at barriers, wherever each starts.
+  if (const auto span = dependsOnThread(context, start) ? constantDifference(start, stop) : std::nullopt) {
+    const SerialLoop counted = enterSerial(context, 0, *span, step);
+    return {counted.op, {add(context, start, counted.indices[0])}};
+  }
   if (constantOf(step).value_or(0) <= 0) {
     // A known step counts by the positive distance, since ptxas miscompiles a bound that is negated twice.
     const Value trips =

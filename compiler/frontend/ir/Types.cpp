@@ -3,6 +3,7 @@
 
 #include "compiler/frontend/Context.h"
 #include "compiler/frontend/ir/Regions.h"
+#include "compiler/frontend/library/Builtin.h"
 #include "compiler/frontend/values/Classes.h"
 
 namespace tlc::frontend {
@@ -91,7 +92,10 @@ std::optional<std::string_view> findDtypeName(std::string_view spelling) {
 int dtypeBits(std::string_view spelling) { return findDtype(spelling)->bits; }
 
 mlir::Type toDtype(Context& context, Value dtype) {
-  const auto* name = plainOf(dtype).as<std::string>();
+  // Python's `int`, `float` and `bool` stand for the dtypes of those names.
+  const auto* builtin = dtype.as<const Builtin>();
+  const std::string* name =
+      builtin && findDtype(builtin->path) ? &builtin->path : plainOf(dtype).as<std::string>();
   if (!name)
     fail("expected a dtype such as T.float16, but found {}", describe(dtype));
   const Dtype* found = findDtype(*name);

@@ -23,16 +23,25 @@ Values oneOrSeveral(Value value) {
   return value.is<Sequence>() ? value.as<Sequence>()->items : value.is<None>() ? Values{} : Values{value};
 }
 
+/// Without a function, it gives a decorator.
 Value jit(Call& call) {
   Context& context = call.context;
-  Function& function = decorated(call);
-  function.role = std::max(function.role, Function::Role::Jit);
-  function.fastMath |= call.flag("fast_math");
+  std::vector<std::int64_t> outputs;
   for (const Value index : oneOrSeveral(call["out_idx"]))
-    function.outputs.push_back(toConstant(context, index, call.describeArgument("out_idx")));
-
-  function.fastMath |= asksForFastMath(context, call["pass_configs"], call["compile_flags"]);
-  return &function;
+    outputs.push_back(toConstant(context, index, call.describeArgument("out_idx")));
+  const bool fastMath =
+      asksForFastMath(context, call["pass_configs"], call["compile_flags"]) || call.flag("fast_math");
+  const auto mark = [outputs, fastMath](Call& marking) -> Value {
+    Function& function = decorated(marking);
+    function.role = std::max(function.role, Function::Role::Jit);
+    function.fastMath |= fastMath;
+    llvm::append_range(function.outputs, outputs);
+    return &function;
+  };
+  if (call.has("function"))
+    return mark(call);
+  const Builtin* decorator = context.make(Builtin("tlc.jit", "function", mark));
+  return decorator;
 }
 
 } // namespace
@@ -58,7 +67,7 @@ bool asksForFastMath(Context& context, Value passConfigs, Value compileFlags) {
 
 void addDecorators(Library& library) {
   library.add("tlc.", "jit",
-              "function out_idx? * fast_math? pass_configs? compile_flags? target?@ prefer?@ ~target_host "
+              "function? out_idx? * fast_math? pass_configs? compile_flags? target?@ prefer?@ ~target_host "
               "~execution_backend ~verbose ~debug_root_path",
               jit);
   library.addWord("prim_func", "function", [](Call& call) {

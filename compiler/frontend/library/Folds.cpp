@@ -47,7 +47,8 @@ public:
 private:
   Region operand(Value value, std::string_view parameter) {
     const Region region = sharedOperand(call_, parameter, value);
-    requireUnpacked(call_, region);
+    if (parameter != "src")
+      requireUnpacked(call_, region);
     return region;
   }
 

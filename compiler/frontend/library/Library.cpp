@@ -1,7 +1,10 @@
 // Looks up builtins, constants and the attributes of values.
 #include "compiler/frontend/library/Library.h"
 
+#include "compiler/frontend/ir/Arithmetic.h"
+#include "compiler/frontend/ir/Program.h"
 #include "compiler/frontend/ir/Regions.h"
+#include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/ir/Types.h"
 #include "compiler/frontend/tilelang/TileLang.h"
 #include "compiler/frontend/values/Classes.h"
@@ -13,7 +16,7 @@ namespace {
 
 /// TileLang's layouts can be named and made, so that `T.annotate_layout` can ignore them.
 bool isLayoutName(llvm::StringRef path) {
-  return path.starts_with("tlc.") && (path.contains_insensitive("layout") || path.ends_with(".Fragment"));
+  return path.starts_with("tlc.") && (path.contains_insensitive("layout") || path.contains("Fragment"));
 }
 
 [[noreturn]] void failUnknown(llvm::StringRef path) {
@@ -38,6 +41,18 @@ Value memberOf(Context& context, const Namespace& space, const std::string& name
     failUnknown(path);
   context.spend(static_cast<std::int64_t>(path.size()));
   return context.make(Namespace{path});
+}
+
+/// Those that a tensor declares, or else those of row-major order.
+Values stridesOf(Context& context, const Buffer& buffer) {
+  Values strides(buffer.shape.size(), 1);
+  if (auto tensor = buffer.handle.getDefiningOp<tile::TensorOp>(); tensor && tensor.getDeclaresStrides()) {
+    llvm::transform(tensor.getStrides(), strides.begin(), indexScalar);
+    return toShape(context, context.tuple(strides));
+  }
+  for (std::size_t axis = strides.size(); axis-- > 1;)
+    strides[axis - 1] = multiply(context, strides[axis], buffer.shape[axis]);
+  return strides;
 }
 
 /// The attributes that are not methods.
@@ -82,11 +97,12 @@ std::map<std::string, Value> propertiesOf(Context& context, Value object) {
 
 std::string methodPrefix(Value object) {
   const auto* sequence = object.as<Sequence>();
-  return sequence                   ? sequence->kind == Sequence::Kind::List ? "<list>." : "<tuple>."
+  return sequence ? std::array{"<tuple>.", "<list>.", "<set>."}[static_cast<int>(sequence->kind)]
          : object.is<std::string>() ? "<str>."
          : object.is<Dict>()        ? "<dict>."
          : object.is<Accessor>()    ? "<property>."
          : object.is<Buffer>()      ? "<buffer>."
+         : object.is<Function>()    ? "<function>."
          : isNumber(object)         ? "<number>."
                                     : "<other>.";
 }
@@ -179,6 +195,8 @@ void Library::addHint(const std::string& path, std::string keyword) {
 Value getAttribute(Context& context, Value object, const std::string& name) {
   if (const auto* space = object.as<Namespace>())
     return memberOf(context, *space, name);
+  if (const auto* buffer = object.as<Buffer>(); buffer && name == "strides")
+    return context.tuple(stridesOf(context, *buffer));
   if (const auto* owner = object.as<const Builtin>())
     if (const Builtin* member = Library::get().findBuiltin(owner->path + "." + name))
       return member;
@@ -198,7 +216,7 @@ Value getAttribute(Context& context, Value object, const std::string& name) {
 }
 
 Value callNamespace(Namespace& callee) {
-  if (isLayoutName(callee.path))
+  if (isLayoutName(callee.path) || callee.path.starts_with("logging."))
     return &callee;
   if (callee.path.starts_with("tlc."))
     failUnknown(callee.path);

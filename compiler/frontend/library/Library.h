@@ -69,8 +69,8 @@ void addEffects(Library& library);
 /// `object.name`, for anything but a module of the user's.
 Value getAttribute(Context& context, Value object, const std::string& name);
 
-/// Calling something that the compiler cannot see into fails, unless it makes a layout, which tlc never
-/// reads.
+/// Calling something that the compiler cannot see into fails, unless it logs, or makes a layout, which tlc
+/// never reads.
 Value callNamespace(Namespace& callee);
 
 /// The values of the fields of a dataclass or a named tuple, from the arguments of a call.

@@ -242,6 +242,13 @@ void addMethods(Library& library) {
   addStringMethods(library);
   addListMethods(library);
   addDictMethods(library);
+  library.addWritten("python", "<str>.partition <str>.rsplit dict.fromkeys");
+  library.add("<set>.", "add", "self item", [](Call& call) {
+    checkChangeable(call.context, call["self"].as<Sequence>()->block, "a set");
+    selfItems(call).push_back(call["item"]);
+    selfItems(call) = makeSet(call.context, selfItems(call)).as<Sequence>()->items;
+    return Value();
+  });
   library.add("<number>.", "bit_length", "self", [](Call& call) {
     const std::int64_t number = toConstant(call.context, call["self"], "the number");
     return std::bit_width(llvm::AbsoluteValue(number));

@@ -90,7 +90,15 @@ Value infinity(Call& call) {
   return Scalar{call.context.create<mlir::arith::ConstantOp>(value), type};
 }
 
-Value convert(Call& call) { return cast(call.context, call["value"], toDtype(call.context, call["dtype"])); }
+/// As with Python's `float`, the number may be spelt "inf" or "nan".
+Value convert(Call& call) {
+  const mlir::Type type = toDtype(call.context, call["dtype"]);
+  const bool isSpelt = call["value"].is<std::string>() && isFloat(type);
+  return cast(call.context,
+              isSpelt ? call.evaluator.invoke(Library::get().findBuiltin("float"), {{"", call["value"]}})
+                      : call["value"],
+              type);
+}
 
 } // namespace
 

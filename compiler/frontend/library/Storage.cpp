@@ -191,7 +191,8 @@ void addStorage(Library& library) {
   for (const std::string& spelling : dtypeSpellings())
     library.addConstant(Library::kLanguage + spelling, std::string(*findDtypeName(spelling)));
   library.addWord("dtype", "name", [](Call& call) {
-    const std::optional<std::string_view> name = findDtypeName(call.text("name"));
+    const std::optional<std::string_view> name =
+        call["name"].is<std::string>() ? findDtypeName(call.text("name")) : std::nullopt;
     return call.context.string(name ? std::string(*name) : typeName(toDtype(call.context, call["name"])));
   });
   library.addWord("const", "name dtype?", [](Call& call) { return declareSizes(call, constantSize); });

@@ -102,7 +102,24 @@ mlir::Value resultTile(Call& call, const Region& source, const Region& destinati
   return sliceOf(call.context, destination, axes);
 }
 
+constexpr std::array kReductions{"sum", "max", "min", "abssum", "absmax", "bitand", "bitor", "bitxor"};
+
+Value reduceInThread(Call& call, tile::Reduction kind) {
+  const Region source = call.region("src"), destination = call.region("dst");
+  const std::int64_t dimension = dimensionArgument(call, source, -1);
+  Values shape = shapeOf(source);
+  shape.erase(shape.begin() + dimension);
+  resultTile(call, source, destination, shape);
+  return call.callWritten("folding", "reduce_in_thread",
+                          {call.context.make(source), call.context.make(destination),
+                           call.context.string(kReductions[static_cast<std::size_t>(kind)]), dimension,
+                           call.flag("clear", true)});
+}
+
 Value reduce(Call& call, tile::Reduction kind) {
+  if (spaceOf(*call.region("src").buffer) == Space::Local &&
+      spaceOf(*call.region("dst").buffer) == Space::Local)
+    return reduceInThread(call, kind);
   const Region source = sharedOperand(call, "src");
   const Region destination = sharedOperand(call, "dst");
   if (kind >= tile::Reduction::And && isFloat(dtypeOf(*destination.buffer)))
@@ -208,7 +225,6 @@ void addTileOperations(Library& library) {
   library.addWord("fill", "buffer value", fill);
   library.addWord("clear", "buffer", fill);
   library.addWord("transpose", "src dst", transpose);
-  constexpr std::array kReductions{"sum", "max", "min", "abssum", "absmax", "bitand", "bitor", "bitxor"};
   for (const auto [position, name] : llvm::enumerate(kReductions))
     library.addWord(
         std::string("reduce_") + name, "src dst dim? clear?",

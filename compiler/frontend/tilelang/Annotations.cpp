@@ -37,10 +37,7 @@ std::function<void()> rewriting(Call& call, Buffer* tensor,
             fmt::format("{} has a {}, which must come before this statement, and which views do not follow",
                         describeBuffer(*tensor), word));
       context.builder.setInsertionPoint(user);
-      Values indices;
-      for (const auto accesses = tile::accessesWithin(user); const mlir::Value index : accesses[0].indices)
-        indices.emplace_back(indexScalar(index));
-      rewrite(user, indices);
+      rewrite(user, indicesOf(user));
     }
   };
 }
@@ -207,7 +204,7 @@ Value annotateLayout(Call& call) {
   const auto annotate = [&](Value key, llvm::function_ref<Value()> evaluate) {
     Buffer* buffer = toRegion(key, "a key of T.annotate_layout").buffer;
     if (spaceOf(*buffer) != tile::Space::Global)
-      return remarkIgnored(context, call.name());
+      return remarkIgnored(context, call.name() + " of " + describeBuffer(*buffer));
     const auto* layout = evaluate().as<Namespace>();
     if (!layout || layout->arguments.empty())
       fail("the layout of {} must be a T.Layout(shape, function)", describe(key));
@@ -232,6 +229,13 @@ Value annotateLayout(Call& call) {
 }
 
 } // namespace
+
+Values indicesOf(mlir::Operation* access) {
+  Values indices;
+  for (const auto accesses = tile::accessesWithin(access); const mlir::Value index : accesses[0].indices)
+    indices.emplace_back(indexScalar(index));
+  return indices;
+}
 
 void addAnnotations(Library& library) {
   library.addWord("annotate_safe_value", "safe_value_map", annotateSafeValue);

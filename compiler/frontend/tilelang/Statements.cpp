@@ -113,6 +113,11 @@ void addStatements(Library& library) {
               [](Call& call) { return call.context.make(Directive{Scope}); });
 
   library.addWord("thread_binding", "start stop? thread? ~annotations", bindThread);
+  library.extend("tlc.language.Kernel", "is_cpu?", [](Call& call, const auto& launch) {
+    if (call.flag("is_cpu"))
+      fail("tlc compiles for GPUs; without one, the same kernel runs on the simulator");
+    return launch(call);
+  });
   library.addWord("grid", "*", grid);
   library.addWord("get_thread_extents", "", [](Call& call) { return extentsOfLaunch(call, true); });
   library.addWord("get_block_extents", "", [](Call& call) { return extentsOfLaunch(call, false); });

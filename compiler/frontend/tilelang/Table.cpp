@@ -3,6 +3,9 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <cmath>
+#include <numbers>
+
 namespace tlc::frontend::tilelang {
 namespace {
 
@@ -20,7 +23,16 @@ constexpr Row kAliases[] = {
     {"T.cdiv", "T.ceildiv"},
     {"tilelang.cdiv triton.cdiv", "tlc.cdiv"},
     {"tilelang.next_power_of_2 triton.next_power_of_2", "tlc.next_power_of_2"},
-    {"tilelang.jit", "tlc.jit"},
+    {"tilelang.jit tilelang.compile", "tlc.jit"},
+    {"T.Var T.SizeVar tir.var", "T.dynamic"},
+    {"T.decl_buffer", "T.Tensor"},
+    {"numpy.sqrt", "math.sqrt"},
+    {"numpy.exp", "math.exp"},
+    {"numpy.log", "math.log"},
+    {"numpy.log2", "math.log2"},
+    {"numpy.ceil", "math.ceil"},
+    {"numpy.floor", "math.floor"},
+    {"numpy.prod", "math.prod"},
     {"tilelang.autotune", "tlc.autotune"},
     {"tilelang.DataType T.get_tvm_dtype tilelang.map_torch_type", "T.dtype"},
     {"T.gemm_v1 T.gemm_v2", "T.gemm"},
@@ -68,6 +80,8 @@ constexpr Row kKeywords[] = {
     {"T.ceildiv", "lhs=a rhs=b"},
     {"T.pow T.shift_left T.shift_right", "x=a y=b"},
     {"T.device_assert", "message=msg"},
+    {"T.Kernel", "cluster_dims=cluster"},
+    {"T.make_tensor_from_addr", "addr=ptr"},
 };
 
 /// Keywords that only steer TileLang's passes. They are never evaluated.
@@ -83,6 +97,11 @@ constexpr Row kHints[] = {
      "batch annotations"},
     {"T.cumsum T.cummax T.fill T.clear T.transpose T.im2col T.c2d_im2col", "annotations"},
     {"T.Tensor T.Buffer T.StridedTensor", "scope align offset_factor"},
+    {"T.Kernel", "name"},
+    {"T.if_then_else T.min T.max T.abs T.pow T.exp T.exp2 T.log T.log2 T.sqrt T.rsqrt T.tanh T.sigmoid "
+     "T.floor T.ceil "
+     "T.round T.floordiv T.floormod T.truncdiv T.truncmod T.shift_left T.shift_right",
+     "dtype"},
     {"T.print", "warp_group_id warp_id"},
     {"T.device_assert", "no_stack_info"},
     {"T.prim_func", "private check_well_formed"},
@@ -104,7 +123,7 @@ constexpr llvm::StringLiteral kIgnored =
 /// These give their first argument back.
 constexpr llvm::StringLiteral kTransparent =
     "T.evaluate T.likely T.meta_var T.meta_class tir.convert tilelang.simplify_prim_func "
-    "tilelang.apply_simplify <str>.as_torch";
+    "tilelang.apply_simplify <str>.as_torch <function>.with_attr";
 
 /// What the files under `words/` define, by file.
 constexpr Row kWritten[] = {
@@ -136,7 +155,7 @@ constexpr Row kWritten[] = {
 constexpr Row kConstants[] = {
     {"T.short torch.short", "int16"},
     {"torch.int", "int32"},
-    {"T.long torch.long", "int64"},
+    {"T.long T.ptr torch.long", "int64"},
     {"torch.half", "float16"},
     {"torch.float", "float32"},
     {"T.double torch.double", "float64"},
@@ -168,8 +187,7 @@ constexpr Row kAdvice[] = {
      "pass the mask of the lanes that take part, or compute it with T.ballot before the branch"},
     {".ldg .stg .lds .sts",
      "load or store in a T.vectorized loop, which takes the widest access that is aligned"},
-    {".make_tensor .match_buffer",
-     "a kernel takes no addresses, so annotate the parameter as a T.Tensor, and pass offsets into it"},
+    {".match_buffer", "annotate the parameter as a T.Tensor"},
 };
 
 std::vector<std::string> pathsOf(llvm::StringRef names) {
@@ -192,6 +210,12 @@ void addTables(Library& library) {
   for (const auto& [names, text] : kConstants)
     for (const std::string& path : pathsOf(names))
       library.addConstant(path, text.str());
+  for (const std::string module : {"numpy.", "torch."})
+    for (const auto& [name, number] : {std::pair{"pi", std::numbers::pi},
+                                       {"e", std::numbers::e},
+                                       {"inf", HUGE_VAL},
+                                       {"nan", std::nan("")}})
+      library.addConstant(module + name, number);
   for (const auto& [names, keywords] : kHints)
     for (const std::string& path : pathsOf(names))
       for (const llvm::StringRef keyword : llvm::split(keywords, ' '))
@@ -209,6 +233,7 @@ void addTables(Library& library) {
 
 void addVocabulary(Library& library) {
   // Each family of words has a line here, before the tables that may name its words.
+  addAddresses(library);
   addAnnotations(library);
   addAtomics(library);
   addCopiesByHand(library);

@@ -11,6 +11,7 @@ namespace tlc::frontend::tilelang {
 /// Adds all of them, after tlc's own words.
 void addVocabulary(Library& library);
 
+void addAddresses(Library& library);
 void addAnnotations(Library& library);
 void addAtomics(Library& library);
 void addCopiesByHand(Library& library);
@@ -29,6 +30,9 @@ std::optional<Value> findElsewhere(Context& context, llvm::StringRef path);
 
 /// "; " and what to write in the place of a name that tlc leaves out on purpose; otherwise nothing.
 std::string adviceOn(llvm::StringRef path);
+
+/// Of a load, a store or an atomic.
+Values indicesOf(mlir::Operation* access);
 
 void remarkIgnored(Context& context, const std::string& what);
 

@@ -118,5 +118,10 @@ tile.program "fast" attributes {fast_math} {
     %3 = math.exp2 %y : f64
     %4 = arith.divf %3, %y : f64
     simt.set %double[%at : i32] = %4 : !simt.ptr<f64>, f64
+
+    // CHECK-NEXT: r = tlc::unfused_multiply(x, x) / x;
+    %5 = arith.mulf %x, %x {tile.exact} : f32
+    %6 = arith.divf %5, %x {tile.exact} : f32
+    simt.set %float[%at : i32] = %6 : !simt.ptr<f32>, f32
   }
 }

@@ -4,6 +4,7 @@
 """
 
 import math
+import operator
 
 from tlc._words.tiles import in_registers, in_shared, replaced
 
@@ -99,3 +100,20 @@ def spread_nan(src, dst, dim, clear, reduce_numbers):
         if found[at]:
             extreme[at] = float("nan")
     T.copy(extreme, dst)
+
+
+def reduce_in_thread(src, dst, kind, dim, clear):
+    """Each thread reduces its own local buffer."""
+    combine = {"sum": operator.add, "max": T.max, "min": T.min}.get(kind.removeprefix("abs"))
+    combine = combine or {"bitand": operator.and_, "bitor": operator.or_, "bitxor": operator.xor}[kind]
+    kept = replaced(src.shape, dim, 1)
+    results = T.alloc_local(kept, dst.dtype)
+    if not clear:
+        T.copy(dst, results)
+    for line in T.unroll(math.prod(kept)):
+        at = T.index_to_coordinates(line, kept)
+        for step in T.unroll(src.shape[dim]):
+            term = T.cast(src[replaced(at, dim, step)], dst.dtype)
+            term = abs(term) if kind.startswith("abs") else term
+            results[at] = term if clear and step == 0 else combine(results[at], term)
+    T.copy(results, dst)

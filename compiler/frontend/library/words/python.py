@@ -50,3 +50,16 @@ def bin(number):
 
 def format(value, style=""):
     return f"{value:{style}}"
+
+
+def partition(text, separator):
+    before, *after = text.split(separator, 1)
+    return (before, separator, after[0]) if after else (text, "", "")
+
+
+def rsplit(text, sep, maxsplit=-1):
+    return [piece[::-1] for piece in reversed(text[::-1].split(sep[::-1], maxsplit))]
+
+
+def fromkeys(keys, value=None):
+    return {key: value for key in keys}  # noqa: C420 (this is dict.fromkeys)

@@ -14,7 +14,7 @@ class Selection:
         self.dim, self.largest, self.length = dim, largest, src.shape[dim]
         self.left = in_registers(src)
         self.places = T.alloc_fragment(src.shape, T.int32)
-        self.best = T.alloc_fragment(replaced(src.shape, dim, 1), src.dtype)
+        self.best = T.alloc_fragment(replaced(src.shape, dim, 1), self.left.dtype)
         self.first = T.alloc_fragment(self.best.shape, T.int32)
         for (*at,) in T.Parallel(*src.shape):
             self.places[at] = at[dim]
@@ -27,7 +27,8 @@ class Selection:
             ties[at] = place if (self.left[at] == best) | (best != best) else self.length
         T.reduce_min(ties, self.first, self.dim)
 
-    def remove(self):
+    def remove(self, rank):
+        """The element's place becomes one beyond the line, which tells its rank."""
         dtype = self.left.dtype
         worst = (
             float("nan") if dtype.is_floating_point else (T.min_value if self.largest else T.max_value)(dtype)
@@ -35,7 +36,7 @@ class Selection:
         for (*at,) in T.Parallel(*self.left.shape):
             if at[self.dim] == self.first[replaced(at, self.dim, 0)]:
                 self.left[at] = worst
-                self.places[at] = self.length
+                self.places[at] = self.length + rank
 
 
 def extreme(src, indices, values, dim, largest):
@@ -75,10 +76,13 @@ def topk(src, values, indices, dim, largest):
     if count > MOST_SELECTED:
         return sort(src, values, indices, dim, largest)
     selection = Selection(src, dim, largest)
-    for rank in T.unroll(count):
+    for rank in T.serial(count):
         selection.find()
-        for (*at,) in T.Parallel(*selection.best.shape):
-            values[replaced(at, dim, rank)] = selection.best[at]
-            if indices is not None:
-                indices[replaced(at, dim, rank)] = selection.first[at]
-        selection.remove()
+        selection.remove(rank)
+    chosen, places = T.alloc_shared(values.shape, values.dtype), T.alloc_shared(values.shape, T.int32)
+    for (*at,) in T.Parallel(*src.shape):
+        if (rank := selection.places[at] - src.shape[dim]) >= 0:
+            chosen[replaced(at, dim, rank)], places[replaced(at, dim, rank)] = src[at], at[dim]
+    T.copy(chosen, values)
+    if indices is not None:
+        T.copy(places, indices)
