@@ -276,7 +276,7 @@ const std::vector<Case> kTiles{
     withTiles("$T.gemm(s[0, :], s, f)",
               "'A' of T.gemm must have 2 dimensions, but the shared buffer 's' gives the shape (32,)"),
     withTiles("$T.gemm(s[0:0, :], s, f)", "'A' of T.gemm is an empty slice"),
-    withTiles("$T.gemm(f, f, f, wg_wait=2)", "must be 0, or -1"),
+    withTiles("$T.gemm(f, f, f, wg_wait=2)", "'wg_wait' of T.gemm must be 0, or -1"),
     withTiles("for i in T.Parallel(4):\n  $T.gemm(f, f, f)",
               "T.gemm is done by the whole block, so it cannot stand in T.Parallel"),
     withTiles("$T.cumsum(s[T.get_thread_binding(), :])",
