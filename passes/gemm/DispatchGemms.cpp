@@ -1,5 +1,7 @@
 // Picks a matrix instruction for each product from the target's table, and falls back on multiply-adds.
+#include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
+#include "passes/analysis/Registers.h"
 #include "passes/gemm/Dispatch.h"
 #include "passes/gemm/GemmTiling.h"
 #include "passes/layout/Spaces.h"
@@ -90,10 +92,15 @@ LogicalResult dispatchGemms(tile::KernelOp kernel, const PassContext& context) {
   }
 
   // The user's waits are for nothing where every product finishes by itself.
-  const bool isAnyAsynchronous = holds(kernel, isAsynchronousProduct);
+  const auto hasProducts = [&](tile::WaitOp wait) {
+    const ThreadRange own = threadsAt(wait);
+    return own.first % kWarpgroup == 0 && own.count % kWarpgroup == 0 && holds(kernel, [&](Operation* op) {
+             return isAsynchronousProduct(op) && threadsAt(op).meets(own);
+           });
+  };
   const bool isMiscounted = countUnwaited(kernel, /*onlyAsynchronous=*/true) < counted;
   kernel.walk([&](tile::WaitOp wait) {
-    if (wait.getQueue() == tile::Queue::Gemm && !isAnyAsynchronous)
+    if (wait.getQueue() == tile::Queue::Gemm && !hasProducts(wait))
       wait.erase();
     else if (wait.getQueue() == tile::Queue::Gemm && isMiscounted)
       waitForAll(wait);

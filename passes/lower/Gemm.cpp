@@ -27,6 +27,23 @@ bool mayRenameAccumulator(OpOperand& operand) {
   return true;
 }
 
+/// The loop in which other statements rescale the sum of a product that is waited for by hand, or null. ptxas
+/// takes the equal zeros that such a sum starts as for copies of another product's, and waits for that
+/// (C7517).
+Operation* loopThatRescales(tile::GemmOp gemm) {
+  Operation* loop = gemm->getParentOfType<LoopLikeOpInterface>();
+  const Place c(gemm.getC());
+  if (!gemm.getUnwaited() || !loop || loop->isAncestor(c.alloc()))
+    return nullptr;
+  bool isRescaled = false, isCleared = false;
+  for (const tile::Access& access : accessesByRoot(loop).lookup(c.root)) {
+    auto other = dyn_cast<tile::GemmOp>(access.op);
+    isRescaled |= isa<tile::StoreOp>(access.op);
+    isCleared |= other && matchPattern(other.getAccumulate(), m_Zero());
+  }
+  return isRescaled && !isCleared ? loop : nullptr;
+}
+
 class GemmLowering {
 public:
   GemmLowering(Lowering& lowering, Builder& builder, tile::GemmOp gemm)
@@ -57,6 +74,10 @@ public:
         simt::RefreshRegistersOp::create(builder_, place.layout().registerCount(),
                                          lowering_.registers[place.root]);
       }
+    if (Operation* loop = loopThatRescales(gemm_)) {
+      Builder before = builderAt(loop);
+      simt::RefreshRegistersOp::create(before, c_.layout().registerCount(), lowering_.registers[c_.root]);
+    }
     for (const Value operand : gemm_->getOperands())
       if (isa<tile::BufferType>(operand.getType()))
         pinRegisters(lowering_, builder_, operand);

@@ -68,6 +68,18 @@ std::optional<Finding::Kind> Shadow::conflict(const Access& earlier, const Acces
   return fenced ? std::nullopt : std::optional(Finding::Kind::MissingFence);
 }
 
+/// Threads that run one store and agree on the value may each load it again, whichever store that sees.
+bool Shadow::readsBack(const Cell& cell, const Access& load, const Access& store, std::uint16_t bytes) {
+  const auto isByItsThread = [](const Access& access) {
+    return !access.asyncProxy && access.stamp.agent == access.thread;
+  };
+  return load.effect == Effect::Read && store.effect == Effect::Write && isByItsThread(load) &&
+         isByItsThread(store) && std::ranges::any_of(cell.writes, [&](const Record& own) {
+           return own.access.thread == load.thread && own.access.line == store.line &&
+                  (own.bytes & bytes) == bytes;
+         });
+}
+
 std::optional<Finding> Shadow::test(const Cell& cell, const Record& next, const Clock& clock) const {
   const Effect effect = next.access.effect;
   for (const std::vector<Record>* records : {&cell.writes, &cell.reads, &cell.atomics}) {
@@ -77,7 +89,9 @@ std::optional<Finding> Shadow::test(const Cell& cell, const Record& next, const 
       if (const std::uint16_t common = earlier.bytes & next.bytes;
           common != 0 && !repeats(next.access, earlier.access) &&
           !(isAtomic(next.access) && isAtomic(earlier.access)))
-        if (const auto kind = conflict(earlier.access, next.access, clock))
+        if (const auto kind = conflict(earlier.access, next.access, clock);
+            kind && !readsBack(cell, next.access, earlier.access, common) &&
+            !(next.access.changesNothing && readsBack(cell, earlier.access, next.access, common)))
           return Finding{*kind, std::countr_zero(common), earlier.access};
   }
 

@@ -54,6 +54,7 @@ private:
     bool isWrittenUnseen = false;
   };
 
+  static bool readsBack(const Cell& cell, const Access& load, const Access& store, std::uint16_t bytes);
   std::optional<Finding> test(const Cell& cell, const Record& next, const Clock& clock) const;
   std::optional<Finding::Kind> conflict(const Access& earlier, const Access& next, const Clock& clock) const;
   static void record(Cell& cell, const Record& next, const Clock& clock);

@@ -1,5 +1,7 @@
 """Groups of threads, and the barriers and copies with which their users synchronise them."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -181,6 +183,50 @@ def test_a_copy_that_the_hardware_cannot_make_is_finished_at_once(run, way):
     assert "is waited for at once" in messages(run)
 
 
+def test_a_group_that_is_no_warpgroup_waits_for_nothing(run):
+    a, c = whole(64, 64, dtype="f2"), nans((2, 64, 64), "f4")
+    body = """
+    a, ready = T.alloc_shared((64, 64), T.float16), T.alloc_barrier(192)
+    T.copy(A, a)
+    for half in 0, 1:
+        if T.get_thread_binding() // 128 == half:
+            c = T.alloc_fragment((64, 64), T.float32)
+            T.barrier_wait(ready, 1)
+            T.wgmma_gemm(a, a, c, clear_accum=True)
+            T.wait_wgmma(0)
+            T.copy(c, C[half, :, :])
+    """
+    launch(run, body, threads=192, A=a, C=c)
+    assert_close(c, [a.astype("f8") @ a] * 2, 0)
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
+@pytest.mark.nvrtc
+def test_ptxas_adds_no_wait_for_a_sum_that_is_rescaled_by_hand(run):
+    a, c = whole(64, 64, low=-1, high=1, dtype="f2"), nans((2, 64, 64), "f4")
+    body = """
+    a = T.alloc_shared((64, 64), T.float16)
+    first, second = T.alloc_fragment((64, 64), T.float32), T.alloc_fragment((64, 64), T.float32)
+    ready = T.alloc_barrier(128)
+    T.copy(A, a)
+    T.barrier_arrive(ready)
+    T.barrier_wait(ready, 0)
+    T.clear(second)
+    for k in T.serial(n):
+        T.wgmma_gemm(a, a, first, clear_accum=True)
+        for i, j in T.Parallel(64, 64):
+            second[i, j] *= 2
+        T.wgmma_gemm(a, a, second)
+        T.wait_wgmma(1)
+        T.copy(first, C[0, :, :])
+        T.wait_wgmma(0)
+    T.copy(second, C[1, :, :])
+    """
+    launch(run, body, threads=128, A=a, C=c, n=3)
+    assert_close(c, np.multiply.outer([1, 7], a.astype("f8") @ a), 0)
+    assert "refresh_registers" in run.program.source and run.program.resources.warnings == ()
+
+
 def test_groups_in_one_loop_get_a_loop_each(run):
     body = f"""{TILES.format(arrivals=128)}
 T.clear(c)
@@ -320,6 +366,24 @@ def test_the_sanitizer_names_the_line_of_a_mistake(body, report, culprit):
     with tlc.launch_options(sanitize=True), pytest.raises(tlc.Error, match=report) as caught:
         kernel(*tensors.values())
     assert any(f"{mark}{line_of(body, culprit)}" in str(caught.value) for mark in (":", "line "))
+
+
+@pytest.mark.parametrize(("value", "is_race"), [("t // 8", False), ("t", True)])
+def test_threads_that_store_one_value_may_read_it_back(value, is_race):
+    body = f"""
+    s, t = T.alloc_shared(8, T.int32), T.get_thread_binding()
+    T.clear(s)
+    if t % 2 == 0:
+        for turn in T.serial(t % 3 + 1):
+            s[t // 8] = {value}
+            Y[t] = s[t // 8]
+    """
+    y = np.zeros(64, "i4")
+    kernel = tlc.compile("import tilelang\n" + source(body, threads=64, Y=y), target="sm_90a")
+    expectation = pytest.raises(tlc.Error, match="data race") if is_race else contextlib.nullcontext()
+    with tlc.launch_options(sanitize=True), expectation:
+        kernel(y)
+    assert is_race or (y[::2] == np.arange(0, 64, 2) // 8).all()
 
 
 def test_the_sanitizer_reports_a_race_between_the_arms_of_a_branch():
