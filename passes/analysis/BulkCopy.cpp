@@ -74,6 +74,11 @@ SmallVector<int64_t> BulkCopy::box() const {
   SmallVector<int64_t> box = largestBox();
   if (parts > 1 && cutsFor(parts) > 1)
     box[box.size() - 2] /= cutsFor(parts);
+  // In a plain buffer whole matrices follow each other, so one box may span several.
+  if (parts == 1 && box.size() > 2 && shared.isEntire() && SharedLayout(shared.alloc()).isPlain())
+    for (size_t d = box.size() - 2;
+         d-- > 0 && ArrayRef(box).drop_front(d + 1) == shared.shape().drop_front(d + 1);)
+      box[d] = pieceOf(shared.shape()[d], 1, ShapedType::getNumElements(box) * shared.elementBytes());
   box.front() = std::gcd(box.front(), shared.warpRows());
   return box;
 }
@@ -127,8 +132,8 @@ std::string BulkCopy::obstacleToWindows(Facts& facts) const {
   if (global.dimensions.size() != 2 || global.dimensions.front() != 0 || global.offsets.empty() ||
       facts.of(global.offsets.front()).min < 0 || facts.of(global.offsets.back()).min < 0)
     return "the tile is not a part of the windows' rows and channels, from a corner known not to be negative";
-  if (llvm::any_of(image.drop_front(), ShapedType::isDynamic))
-    return "only the batch of an image may be bound at launch";
+  if (llvm::any_of(image.take_back(windows.getKeptRank() + 1), ShapedType::isDynamic))
+    return "the number of the image's channels is bound at launch";
 
   // The kept dimension and the channels are one to TMA.
   const int64_t groups = windows.getKeptRank() == 0 ? 1 : image.drop_back().back();

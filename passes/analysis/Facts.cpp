@@ -13,7 +13,8 @@ namespace {
 __extension__ using Wide = __int128;
 
 constexpr int64_t kMaxPositiveStride = (int64_t{1} << 36) - 1;
-/// No loop lives to make more trips than this, so a small multiple of its counter does not wrap.
+/// No loop lives to make more trips than this, and no grid to run more blocks, so a small multiple of
+/// either's counter does not wrap.
 constexpr Wide kMostTrips = Wide{1} << 48;
 
 int widthOf(Type type) { return type.isIndex() ? 64 : static_cast<int>(type.getIntOrFloatBitWidth()); }
@@ -149,7 +150,10 @@ Fact Facts::of(Value value) {
 Fact Facts::ofArgument(BlockArgument argument) {
   const unsigned position = argument.getArgNumber();
   return llvm::TypeSwitch<Operation*, Fact>(argument.getOwner()->getParentOp())
-      .Case([&](tile::KernelOp kernel) { return below(of(kernel.getGrid()[position])); })
+      .Case([&](tile::KernelOp kernel) {
+        return Fact{
+            0, static_cast<int64_t>(std::min<Wide>(below(of(kernel.getGrid()[position])).max, kMostTrips))};
+      })
       .Case([&](simt::KernelOp kernel) { return of(kernel.getInputs()[position]); })
       .Case([&](tile::ParallelOp loop) { return Fact{0, loop.getExtents()[position] - 1}; })
       .Case([&](scf::ForOp loop) {

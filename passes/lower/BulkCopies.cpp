@@ -75,10 +75,15 @@ Value describe(Builder& host, const BulkCopy& copy, ArrayRef<int64_t> box, int64
     strides.erase(strides.begin(), strides.begin() + windows.getKeptRank());
     sizes.front() = Index(host, channelsOf(windows));
     SmallVector<int64_t> numbers;
-    for (size_t d = windows.getKernel().size(); d-- > 0;)
-      numbers.append({-windows.getBefore()[d],
-                      windows.getAfter()[d] - (windows.getKernel()[d] - 1) * windows.getDilations()[d],
-                      windows.getStrides()[d]});
+    for (size_t d = windows.getKernel().size(); d-- > 0;) {
+      const int64_t lower = -windows.getBefore()[d];
+      const int64_t upper = windows.getAfter()[d] - (windows.getKernel()[d] - 1) * windows.getDilations()[d];
+      numbers.append({lower, upper, windows.getStrides()[d]});
+      // The driver refuses an image in which no window fits. No pixel of such a one is read.
+      Value& size = sizes[windows.getKernel().size() - d];
+      if (lower > upper)
+        size = Index(host, size).max(lower - upper + 1);
+    }
     bounds = host.getDenseI64ArrayAttr(numbers);
   }
   return simt::TensorMapOp::create(host, simt::TensorMapType::get(host.getContext()), copy.global.root, sizes,

@@ -38,16 +38,16 @@ Values stridesOf(tile::TensorOp tensor, TensorAssumption assumption) {
 }
 
 /// The bytes of a contiguous tensor if each size that is bound at launch were 1. It saturates.
-int64_t staticBytes(tile::TensorOp tensor) {
-  uint64_t bits = tensor.getType().getElementBits();
-  for (const int64_t size : tensor.getType().getShape())
+int64_t staticBytes(tile::BufferType type) {
+  uint64_t bits = type.getElementBits();
+  for (const int64_t size : type.getShape())
     bits = llvm::SaturatingMultiply<uint64_t>(bits, ShapedType::isDynamic(size) ? 1 : size);
   return static_cast<int64_t>(bits / 8);
 }
 
 /// A tensor that is not empty has no size of 0, and one that is not wide leaves each only so much room.
 void boundSizes(tile::TensorOp tensor) {
-  const int64_t bytesEach = staticBytes(tensor);
+  const int64_t bytesEach = staticBytes(tensor.getType());
   for (const Value value : tensor.getSizes())
     if (auto size = value.getDefiningOp<tile::SizeOp>(); size && tensor.getAligned()) {
       size.setLeast(size.getDivisor());
@@ -55,6 +55,32 @@ void boundSizes(tile::TensorOp tensor) {
         size.setMost(
             std::max(size.getLeast(), std::min<uint64_t>(size.getMost(), (kWideBytes - 1) / bytesEach)));
     }
+}
+
+/// The count of windows is a product of several sizes, whose own bounds multiply to far more than an image
+/// that is not wide has room for. Its true bound keeps the division of a row into its pixel in 32 bits.
+void boundRows(tile::WindowsOp windows) {
+  tile::TensorOp tensor = Place(windows).tensor();
+  const tile::BufferType image = windows.getImage().getType();
+  const ArrayRef<int64_t> space = image.getShape().slice(1, windows.getKernel().size());
+  const int64_t bytesEach = staticBytes(image);
+  Value rows = windows.getSizes().front();
+  if (!tensor.getAligned() || !tensor.getContiguous() || tensor.getWide() || bytesEach == 0 ||
+      llvm::none_of(space, ShapedType::isDynamic) || !rows.getDefiningOp<arith::MulIOp>())
+    return;
+  uint64_t most = (kWideBytes - 1) / bytesEach;
+  for (const auto [d, size] : llvm::enumerate(space)) {
+    // A side of n pixels has at most n times the places of a side of 1.
+    const int64_t padded =
+        (ShapedType::isDynamic(size) ? 1 : size) + windows.getBefore()[d] + windows.getAfter()[d];
+    const int64_t span = (windows.getKernel()[d] - 1) * windows.getDilations()[d] + 1;
+    most = llvm::SaturatingMultiply<uint64_t>(
+        most, std::max<int64_t>(padded - span, 0) / windows.getStrides()[d] + 1);
+  }
+  Builder builder(windows.getLoc(), windows.getContext());
+  builder.setInsertionPointAfterValue(rows);
+  auto natural = arith::MaxSIOp::create(builder, rows, Index(builder, 0));
+  rows.replaceAllUsesExcept(Index(builder, natural).min(std::min<uint64_t>(most, INT64_MAX)), natural);
 }
 
 } // namespace
@@ -87,11 +113,12 @@ LogicalResult applyAssumptions(tile::ProgramOp program, const PassContext& conte
         return emitError(user->getLoc())
                << "a view of `" << tensor.getName() << "` needs it to be contiguous";
     tensor.setAligned(assumption.aligned);
-    tensor.setWide(assumption.wide || staticBytes(tensor) >= kWideBytes);
+    tensor.setWide(assumption.wide || staticBytes(tensor.getType()) >= kWideBytes);
     boundSizes(tensor);
     if (!tensor.getDeclaresStrides())
       tensor.getStridesMutable().assign(stridesOf(tensor, assumption));
   }
+  program.walk(boundRows);
   for (const tile::Access& access : tile::accessesWithin(program))
     if (tile::TensorOp tensor = Place(access.buffer).tensor()) {
       tensor.setRead(tensor.getRead() || access.effect != tile::Effect::Write);

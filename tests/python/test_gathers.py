@@ -189,6 +189,45 @@ def maxima(X):
     assert_close(run(text, x, sanitize=True), want, 0)
 
 
+def test_tma_loads_the_windows_of_images_of_every_size_with_one_program(run):
+    text = """
+import tlc
+import tlc.language as T
+@tlc.jit
+def unfolded(X):
+    X: T.Tensor((*T.dynamic("N, H, W"), 32), T.float16)
+    Windows = T.windows(X, (4, 2), stride=(1, 2), pad=(1, (0, 1)))
+    Y = T.empty((Windows.shape[0] + 1, 256), T.float16)
+    with T.Kernel(T.ceildiv(Y.shape[0], 48)) as block:
+        tile = T.alloc_shared((48, 32), T.float16)
+        for k in T.Pipelined(8, num_stages=2):
+            T.copy(Windows[block * 48, k * 32], tile)
+            T.copy(tile, Y[block * 48, k * 32])
+    return Y
+"""
+    sources = set()
+    for batch, *space in (2, 9, 7), (1, 16, 16), (5, 2, 1), (3, 1, 4):  # No window fits in the last.
+        case = Conv(batch, 1, 32, 1, tuple(space), (4, 2), (1, 2), 1, (1, (0, 1)))
+        x = whole(*case.shapes[0], dtype=np.float16, low=1, high=99)
+        assert_close(run(text, x, sanitize=True), np.pad(matrix_of(case, x), [(0, 1), (0, 0)]), 0)
+        sources.add(run.program.source)
+    assert len(sources) == 1
+    assert ("tma_load_pixels" in run.program.source) == (run.target == "sm_90a")
+
+
+def test_a_patch_of_an_image_is_one_box(run):
+    body = """
+        patch = T.alloc_shared((3, 5, 8), T.float16)
+        for k in T.Pipelined(2, num_stages=2):
+            T.copy(X[k * 3 - 1, 0, 8], patch)
+            T.copy(patch, Y[k * 3, 0, 0])
+    """
+    x, y = whole(4, 3, 16, dtype=np.float16, low=1, high=99), nans((6, 5, 8))
+    launch(run, body, X=x, Y=y)
+    assert_close(y, np.pad(x[..., 8:], [(1, 1), (0, 2), (0, 0)]), 0)
+    assert run.program.source.count("tma_load(") == (run.target == "sm_90a")
+
+
 @pytest.mark.parametrize("divisor", [0, 1, 2, 3, 7, 641, 65537, 2**30 + 1, 2**31 - 1])
 def test_division_by_a_size_is_a_multiplication(run, divisor):
     text = """

@@ -67,8 +67,8 @@ def _image(draft: Draft, shape: Shape, dtype: str, kept: Shape = ()) -> _Image:
     one = (*(axis.size for axis in axes), *kept, channels)
     wanted = -(-shape[0] * counter.count // math.prod(axis.places for axis in axes)) - draft.between(0, 1)
     batch = max(1, min(wanted, MOST_TENSOR_ELEMENTS // math.prod(one)))
-    # TMA takes no image with another dynamic size than its batch.
-    name = declare_tensor(draft, (batch, *one), dtype, dynamic_rank=None if draft.irregular() else 1)
+    # TMA takes no image whose channels are dynamic.
+    name = declare_tensor(draft, (batch, *one), dtype, dynamic_rank=None if draft.irregular() else 1 + rank)
     return _Image(
         name, _options(draft, axes), channels, math.prod(axis.kernel for axis in axes), counter.text
     )
