@@ -36,9 +36,17 @@ using Bits = typename BitsOf<bytes>::Type;
 TLC_DEVICE u32* words(void* registers) { return static_cast<u32*>(registers); }
 TLC_DEVICE const u32* words(const void* registers) { return static_cast<const u32*>(registers); }
 
+struct alignas(8) WordPair {
+  u32 low, high;
+};
+
 template <int bytes>
 TLC_DEVICE void move_vector(void* to, const void* from) {
-  *static_cast<Bits<bytes>*>(to) = *static_cast<const Bits<bytes>*>(from);
+  // As one integer of 64 bits, narrow elements would each be shifted into place, and converted one by one.
+  if constexpr (bytes == 8)
+    *static_cast<WordPair*>(to) = *static_cast<const WordPair*>(from);
+  else
+    *static_cast<Bits<bytes>*>(to) = *static_cast<const Bits<bytes>*>(from);
 }
 
 template <class T>
