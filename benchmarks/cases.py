@@ -7,6 +7,7 @@ import convolution
 import corpus
 import corpus_attention
 import drawn_attention
+import drawn_convolutions
 import drawn_products
 import drawn_rows
 import gemm_edits
@@ -177,4 +178,9 @@ CASES = {
 
 
 def drawn_cases(seed: int) -> dict[str, Case]:
-    return drawn_products.cases(seed) | drawn_attention.cases(seed) | drawn_rows.cases(seed)
+    return (
+        drawn_products.cases(seed)
+        | drawn_attention.cases(seed)
+        | drawn_convolutions.cases(seed)
+        | drawn_rows.cases(seed)
+    )

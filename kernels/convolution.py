@@ -2,6 +2,13 @@
 
 An image is [N, *space, groups, channels]. Narrow groups come in bundles, which a block loads as one; the
 image is then [N, *space, bundles, channels of a bundle].
+
+TMA needs each step of the sum to stay within one tap. Where a group's channels are no whole number of steps,
+the image is `merged` into [N, *space, 1, all channels]. Each tap then has its own steps, of which the last
+loads too much. What it brings of the next group is kept out of the sums, since it may be NaN.
+
+A `space` of None is bound at launch. A `partial` kernel shares each sum between the launch's number of
+`parts`, and returns them all, for `splits.total`.
 """
 
 import math
@@ -9,25 +16,73 @@ import math
 import tlc
 import tlc.language as T
 
-from .places import output_space, ravel, unravel
-from .splits import add_parts, sum_type
+from .images import spaces_from_input, spaces_from_output
+from .places import ravel, unravel
+from .splits import add_parts, count_of, sum_type
 
 
-def bundled_product(load, store, steps, transpose_B, bundle, block_M, block_N, block_K, stages, dtype):
-    """One product for each group of a bundle, whose tiles lie side by side in A and are stacked in B."""
+def piece_of(dtype):
+    """TMA loads a tile in pieces of so many columns."""
+    return 1024 // T.dtype(dtype).bits
+
+
+def in_pieces(columns, dtype):
+    """The width of a tile that holds so many columns, and that TMA loads in as few rows as can be."""
+    piece = min(piece_of(dtype), tlc.next_power_of_2(columns))
+    return T.ceildiv(columns, piece) * piece
+
+
+def channel_dimensions(G, channels, bundle, merged):
+    return (1, G * channels) if merged else (G // bundle, bundle * channels)
+
+
+def channel_corner(index, channels, bundle, merged):
+    """Where a bundle starts in those two dimensions."""
+    return (0, index * bundle * channels) if merged else (index, 0)
+
+
+def share_of(steps, part, parts):
+    """The steps that one of `parts` blocks takes: its first, and how many."""
+    first = steps * part // parts
+    return first, steps * (part + 1) // parts - first
+
+
+def bundled_product(load, steps, transpose_B, bundle, channels, overreads, tile, stages, dtype):
+    """One product for each group of a bundle, side by side in A and in the result, and stacked in B.
+
+    `load(step, a, b)` returns the channel of a group at which the step starts.
+    """
+    block_M, block_N, block_K = tile
     rows_of_B, columns_of_B = (block_N, block_K) if transpose_B else (block_K, block_N)
-    a = T.alloc_shared((block_M, bundle * block_K), dtype)
-    b = T.alloc_shared((bundle * rows_of_B, columns_of_B), dtype)
+    columns_of_A = in_pieces(bundle * channels, dtype) if overreads and bundle > 1 else bundle * block_K
+    a = T.alloc_shared((block_M, columns_of_A), dtype)
+    b = T.alloc_shared((bundle * rows_of_B, block_K if transpose_B else in_pieces(block_N, dtype)), dtype)
     totals = [T.alloc_fragment((block_M, block_N), sum_type(dtype)) for _ in range(bundle)]
+    policy = T.GemmWarpPolicy.FullRow if overreads or bundle > 1 else T.GemmWarpPolicy.Square
+
+    def own_columns(g, first):
+        if not overreads:
+            return a[:, g * block_K : (g + 1) * block_K]
+        own, width = T.alloc_fragment((block_M, block_K), dtype), min(channels, block_K)
+        T.clear(own)
+        T.copy(a[:, g * channels : g * channels + width], own[:, :width])
+        if channels > block_K and first + block_K > channels:
+            T.clear(own[:, channels % block_K :])
+        return own
+
     for total in totals:
         T.clear(total)
     for step in T.Pipelined(steps, num_stages=stages):
-        load(step, a, b)
-        for g, total in enumerate(totals):
-            own_a, own_b = a[:, g * block_K : (g + 1) * block_K], b[g * rows_of_B : (g + 1) * rows_of_B, :]
-            T.gemm(own_a, own_b, total, transpose_B=transpose_B)
+        first = load(step, a, b)
+        for g, own_a in enumerate([own_columns(g, first) for g in list(range(bundle))]):
+            own_b = b[g * rows_of_B : (g + 1) * rows_of_B, :columns_of_B]
+            T.gemm(own_a, own_b, totals[g], transpose_B=transpose_B, policy=policy)
+    if bundle == 1:
+        return totals[0]
+    joined = T.alloc_fragment((block_M, bundle * block_N), sum_type(dtype))
     for g, total in enumerate(totals):
-        store(g, total)
+        T.copy(total, joined[:, g * block_N : (g + 1) * block_N])
+    return joined
 
 
 @tlc.jit
@@ -50,36 +105,50 @@ def forward(
     threads=256,
     dtype=T.float16,
     out_type=T.float16,
+    merged=False,
+    partial=False,
+    parts=None,
 ):
     N = T.dynamic("N")
-    X: T.Tensor((N, *space, G // bundle, bundle * C), dtype)
+    space, _ = spaces_from_input(space, kernel, stride, dilation, pad)
+    X: T.Tensor((N, *space, *channel_dimensions(G, C, bundle, merged)), dtype)
     W: T.Tensor((G * K, *kernel, C), dtype)
-    assert bundle == 1 or (block_N, block_K) == (K, C), "a bundle's tiles must be those of one tap"
-    Patches, Filters = T.windows(X, kernel, stride, dilation, pad), T.windows(W, kernel)
-    Y = T.empty((Patches.shape[0], G, K), out_type)
+    if partial:
+        parts: T.int32
+    assert bundle == 1 or (block_N == K and (block_K == C or (merged and block_K > C))), (
+        "a bundle's tiles must be those of one tap"
+    )
+    Patches = T.windows(X, kernel, stride, dilation, pad, flat=not merged)
+    # Where A's columns are zeros anyway, B takes the next tap's weights: TMA is slow to fill rows with zeros.
+    overreads = merged and G > 1 and C % block_K != 0
+    Filters = T.windows(W, kernel, flat=overreads or not merged)
+    count, pixels = count_of(parts), Patches.shape[0]
+    Y = T.empty((*[count] * partial, pixels, G, K), out_type)
+    Rows = T.reshape(Y, (count, pixels, *channel_dimensions(G, K, 1, bundle > 1)))
+    columns, pieces = T.ceildiv(K, block_N), T.ceildiv(C if merged else Filters.shape[-1], block_K)
 
-    with T.Kernel(T.ceildiv(K, block_N), G // bundle, T.ceildiv(Y.shape[0], block_M), threads=threads) as (
+    with T.Kernel(columns * count, T.ceildiv(G, bundle), T.ceildiv(pixels, block_M), threads=threads) as (
         x,
         y,
         z,
     ):
+        part, k, row = x // columns if partial else 0, x % columns * block_N, z * block_M
+        first, steps = share_of(pieces * (math.prod(kernel) if merged else 1), part, count)
+        kept, channel = channel_corner(y, C, bundle, merged)
 
         def load(step, patches, filters):
-            T.copy(
-                Patches[
-                    z * block_M : (z + 1) * block_M,
-                    y,
-                    step * bundle * block_K : (step + 1) * bundle * block_K,
-                ],
-                patches,
-            )
-            T.copy(Filters[y * bundle * K + x * block_N, step * block_K], filters)
+            tap, piece = unravel(first + step, [0, pieces]) if merged else (None, first + step)
+            A = Patches[:, kept, tap, :] if merged else Patches[:, kept, :]
+            B = Filters[:, tap * C :] if overreads else Filters[:, tap, :] if merged else Filters
+            T.copy(A[row, channel + piece * bundle * block_K], patches)
+            T.copy(B[y * bundle * K + k, piece * block_K], filters)
+            return piece * block_K
 
-        def store(g, total):
-            T.copy(total, Y[z * block_M : (z + 1) * block_M, y * bundle + g, x * block_N : (x + 1) * block_N])
-
-        steps = T.ceildiv(Filters.shape[1], block_K)
-        bundled_product(load, store, steps, True, bundle, block_M, block_N, block_K, stages, dtype)
+        total = bundled_product(
+            load, steps, True, bundle, C, overreads, (block_M, block_N, block_K), stages, dtype
+        )
+        group, first_k = channel_corner(y, K, bundle, bundle > 1)
+        T.copy(total, Rows[part, :, group, :][row, first_k + k])
     return Y
 
 
@@ -87,6 +156,10 @@ def clear(X):
     Flat = T.reshape(X, (math.prod(X.shape),))
     with T.Kernel(T.ceildiv(Flat.shape[0], 4096), threads=256) as x:
         T.clear(Flat[x * 4096 : (x + 1) * 4096])
+
+
+# A block clears the pixels between its own, unless there are more than so many for each.
+MOST_GAPS = 8
 
 
 @tlc.jit
@@ -109,15 +182,24 @@ def backward_data(
     threads=256,
     dtype=T.float16,
     out_type=T.float16,
+    output_padding=None,
+    merged=False,
+    partial=False,
+    parts=None,
 ):
     """A stride cuts the input into phases. Each meets only some taps, and is a dense product with those."""
     N = T.dynamic("N")
-    places = output_space(space, kernel, stride, dilation, pad)
-    dY: T.Tensor((N, *places, G // bundle, bundle * K), dtype)
-    W: T.Tensor((G // bundle, bundle * K, math.prod(kernel), C), dtype)
-    assert bundle == 1 or (block_N, block_K) == (C, K), "a bundle's tiles must be those of one tap"
-    dX = T.empty((N, *space, G, C), out_type)
-    dimensions = list(range(len(space)))
+    space, places, excess = spaces_from_output(space, kernel, stride, dilation, pad, output_padding)
+    dY: T.Tensor((N, *places, *channel_dimensions(G, K, bundle, merged)), dtype)
+    W: T.Tensor((*((G, K) if merged else (G // bundle, bundle * K)), math.prod(kernel), C), dtype)
+    if partial:
+        parts: T.int32
+    assert bundle == 1 or (block_N == C and (block_K == K or (merged and block_K > K))), (
+        "a bundle's tiles must be those of one tap"
+    )
+    count = count_of(parts)
+    dX = T.empty((*[count] * partial, N, *space, G, C), out_type)
+    dimensions = list(range(len(kernel)))
 
     # Tap f joins input `u * stride + residue(f)` with output `u + shift(f)`.
     def residue(d, f):
@@ -128,42 +210,77 @@ def backward_data(
 
     periods = [stride[d] // math.gcd(stride[d], dilation[d]) for d in dimensions]
     phases = [min(periods[d], kernel[d]) for d in dimensions]
-    lengths = [T.ceildiv(space[d], stride[d]) for d in dimensions]
+    longer = [T.ceildiv(excess[d], stride[d]) for d in dimensions]  # Than the output, which a phase is.
+    lengths = [max(places[d] + longer[d], 0) for d in dimensions]
     lowest = [shift(d, kernel[d] - 1) for d in dimensions]
     reach = [shift(d, 0) - lowest[d] + 1 for d in dimensions]
-    margins = [(-lowest[d], lengths[d] - places[d] + shift(d, 0)) for d in dimensions]
-    Patches = T.windows(dY, reach, pad=margins, flat=False)
-    Rows = T.reshape(dX, (N * math.prod(space), G, C))
-    if phases != list(stride):  # Some inputs meet no tap.
+    Patches = T.windows(
+        dY, reach, pad=[(-lowest[d], longer[d] + shift(d, 0)) for d in dimensions], flat=False
+    )
+    Pixels = T.reshape(dX, (count, N, *space, *channel_dimensions(G, C, 1, bundle > 1)))
+    Rows = T.reshape(dX, (count, N * math.prod(space), *Pixels.shape[-2:]))
+
+    gaps = []  # The residues that meet no tap.
+    if math.prod(stride) > MOST_GAPS * math.prod(phases):
         clear(dX)
+    elif phases != list(stride):
+        met = [[residue(d, f) for f in range(phases[d])] for d in dimensions]
+        residues = [unravel(index, stride) for index in range(math.prod(stride))]
+        gaps = [at for at in residues if any(at[d] not in met[d] for d in dimensions)]
 
     columns = T.ceildiv(C, block_N)
     with T.Kernel(
-        columns * math.prod(phases), G // bundle, T.ceildiv(Patches.shape[0], block_M), threads=threads
+        columns * math.prod(phases) * count,
+        T.ceildiv(G, bundle),
+        T.ceildiv(Patches.shape[0], block_M),
+        threads=threads,
     ) as (x, y, z):
-        first_taps, c = unravel(x // columns, phases), x % columns * block_N
-        first_taps = [0 if phases[d] == 1 else first_taps[d] for d in dimensions]
+        part, phase, column = unravel(x, [0, math.prod(phases), columns])
+        part, c, row = part if partial else 0, column * block_N, z * block_M
+        first_taps = [0 if phases[d] == 1 else tap for d, tap in enumerate(unravel(phase, phases))]
         counts = [T.ceildiv(kernel[d] - first_taps[d], periods[d]) for d in dimensions]
+        if all(
+            kernel[d] % phases[d] == 0 for d in dimensions
+        ):  # Equal trip counts make the kernel persistent.
+            counts = [T.ceildiv(kernel[d], periods[d]) for d in dimensions]
         pieces = T.ceildiv(K, block_K)
+        first, steps = share_of(math.prod(counts) * pieces, part, count)
+        kept, channel = channel_corner(y, K, bundle, merged)
 
         def load(step, patches, filters):
-            turns, k = unravel(step // pieces, counts), step % pieces * block_K
+            turns, k = unravel((first + step) // pieces, counts), (first + step) % pieces * block_K
             taps = [first_taps[d] + turns[d] * periods[d] for d in dimensions]
             offset = ravel([shift(d, taps[d]) - lowest[d] for d in dimensions], reach)
-            T.copy(Patches[z * block_M : (z + 1) * block_M, y, offset, k : k + bundle * block_K], patches)
-            T.copy(W[y, k : k + bundle * block_K, ravel(taps, kernel), c : c + block_N], filters)
-
-        def store(g, total):
-            if max(stride) == 1:
-                T.copy(total, Rows[z * block_M : (z + 1) * block_M, y * bundle + g, c : c + block_N])
+            T.copy(Patches[:, kept, offset, :][row, channel + k], patches)
+            if merged:
+                for g in list(range(bundle)):
+                    T.copy(
+                        W[y * bundle + g, :, ravel(taps, kernel), :][k, c],
+                        filters[g * block_K : (g + 1) * block_K, :],
+                    )
             else:
-                for i, j in T.Parallel(block_M, block_N):
-                    n, *us = unravel(z * block_M + i, [N, *lengths])
-                    pixel = [us[d] * stride[d] + residue(d, first_taps[d]) for d in dimensions]
-                    dX[(n, *pixel, y * bundle + g, c + j)] = total[i, j]
+                T.copy(W[y, :, ravel(taps, kernel), :][k, c], filters)
+            return k
 
-        steps = math.prod(counts) * pieces
-        bundled_product(load, store, steps, False, bundle, block_M, block_N, block_K, stages, dtype)
+        overreads = merged and G > 1 and K % block_K != 0
+        total = bundled_product(
+            load, steps, False, bundle, K, overreads, (block_M, block_N, block_K), stages, dtype
+        )
+        group, first_c = channel_corner(y, C, bundle, bundle > 1)
+
+        def scatter(residues, value):
+            for i, j in T.Parallel(*total.shape):
+                n, *us = unravel(row + i, [N, *lengths])
+                pixel = [us[d] * stride[d] + residues[d] for d in dimensions]
+                Pixels[(part, n, *pixel, group, first_c + c + j)] = value(i, j)
+
+        if max(stride) == 1:
+            T.copy(total, Rows[part, :, group, :][row, first_c + c])
+        else:
+            scatter([residue(d, first_taps[d]) for d in dimensions], lambda i, j: total[i, j])
+        if phase == 0:
+            for gap in gaps:
+                scatter(gap, lambda i, j: 0)
     return dX
 
 
@@ -189,51 +306,76 @@ def backward_weight(
     threads=128,
     dtype=T.float16,
     out_type=T.float16,
+    merged=False,
+    partial=False,
+    parts=None,
 ):
-    """The sum over pixels is long and its result small, so `splits` blocks share it.
+    """The sum over pixels is long and its result small, so `splits` blocks share it, or the launch's `parts`.
 
-    A bundle is multiplied as one group, and only the sums within each of its groups are kept.
+    Unless it is `deterministic`, they all add to one part. A bundle is multiplied as one group, and only the
+    sums within each of its groups are kept.
     """
-    N = T.dynamic("N")
-    dY: T.Tensor((N, *output_space(space, kernel, stride, dilation, pad), G // bundle, bundle * K), dtype)
-    X: T.Tensor((N, *space, G // bundle, bundle * C), dtype)
-    Gradients, Patches = T.windows(dY, [1] * len(space)), T.windows(X, kernel, stride, dilation, pad)
-    dW = T.empty((G, K, math.prod(kernel) * C), out_type)
-    adds_atomically = splits > 1 and not deterministic
+    N, taps = T.dynamic("N"), math.prod(kernel)
+    space, places = spaces_from_input(space, kernel, stride, dilation, pad)
+    dY: T.Tensor((N, *places, *channel_dimensions(G, K, bundle, merged)), dtype)
+    X: T.Tensor((N, *space, *channel_dimensions(G, C, bundle, merged)), dtype)
+    if partial:
+        parts: T.int32
+    Gradients = T.windows(dY, [1] * len(kernel), flat=False)
+    Patches = T.windows(X, kernel, stride, dilation, pad, flat=not merged)
+    count, is_shared = count_of(parts) if partial else splits, partial or splits > 1
+    adds_atomically = is_shared and not deterministic
+    stored = 1 if adds_atomically else count
+    dW = T.empty((*[stored] * partial, G, K, taps * C), out_type)
+    is_finished_here = splits > 1 and not partial
     Parts = (
-        T.alloc_global((1 if adds_atomically else splits, *dW.shape), sum_type(dtype))
-        if splits > 1
-        else T.reshape(dW, (1, *dW.shape))
+        T.alloc_global((stored, G, K, taps * C), sum_type(dtype))
+        if is_finished_here
+        else T.reshape(dW, (stored, G, K, taps * C))
     )
     if adds_atomically:
         clear(Parts)
-    steps = T.ceildiv(T.ceildiv(Patches.shape[0], block_K), splits)
+    piece = piece_of(dtype) if merged else block_N
+    assert block_N % piece == 0, f"block_N must be a multiple of {piece}"
+    of_tap = T.ceildiv(bundle * C, piece) * piece if merged else bundle * C  # Columns, with their padding.
+    Taps = T.reshape(Parts, (stored, G, K, taps, C))
+    steps = T.ceildiv(T.ceildiv(Patches.shape[0], block_K), count)
 
-    rows, columns = T.ceildiv(bundle * K, block_M), T.ceildiv(Patches.shape[2], block_N)
-    with T.Kernel(rows * columns, G // bundle, splits, threads=threads) as (x, y, z):
+    rows, columns = T.ceildiv(bundle * K, block_M), T.ceildiv(taps * of_tap, block_N)
+    with T.Kernel(rows * columns, T.ceildiv(G, bundle), count, threads=threads) as (x, y, z):
         k, column = x % rows * block_M, x // rows * block_N
+        (kept, first_k), (_, first_c) = (channel_corner(y, channels, bundle, merged) for channels in (K, C))
+        pieces = [(j, *unravel(column + j, [0, of_tap])) for j in range(0, block_N, piece)]
         gradients = T.alloc_shared((block_K, block_M), dtype)
         patches = T.alloc_shared((block_K, block_N), dtype)
         total = T.alloc_fragment((block_M, block_N), sum_type(dtype))
         T.clear(total)
         for step in T.Pipelined(steps, num_stages=stages):
-            pixel = (z * steps + step) * block_K
-            T.copy(Gradients[pixel : pixel + block_K, y, k : k + block_M], gradients)
-            T.copy(Patches[pixel : pixel + block_K, y, column : column + block_N], patches)
+            # The bounds show that a pixel's number is not negative, as TMA needs, and has 32 bits if it can.
+            pixel = T.max(T.clamp(z * steps + step, 0, T.ceildiv(Patches.shape[0], block_K)) * block_K, 0)
+            T.copy(Gradients[:, kept, 0, :][pixel, first_k + k], gradients)
+            if merged:
+                for j, tap, c in pieces:
+                    T.copy(Patches[:, kept, tap, :][pixel, first_c + c], patches[:, j : j + piece])
+            else:
+                T.copy(Patches[:, kept, :][pixel, column], patches)
             T.gemm(gradients, patches, total, transpose_A=True)
 
-        if bundle == 1 and not adds_atomically:
-            T.copy(total, Parts[z, y, k, column])
-        else:
+        if bundle > 1 or adds_atomically:
             for i, j in T.Parallel(block_M, block_N):
-                tap, g, c = unravel(column + j, [0, bundle, C])
-                if g == (k + i) // K:
-                    place = y * bundle + g, (k + i) % K, tap * C + c
+                tap, g, c = (column + j) // of_tap, *unravel((column + j) % of_tap, [0, C])
+                if g == (k + i) // K and g < bundle:
+                    place = y * bundle + g, (k + i) % K, tap, c
                     if adds_atomically:
-                        T.atomic_add(Parts[(0, *place)], total[i, j])
+                        T.atomic_add(Taps[(0, *place)], total[i, j])
                     else:
-                        Parts[(z, *place)] = total[i, j]
+                        Taps[(z, *place)] = total[i, j]
+        elif merged:
+            for j, tap, c in pieces:
+                T.copy(total[:, j : j + piece], Taps[z, y, :, tap, :][k, c])
+        else:
+            T.copy(total, Parts[z, y, k, column])
 
-    if splits > 1:
+    if is_finished_here:
         add_parts(Parts, dW)
     return dW

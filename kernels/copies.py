@@ -8,7 +8,6 @@ import tlc.language as T
 from .places import unravel
 
 BLOCK_ELEMENTS = 4096
-SQUARE = 64
 
 
 @tlc.jit
@@ -29,15 +28,16 @@ def copy_rows(X, width: T.int64, rank=2, block_N=1024, dtype=T.float16):
 
 
 @tlc.jit
-def transpose(X, rank=2, dtype=T.float16):
+def transpose(X, rank=2, block_M=64, block_N=64, dtype=T.float16):
     """Exchanges the last two dimensions. Through shared memory, both tensors move in whole rows."""
     *batch, height, width = (T.dynamic(f"size{dimension}") for dimension in range(rank))
     X: T.Tensor((*batch, height, width), dtype)
     Y = T.empty((*batch, width, height), dtype)
-    with T.Kernel(T.ceildiv(width, SQUARE), T.ceildiv(height, SQUARE), math.prod(batch)) as (x, y, z):
+    with T.Kernel(T.ceildiv(width, block_N), T.ceildiv(height, block_M), math.prod(batch)) as (x, y, z):
         place = unravel(z, batch) if batch else []
-        tile = T.alloc_shared((SQUARE, SQUARE), dtype)
-        T.copy(X[(*place, y * SQUARE, x * SQUARE)], tile)
-        for i, j in T.Parallel(SQUARE, SQUARE):
-            Y[(*place, x * SQUARE + i, y * SQUARE + j)] = tile[j, i]
+        # A spare word at the end of each row spreads a column over the banks.
+        tile = T.alloc_shared((block_M, block_N + max(32 // X.dtype.bits, 1)), dtype)
+        T.copy(X[(*place, y * block_M, x * block_N)], tile[:, :block_N])
+        for i, j in T.Parallel(block_N, block_M):
+            Y[(*place, x * block_N + i, y * block_M + j)] = tile[j, i]
     return Y

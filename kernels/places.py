@@ -19,6 +19,6 @@ def ravel(coordinates, extents):
 
 def output_space(space, kernel, stride, dilation, pad):
     return [
-        (size + sum(pad[d]) - dilation[d] * (kernel[d] - 1) - 1) // stride[d] + 1
+        max(size + sum(pad[d]) - dilation[d] * (kernel[d] - 1) - 1 + stride[d], 0) // stride[d]
         for d, size in enumerate(space)
     ]

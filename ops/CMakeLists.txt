@@ -12,6 +12,11 @@ tlc_component(tlc_ops USES_MLIR
   AttentionTiles.cpp
   CApi.cpp
   Call.cpp
+  Convolution.cpp
+  ConvolutionGemm.cpp
+  ConvolutionShape.cpp
+  ConvolutionStem.cpp
+  ConvolutionStencil.cpp
   Kernels.cpp
   Machine.cpp
   Matmul.cpp

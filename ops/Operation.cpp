@@ -9,8 +9,11 @@ namespace tlc::ops {
 
 const Operation& operationNamed(std::string_view name) {
   static const Operation operations[] = {
-      matmulOperation(),  sparseCompressOperation(), sparseMatmulOperation(), attentionOperation(),
-      softmaxOperation(), rmsNormOperation(),        layerNormOperation(),
+      matmulOperation(),           sparseCompressOperation(),
+      sparseMatmulOperation(),     attentionOperation(),
+      softmaxOperation(),          rmsNormOperation(),
+      layerNormOperation(),        convOperation(),
+      convBackwardDataOperation(), convBackwardWeightOperation(),
   };
   std::vector<std::string_view> names;
   for (const Operation& operation : operations) {

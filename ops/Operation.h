@@ -41,5 +41,8 @@ Operation attentionOperation();
 Operation softmaxOperation();
 Operation rmsNormOperation();
 Operation layerNormOperation();
+Operation convOperation();
+Operation convBackwardDataOperation();
+Operation convBackwardWeightOperation();
 
 } // namespace tlc::ops

@@ -142,7 +142,9 @@ private:
         std::bit_cast<std::uint32_t>(result.dtype) ==
             std::bit_cast<std::uint32_t>(recipe_.resultTypes_[index]) ||
         (runtime::isHostMemory(result.device) && nameOf(result.dtype) == carrierOf(wanted.dtype));
-    if (!hasType || !(llvm::equal(shape, wanted.shape) || llvm::any_of(recipe_.steps_, isOfAStep)))
+    if (!hasType ||
+        !(llvm::equal(shape, wanted.shape) || llvm::any_of(recipe_.steps_, isOfAStep) ||
+          llvm::is_contained(recipe_.otherShapes_, std::pair(index, Shape(shape.begin(), shape.end())))))
       refuse("{}'s out must be {} of shape {}, but it is {} of shape {}", recipe_.operation_, wanted.dtype,
              spell(wanted.shape), nameOf(result.dtype), spell(shape));
     if (!runtime::isSamePlace(result.device, recipe_.place_))

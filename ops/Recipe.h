@@ -19,6 +19,10 @@ public:
 
   /// The op's next output. A step may take it in any shape that `Operand::viewed` gives.
   Operand result(const Shape& shape, std::string_view dtype);
+  /// Lets the caller pass a contiguous result in another shape of as many elements.
+  void alsoTake(const Operand& result, Shape shape) {
+    otherShapes_.emplace_back(result.index, std::move(shape));
+  }
   /// Contiguous memory that lasts for the call.
   Operand temporary(const Shape& shape, std::string_view dtype);
 
@@ -66,6 +70,7 @@ private:
   Machine machine_;
   std::vector<TensorType> results_;
   std::vector<DLDataType> resultTypes_;
+  std::vector<std::pair<std::size_t, Shape>> otherShapes_;
   std::vector<std::int64_t> temporaryBytes_;
   std::vector<Step> steps_;
   std::vector<std::pair<std::size_t, std::function<void(std::int64_t)>>> checks_;

@@ -1,6 +1,8 @@
 // The functions of <tlc/Ops.h>, which only name their arguments.
 #include "tlc/Ops.h"
 
+#include <algorithm>
+
 namespace tlc::ops {
 namespace {
 
@@ -19,6 +21,32 @@ Value valueOf(const std::optional<Held>& held) {
 Value valueOf(const std::optional<Function>& function) { return function ? Value(&*function) : Value(); }
 
 Value valueOf(const std::vector<Value>& items) { return List{items.data(), items.size()}; }
+
+std::vector<Value> valuesOf(std::span<const std::int64_t> numbers) {
+  return {numbers.begin(), numbers.end()};
+}
+
+Call convolve(std::string_view operation, std::int64_t rank, const ConvOptions& options,
+              const Settings& settings, std::vector<NamedValue> arguments) {
+  const auto eachOrAll = [](const std::vector<Value>& items) {
+    return items.empty() ? Value() : items.size() == 1 ? items.front() : valueOf(items);
+  };
+  const std::vector<Value> stride = valuesOf(options.stride), dilation = valuesOf(options.dilation);
+  // A pair on its own would be read as one entry for each of two dimensions.
+  std::vector<std::vector<Value>> pairs;
+  for (const auto& pair : options.padding)
+    pairs.push_back(valuesOf(pair));
+  std::vector<Value> padding;
+  for (const std::vector<Value>& pair : pairs)
+    padding.insert(padding.end(), pairs.size() == 1 ? std::clamp<std::int64_t>(rank, 1, 3) : 1,
+                   valueOf(pair));
+  arguments.insert(arguments.end(), {{"stride", eachOrAll(stride)},
+                                     {"padding", padding.empty() ? Value() : valueOf(padding)},
+                                     {"dilation", eachOrAll(dilation)},
+                                     {"groups", options.groups},
+                                     {"out_dtype", options.outDtype}});
+  return callWith(operation, settings, std::move(arguments));
+}
 
 } // namespace
 
@@ -68,6 +96,25 @@ Call rmsNorm(const DLTensor& x, const DLTensor& weight, double eps, const Settin
 Call layerNorm(const DLTensor& x, const DLTensor& weight, const DLTensor& bias, double eps,
                const Settings& settings) {
   return callWith("layer_norm", settings, {{"x", x}, {"weight", weight}, {"bias", bias}, {"eps", eps}});
+}
+
+Call conv(const DLTensor& x, const DLTensor& w, const ConvOptions& options, const Settings& settings) {
+  return convolve("conv", w.ndim - 2, options, settings, {{"x", x}, {"w", w}});
+}
+
+Call convBackwardData(const DLTensor& dy, const DLTensor& w, const std::vector<std::int64_t>& inputShape,
+                      const ConvOptions& options, const Settings& settings) {
+  return convolve("conv_backward_data", w.ndim - 2, options, settings,
+                  {{"dy", dy}, {"w", w}, {"input_shape", valueOf(valuesOf(inputShape))}});
+}
+
+Call convBackwardWeight(const DLTensor& dy, const DLTensor& x, const std::vector<std::int64_t>& filterShape,
+                        const ConvOptions& options, bool deterministic, const Settings& settings) {
+  return convolve("conv_backward_weight", std::ssize(filterShape), options, settings,
+                  {{"dy", dy},
+                   {"x", x},
+                   {"filter_shape", valueOf(valuesOf(filterShape))},
+                   {"deterministic", deterministic}});
 }
 
 } // namespace tlc::ops

@@ -6,6 +6,7 @@
 
 #include "tlc/Call.h"
 
+#include <array>
 #include <optional>
 
 namespace tlc::ops {
@@ -54,5 +55,27 @@ TLC_API Call rmsNorm(const DLTensor& x, const DLTensor& weight, double eps = 1e-
                      const Settings& settings = {});
 TLC_API Call layerNorm(const DLTensor& x, const DLTensor& weight, const DLTensor& bias, double eps = 1e-5,
                        const Settings& settings = {});
+
+/// A list is empty for the default, has one entry for all the spatial dimensions, or one for each.
+struct ConvOptions {
+  std::vector<std::int64_t> stride;
+  std::vector<std::array<std::int64_t, 2>> padding; ///< Before and after the image.
+  std::vector<std::int64_t> dilation;
+  std::int64_t groups = 1;
+  std::string outDtype;
+};
+
+/// x [N, *space, G * C] and w [G * K, *filter, C] give [N, *places, G * K].
+TLC_API Call conv(const DLTensor& x, const DLTensor& w, const ConvOptions& options = {},
+                  const Settings& settings = {});
+/// The gradient of x, whose spatial sizes are `inputShape`.
+TLC_API Call convBackwardData(const DLTensor& dy, const DLTensor& w,
+                              const std::vector<std::int64_t>& inputShape, const ConvOptions& options = {},
+                              const Settings& settings = {});
+/// The gradient of w, whose spatial sizes are `filterShape`. Unless it is `deterministic`, blocks may add
+/// their parts in any order.
+TLC_API Call convBackwardWeight(const DLTensor& dy, const DLTensor& x,
+                                const std::vector<std::int64_t>& filterShape, const ConvOptions& options = {},
+                                bool deterministic = true, const Settings& settings = {});
 
 } // namespace tlc::ops

@@ -9,9 +9,9 @@ from types import ModuleType
 MOVED = {
     "tlc.attention_ops": "tlc.ops",
     "tlc.capture": "tlc._frontend.capture",
-    "tlc.conv_geometry": "tlc.ops._conv_geometry",
-    "tlc.conv_ops": "tlc.ops._conv",
-    "tlc.conv_tiles": "tlc.ops._conv_tiles",
+    "tlc.conv_geometry": "tlc.ops._released",
+    "tlc.conv_ops": "tlc.ops",
+    "tlc.conv_tiles": "tlc.ops._released",
     "tlc.defines": "tlc._frontend.defines",
     "tlc.definitions": "tlc._frontend.definitions",
     "tlc.frameworks": "tlc._runtime.frameworks",

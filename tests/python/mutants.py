@@ -78,6 +78,9 @@ def quantized_matmul(tokens):
     return lambda target: tlc.ops.quantized_matmul(noise(tokens, 2304), weights, target=target, splits=1)
 
 
+STENCIL = {"splits": 1, "lanes": 32, "cell": (1, 8), "cells": (4, 2)}
+
+
 def convolution(op, channels, groups, batches=(2,), **options):
     weights = noise(channels, 3, 3, channels // groups)
 
@@ -108,10 +111,10 @@ CASES = {
     "attention_causal": attention(128, 384, (384,), causal=True),
     "quantized_matmul_few": quantized_matmul(2),
     "quantized_matmul_many": quantized_matmul(100),
-    "conv": convolution(tlc.ops.conv, 64, 1),
+    "conv": convolution(tlc.ops.conv, 64, 1, splits=1),
     "conv_backward_weight": convolution(tlc.ops.conv_backward_weight, 64, 1, splits=1),
-    "conv_depthwise": convolution(tlc.ops.conv, 128, 128, splits=1),
-    "conv_depthwise_weight": convolution(tlc.ops.conv_backward_weight, 128, 128, (1, 2, 3), splits=1),
+    "conv_depthwise": convolution(tlc.ops.conv, 128, 128, **STENCIL),
+    "conv_depthwise_weight": convolution(tlc.ops.conv_backward_weight, 128, 128, (1, 2, 3), **STENCIL),
 }
 
 

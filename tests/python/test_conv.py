@@ -5,11 +5,12 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from tlc.kernels import convolution, stencil
 
 import tlc
 from convolving import Conv
 from harness import Runner, assert_close, normal
-from programs import messages, whole
+from programs import whole
 from tlc import ops
 
 CASES = {
@@ -26,6 +27,14 @@ CASES = {
     "3d": Conv(1, 1, 32, 32, (4, 5, 6), (2, 3, 2), (1, 2, 1), (2, 1, 1), ((1, 0), (1, 1), (0, 2))),
     "bundles": Conv(2, 8, 16, 16, (6, 7), (3, 3), padding=((1, 1), (2, 0)), dilation=(1, 2)),
     "unequal bundles": Conv(1, 2, 16, 32, (9, 9), (3, 3), stride=2, padding=1),
+    "groups of 8": Conv(2, 9, 8, 8, (6, 5), (3, 3), stride=(2, 1), padding=1),
+    "groups of 24": Conv(1, 3, 24, 24, (7, 6), (3, 2), padding=((1, 1), (0, 1))),
+    "groups of 72": Conv(1, 2, 72, 88, (5, 6), (2, 3), stride=2, padding=1),
+    "patches": Conv(2, 1, 12, 24, (9, 8), (3, 2), stride=(3, 2)),
+    "linear": Conv(2, 1, 72, 40, (5, 7), (1, 1)),
+    "stem": Conv(2, 1, 3, 40, (19, 40), (7, 7), stride=2, padding=3),
+    "stem 1d": Conv(3, 1, 2, 136, (150,), (5,), dilation=2, padding=((3, 1),)),
+    "stem 3d": Conv(1, 1, 3, 16, (4, 5, 8), (2, 3, 3), stride=(2, 1, 1), padding=1),
     "narrow": Conv(2, 6, 4, 4, (6, 9), (3, 3), padding=((1, 0), (1, 2))),
     "depthwise": Conv(2, 136, 1, 1, (7, 9), (3, 3), padding=((2, 1), (0, 1)), dilation=(2, 1)),
     "depthwise, strided": Conv(2, 16, 1, 2, (9, 12), (3, 4), stride=2, padding=((1, 0), (1, 2))),
@@ -34,7 +43,16 @@ CASES = {
     "depthwise 1d": Conv(2, 7, 1, 1, (100,), (5,), padding=((4, 0),)),
     "narrow 3d": Conv(1, 3, 2, 1, (4, 5, 6), (3, 2, 3), stride=(1, 2, 1), padding=1),
 }
-SOME = ["wide", "strided", "odd channels", "bundles", "narrow", "depthwise, strided"]
+SOME = [
+    "wide",
+    "strided",
+    "odd channels",
+    "bundles",
+    "groups of 8",
+    "groups of 72",
+    "narrow",
+    "depthwise, strided",
+]
 
 
 def check_passes(run, case, dtype=np.float16, lay_out=lambda array: array, **options):
@@ -65,9 +83,106 @@ def test_types(run, name, dtype):
     check_passes(run, CASES[name], dtype)
 
 
-@pytest.mark.parametrize("name", ["strided", "bundles", "depthwise, strided"])
+def channels_first(array):
+    return np.moveaxis(np.moveaxis(array, -1, 1).copy(), 1, -1)
+
+
+@pytest.mark.parametrize("name", ["strided", "bundles", "stem", "depthwise, strided"])
 def test_channels_first(run, name):
-    check_passes(run, CASES[name], lay_out=lambda array: np.moveaxis(np.moveaxis(array, -1, 1).copy(), 1, -1))
+    check_passes(run, CASES[name], lay_out=channels_first)
+
+
+def test_channels_first_with_gaps_between_its_rows(run):
+    check_passes(
+        run,
+        CASES["strided"],
+        lay_out=lambda array: channels_first(np.tile(array, (2, 1)))[:, :, : array.shape[2]],
+    )
+
+
+def test_channels_first_operands_are_transposed_for_the_usual_kernel():
+    case = CASES["wide"]
+    x, w, _ = (normal(*shape) for shape in case.shapes)
+    usual, permuted = (
+        ops.conv.programs(*operands, **case.options, target="sm_90a")
+        for operands in ((x, w), map(channels_first, (x, w)))
+    )
+    assert [program.signature.name for program in permuted[:2]] == ["transpose"] * 2
+    assert [program.source for program in permuted[2:]] == [program.source for program in usual]
+
+
+@pytest.mark.parametrize(
+    "name", ["strided", "pointwise", "stride and dilation", "groups of 72", "stem", "narrow"]
+)
+def test_blocks_share_the_sums_of_every_pass(run, name):
+    check_passes(run, CASES[name], splits=3)
+
+
+@pytest.mark.parametrize("name", ["strided", "groups of 72", "stem", "depthwise, strided"])
+def test_another_size_runs_the_same_programs(run, name):
+    """With the same tiles, that is. test_plans.py counts how often the plan takes others."""
+    case, sources = CASES[name], []
+    tiles = {"cell": (2, 2), "cells": (4, 4), "lanes": 4} if case.c == 1 else {"block_M": 64, "block_N": 64}
+    for batch, more in (2, 0), (1, 12):
+        space = tuple(size + more * (4 if name == "stem" else 1) for size in case.space)
+        resized = Conv(**vars(case) | {"batch": batch, "space": space})
+        with tlc.record_launches() as programs:
+            check_passes(run, resized, splits=2, **{} if name == "stem" else tiles)
+        sources.append([program.source for program in programs if program.signature.name != "total"])
+    assert sources[0] == sources[1]
+
+
+def test_tiles_that_suit_no_bundle_leave_the_groups_apart(run):
+    case = CASES["groups of 24"]
+    x, w, dy = (whole(*shape, dtype=np.float16) for shape in case.shapes)
+    dw = run.call(ops.conv_backward_weight, dy, x, case.kernel, block_N=48, **case.options)
+    assert_close(dw, case.passes(x, w, dy)[2], 0)
+
+
+def test_an_out_in_the_shape_of_the_kernels_result(run):
+    case = CASES["stem"]
+    x, w, dy = (whole(*shape, dtype=np.float16) for shape in case.shapes)
+    out = np.zeros((dy.size // case.k, 1, case.k), np.float16)
+    assert_close(run.call(ops.conv, x, w, out=out, **case.options), case.passes(x, w, dy)[0], 0)
+
+
+def test_the_kernels_take_a_space_at_compile_time(run):
+    """As they did in release 0.1, along with a constant number of splits."""
+    wide, narrow = (
+        Conv(2, 1, 16, 16, (6, 5), (3, 3), 2, padding=1),
+        Conv(2, 8, 1, 1, (6, 5), (3, 3), 2, padding=1),
+    )
+    for case in wide, narrow:
+        x, w, dy = (whole(*shape, dtype=np.float16) for shape in case.shapes)
+        y, dx, dw = case.passes(x, w, dy)
+        options = {"space": case.space, "stride": (2, 2), "G": case.groups, "C": case.c, "K": case.k}
+        if case is wide:
+            x, dy, options["block_K"] = x[..., None, :], dy[..., None, :], 16
+            calls = [
+                (convolution.forward, (x, w), {}),
+                (convolution.backward_data, (dy, w.reshape(1, 16, 9, 16)), {}),
+                (convolution.backward_weight, (dy, x), {"splits": 2}),
+            ]
+        else:
+            w, options = (
+                w.reshape(8, 9, 1),
+                options | {"lanes": 2, "cell": (2, 2), "cells": (4, 4), "splits": 2},
+            )
+            calls = [
+                (stencil.convolve, (x, w), {}),
+                (stencil.convolve, (dy, w), {"backward": True}),
+                (stencil.correlate, (dy, x), {}),
+            ]
+        for (kernel, operands, more), want in zip(calls, (y, dx, dw), strict=True):
+            got = run.call(
+                lambda *tensors, target, kernel=kernel, **defines: kernel.with_options(target=target)(
+                    *tensors, **defines
+                ),
+                *operands,
+                **options,
+                **more,
+            )
+            assert_close(got.reshape(want.shape), want, 0)
 
 
 @pytest.mark.parametrize("name", ["wide", "narrow"])
@@ -89,11 +204,12 @@ def test_blocks_share_the_sum_over_pixels(run, name, deterministic):
     case = CASES[name]
     x, w, dy = (whole(*shape, dtype=np.float16) for shape in case.shapes)
     options = {**case.options, "deterministic": deterministic, "splits": 3, "block_K": 16, "sanitize": True}
-    dw = run.call(ops.conv_backward_weight, dy, x, case.kernel, **options)
+    with tlc.record_launches() as programs:
+        dw = run.call(ops.conv_backward_weight, dy, x, case.kernel, **options)
     assert dw.dtype == np.float16
     assert_close(dw, case.passes(x, w, dy)[2], 0)
     assert (
-        any(add in run.program.source for add in ("atomic_global", "add_global", "tma_add")) != deterministic
+        any(add in programs[0].source for add in ("atomic_global", "add_global", "tma_add")) != deterministic
     )
 
 
@@ -111,7 +227,7 @@ def test_nan_stays_in_its_group(run, name):
     assert_close(got[: case.k], dw[: case.k], 1e-3)
 
 
-@pytest.mark.parametrize("name", SOME)
+@pytest.mark.parametrize("name", [*SOME, "stem"])
 def test_an_infinite_input_reaches_only_the_sums_that_it_is_in(run, name):
     case = CASES[name]
     x, w, dy = (whole(*shape, dtype=np.float16) for shape in case.shapes)
@@ -133,30 +249,31 @@ def test_an_empty_batch(run, name):
 
 
 @pytest.mark.nvrtc
-@pytest.mark.parametrize("channels", [128, 16, 4, 1])
+@pytest.mark.parametrize("channels", [128, 56, 16, 8, 4, 1])
 def test_the_fast_paths_are_taken(target, channels):
-    run, case = (
-        Runner(target, on_gpu=False),
-        Conv(1, 128 // channels, channels, channels, (7, 7), (3, 3), padding=1),
-    )
+    case = Conv(1, 896 // channels, channels, channels, (7, 7), (3, 3), padding=1)
     x, w, dy = (normal(*shape) for shape in case.shapes)
     calls = (
         (ops.conv, x, w),
         (ops.conv_backward_data, dy, w, (7, 7)),
         (ops.conv_backward_weight, dy, x, (3, 3)),
     )
-    for call in calls:
-        run.call(*call, **case.options)
-        assert not re.search("not pipelined|loads without|does not run on", messages(run))
-        assert (run.program.resources.spilled_bytes, run.program.resources.warnings) == (0, ())
-        assert ("tma_load_pixels" in run.program.source) == (target == "sm_90a" and channels >= 16)
+    for operation, *arguments in calls:
+        program = operation.programs(*arguments, **case.options, target=target)[0]
+        remarks = " ".join(diagnostic.message for diagnostic in program.diagnostics)
+        assert not re.search("not pipelined|loads without|does not run on", remarks)
+        assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())
+        assert ("tma_load_pixels" in program.source) == (target == "sm_90a" and channels >= 8)
 
 
-def test_a_pointwise_filter_is_a_plain_product():
-    run, case = Runner("sm_90a", on_gpu=False), CASES["pointwise"]
-    run.call(ops.conv, *(normal(*shape) for shape in case.shapes[:2]), **case.options)
-    assert "tma_load(" in run.program.source
-    assert "tma_load_pixels" not in run.program.source
+@pytest.mark.parametrize("name", ["pointwise", "linear"])
+def test_a_pointwise_filter_is_a_plain_product(name):
+    case = CASES[name]
+    (program,) = ops.conv.programs(
+        *(normal(*shape) for shape in case.shapes[:2]), **case.options, target="sm_90a"
+    )
+    assert "tma_load(" in program.source
+    assert "tma_load_pixels" not in program.source
 
 
 X, W, DY = (np.zeros(shape, np.float16) for shape in Conv(2, 2, 4, 3, (5, 5), (3, 3)).shapes)
@@ -185,6 +302,8 @@ X, W, DY = (np.zeros(shape, np.float16) for shape in Conv(2, 2, 4, 3, (5, 5), (3
         (lambda: ops.conv(X, W, groups=2, target="sm_1"), "unknown target 'sm_1'"),
         (lambda: ops.conv(X, W, groups=2, pad=0), "no keyword 'pad'"),
         (lambda: ops.conv(X, W, groups=2, cells=(0, 4)), "cells must be"),
+        (lambda: ops.conv(X, W, groups=2, cells=(4,)), "cells must be an integer for each of 2"),
+        (lambda: ops.conv(X, W, groups=2, dilation=2**40), "dilation is too large"),
         (lambda: ops.conv(X, W, groups=2, stride=3, bundle=3), "bundle must divide its 2 groups"),
         (lambda: ops.conv_backward_weight(DY, X, 3, groups=2, splits=0), "splits must be"),
         (lambda: ops.conv_backward_data(DY, W, 7, 2, groups=2, cell=(1, 3)), "multiple of the stride"),

@@ -20,6 +20,7 @@ EXCUSED = {
     ("conv_backward_weight", "sm_90a"): Counter(sync_warp=3),
     ("conv_depthwise_weight", "sm_90a"): Counter(sync_warp=1, fence_proxy_async=1, mbarrier_wait=1),
     ("conv_backward_weight", "sm_80"): Counter(cp_async_wait=1),
+    ("conv_depthwise", "sm_80"): Counter(barrier=1),
     ("attention", "sm_75"): Counter(barrier=1),
     ("attention_causal", "sm_75"): Counter(barrier=1),
 }

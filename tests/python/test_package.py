@@ -21,6 +21,9 @@ RELEASED = {
 # These held the plans, which are now in C++. They keep their ops, and the classes that pickles may name.
 PLANNERS = {
     "tlc.attention_ops": {"attention"},
+    "tlc.conv_geometry": {"Geometry"},
+    "tlc.conv_ops": {"conv", "conv_backward_data", "conv_backward_weight"},
+    "tlc.conv_tiles": {"Machine"},
     "tlc.matmul_tiles": {"Product", "Tiles"},
 }
 
@@ -38,7 +41,7 @@ def test_an_old_name_is_the_same_module():
 import tlc.conv_ops, tlc
 from tlc import search
 from tlc.kernel import Kernel
-assert tlc.conv_ops is tlc.ops._conv and search is tlc._tuning.search and Kernel is tlc.Kernel
+assert tlc.conv_ops is tlc.ops and search is tlc._tuning.search and Kernel is tlc.Kernel
 print(tlc.program.__name__, hasattr(tlc, "programs"))
 """
     assert output_of(sys.executable, "-c", script) == "tlc._runtime.program False\n"

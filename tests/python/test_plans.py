@@ -13,6 +13,7 @@ from harness import ROOT
 
 sys.path.append(str(ROOT / "benchmarks"))
 import drawn_attention
+import drawn_convolutions
 import drawn_products
 
 TARGETS = ("sm_90a", "sm_80", "sm_86", "gfx942", "gfx1100")
@@ -42,9 +43,27 @@ def attentions(seed):
         yield functools.partial(tlc.ops.attention.programs, q, k, k, causal=causal)
 
 
+def passes(layer, batch):
+    tensors = [blank(*shape, dtype=np.float16) for shape in layer.shapes(batch)]
+    for name in drawn_convolutions.PASSES:
+        operation, arguments = layer.call(name, *tensors)
+        yield functools.partial(operation.programs, *arguments)
+
+
+def convolutions(seed):
+    """Fewer than of the others, since each layer has programs of its own."""
+    for shape in drawn_convolutions.shapes_of(seed)[:4]:
+        yield from passes(*shape)
+
+
 @functools.cache
 def drawn_calls():
-    calls = [call for seed in range(100, 117) for draw in (products, attentions) for call in draw(seed)]
+    calls = [
+        call
+        for seed in range(100, 117)
+        for draw in (products, attentions, convolutions)
+        for call in draw(seed)
+    ]
     assert len(calls) >= 2000
     return calls
 
@@ -70,3 +89,13 @@ def test_every_token_count_on_one_layer_needs_few_programs(outputs, inputs):
         for program in tlc.ops.matmul.programs(blank(tokens, inputs), w.T)
     ]
     assert len({program.source for program in programs}) <= 24
+
+
+@pytest.mark.parametrize(
+    "layer", [(0, 3, 64, 7, 2), (0, 128, 128), (0, 256, 64, 1), (0, 192, 192, 3, 1, 192), (0, 96, 96, 3, 2, 4)], ids=str
+)
+def test_most_image_sizes_and_batches_of_one_layer_share_their_programs(layer):
+    sizes = [(side, batch) for side in range(16, 257, 16) for batch in (1, 2, 3, 4, 6, 8, 16, 32, 64)]
+    plans = [passes(drawn_convolutions.Layer(side, *layer[1:]), batch) for side, batch in sizes]
+    for calls in zip(*plans, strict=True):
+        assert len({call()[0].source for call in calls}) <= 8

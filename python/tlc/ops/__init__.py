@@ -6,7 +6,6 @@ These are declarations. The plans are in the C++ library, under ops/.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tlc.ops._conv import conv, conv_backward_data, conv_backward_weight
 from tlc.ops._operation import operation
 from tlc.ops._quantized import bitnet_linear, int_matmul, quantized_matmul
 from tlc.quantization import quantize
@@ -27,6 +26,9 @@ __all__ = [
     "sparse_compress",
     "sparse_matmul",
 ]
+
+PerDimension = int | Sequence[int]
+Padding = int | Sequence[int | Sequence[int]]
 
 QUARTERS = ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz")
 BYTES = ("int8", "uint8")
@@ -115,3 +117,59 @@ def layer_norm(
     x: Any, weight: Any, bias: Any, eps: float = 1e-5, target: str | None = None, **parameters: object
 ) -> Any:
     """(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, over the last dimension."""
+
+
+@operation
+def conv(
+    x: Any,
+    w: Any,
+    stride: PerDimension = 1,
+    padding: Padding = 0,
+    dilation: PerDimension = 1,
+    groups: int = 1,
+    out_dtype: object = None,
+    target: str | None = None,
+    **parameters: object,
+) -> Any:
+    """x [N, *space, G * C] and w [G * K, *filter, C] give [N, *places, G * K], in 1 to 3 dimensions.
+
+    `padding` is a number, or for each dimension a number or a (left, right) pair. An image that comes as
+    [N, *space, G, channels] may have its groups anywhere in memory.
+    """
+
+
+@operation
+def conv_backward_data(
+    dy: Any,
+    w: Any,
+    input_shape: PerDimension,
+    stride: PerDimension = 1,
+    padding: Padding = 0,
+    dilation: PerDimension = 1,
+    groups: int = 1,
+    out_dtype: object = None,
+    target: str | None = None,
+    **parameters: object,
+) -> Any:
+    """The gradient of `conv`'s x, whose spatial sizes are `input_shape`."""
+
+
+@operation
+def conv_backward_weight(
+    dy: Any,
+    x: Any,
+    filter_shape: PerDimension,
+    stride: PerDimension = 1,
+    padding: Padding = 0,
+    dilation: PerDimension = 1,
+    groups: int = 1,
+    deterministic: bool = True,
+    out_dtype: object = None,
+    target: str | None = None,
+    **parameters: object,
+) -> Any:
+    """The gradient of `conv`'s w, whose spatial sizes are `filter_shape`.
+
+    Several blocks share each sum. Unless it is `deterministic`, they may add their parts by atomics, in any
+    order, which takes less scratch.
+    """

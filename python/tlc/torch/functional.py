@@ -1,14 +1,11 @@
 """The functions of `tlc.ops` as custom ops. Convolution has a gradient; the others are for inference."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.library import custom_op
 
 from tlc import ops
-from tlc.ops._conv_geometry import Checker, Padding, PerDimension, filter_checker
+from tlc.torch._convolution import conv as conv
 
 
 def _like_first(x: Tensor, *others: object) -> Tensor:
@@ -63,97 +60,3 @@ def _matmul_result(
     return a.new_empty(
         (*leading, a.shape[-1 if transpose_a else -2], b.shape[-2 if transpose_b else -1]), dtype=dtype
     )
-
-
-def conv(
-    x: Tensor,
-    w: Tensor,
-    stride: PerDimension = 1,
-    padding: Padding = 0,
-    dilation: PerDimension = 1,
-    groups: int = 1,
-) -> Tensor:
-    """`tlc.ops.conv` of x [N, *space, G * C] and w [G * K, *filter, C], with autograd."""
-    check = filter_checker("conv", w, groups)
-    sides = [side for pair in check.padding(padding) for side in pair]
-    steps = list(check.sizes("stride", stride)), list(check.sizes("dilation", dilation))
-    return _conv(x, w, steps[0], sides, steps[1], check.groups)
-
-
-def _pairs(sides: Sequence[int]) -> list[tuple[int, int]]:
-    return list(zip(sides[::2], sides[1::2], strict=False))
-
-
-@custom_op("tlc::conv", mutates_args=())
-def _conv(
-    x: Tensor, w: Tensor, stride: list[int], sides: list[int], dilation: list[int], groups: int
-) -> Tensor:
-    return ops.conv(x, w, stride, _pairs(sides), dilation, groups)
-
-
-@_conv.register_fake
-def _conv_result(
-    x: Tensor, w: Tensor, stride: list[int], sides: list[int], dilation: list[int], groups: int
-) -> Tensor:
-    check = Checker("conv", w.ndim - 2, groups)
-    space, kernel = tuple(map(int, x.shape[1 : w.ndim - 1])), tuple(map(int, w.shape[1:-1]))
-    places = check.geometry(
-        space, kernel, w.shape[-1], w.shape[0] // groups, stride, _pairs(sides), dilation
-    ).places
-    return x.new_empty(
-        (x.shape[0], *places, w.shape[0]), dtype=torch.int32 if x.dtype == torch.int8 else x.dtype
-    )
-
-
-@custom_op("tlc::conv_backward_data", mutates_args=())
-def _conv_backward_data(
-    dy: Tensor,
-    w: Tensor,
-    space: list[int],
-    stride: list[int],
-    sides: list[int],
-    dilation: list[int],
-    groups: int,
-) -> Tensor:
-    return ops.conv_backward_data(dy, w, space, stride, _pairs(sides), dilation, groups)
-
-
-@custom_op("tlc::conv_backward_weight", mutates_args=())
-def _conv_backward_weight(
-    dy: Tensor,
-    x: Tensor,
-    kernel: list[int],
-    stride: list[int],
-    sides: list[int],
-    dilation: list[int],
-    groups: int,
-) -> Tensor:
-    return ops.conv_backward_weight(dy, x, kernel, stride, _pairs(sides), dilation, groups)
-
-
-@_conv_backward_data.register_fake
-def _data_gradient(dy: Tensor, w: Tensor, space: list[int], *options: Any) -> Tensor:
-    return dy.new_empty((dy.shape[0], *space, w.shape[-1] * options[-1]))
-
-
-@_conv_backward_weight.register_fake
-def _weight_gradient(dy: Tensor, x: Tensor, kernel: list[int], *options: Any) -> Tensor:
-    return dy.new_empty((dy.shape[-1], *kernel, x.shape[len(kernel) + 1 :].numel() // options[-1]))
-
-
-def _keep_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.options = inputs[2:]
-
-
-def _conv_gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-    x, w = ctx.saved_tensors
-    dx = dw = None
-    if ctx.needs_input_grad[0]:
-        dx = _conv_backward_data(dy, w, x.shape[1 : w.ndim - 1], *ctx.options).reshape(x.shape)
-    if ctx.needs_input_grad[1]:
-        dw = _conv_backward_weight(dy, x, w.shape[1:-1], *ctx.options)
-    return dx, dw, None, None, None, None
-
-
-_conv.register_autograd(_conv_gradients, setup_context=_keep_operands)
