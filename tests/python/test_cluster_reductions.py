@@ -148,6 +148,22 @@ def test_in_a_role(run):
     assert_close(y, folded(x, (2,)), 0)
 
 
+def test_beside_groups_of_threads(run):
+    x, y = whole(3, 2, 64), nans((3, 2, 64), np.float32)
+    body = """
+        with T.Kernel(3, threads=128, cluster=2) as x:
+            tile = T.alloc_shared((2, 64), T.float32)
+            if T.get_thread_binding() < 64:
+                T.copy(X[x, 0, :], tile[0, :])
+            else:
+                T.copy(X[x, 1, :], tile[1, :])
+            T.cluster_reduce(tile)
+            T.copy(tile, Y[x, :, :])
+    """
+    launch(run, body, X=x, Y=y)
+    assert_close(y, folded(x, (2,)), 0)
+
+
 def kernel_with(statement, options="cluster=2"):
     body = f"""
         with T.Kernel(2, {options}) as x:

@@ -148,7 +148,9 @@ def test_the_reference_has_the_passes_of_the_pipeline():
     assert re.findall(r"^\| `([\w-]+)`", text_of("passes"), re.MULTILINE) == list(dict.fromkeys(pipeline))
 
 
-MATMUL, SCALED, VARIABLE, SEQUENCE, GATHER, PACKED, BY_HAND, ROLES = blocks(text_of("language"), "python")
+MATMUL, SCALED, VARIABLE, SEQUENCE, CLUSTER, GATHER, PACKED, BY_HAND, ROLES = blocks(
+    text_of("language"), "python"
+)
 HEADER = "import tlc\nimport tlc.language as T\n"
 
 
@@ -179,6 +181,15 @@ def test_language_slice_of_run_time_length(run):
     y = np.zeros((200, 8), np.float32)
     run(kernel_around(SEQUENCE, parameters, before), np.array([3, 50, 200], np.int32), y)
     assert y.sum(1).tolist() == [0] * 3 + [8] * 47 + [0] * 150
+
+
+def test_language_reduction_across_a_cluster(run):
+    buffers = "x, total = T.alloc_fragment(4096, T.float32), T.alloc_fragment(1, T.float32)"
+    header, rest = CLUSTER.split("\n", 1)
+    body = textwrap.indent(f"{header}\n    {buffers}\n{rest}    Y[row, part] = total[0]\n", 4 * " ")
+    x, y = random().integers(0, 9, (2, 30000)).astype(np.float32), np.zeros((2, 8), np.float32)
+    run(f"{HEADER}@tlc.jit\ndef main(X: T.Tensor((2, 30000)), Y: T.Tensor((2, 8)), rows=2):\n{body}", x, y)
+    assert_close(y, x.sum(1, keepdims=True).repeat(8, 1), 0)
 
 
 def test_language_gather(run):
