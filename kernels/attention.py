@@ -72,7 +72,7 @@ def attention(
 ):
     """With `workers`, that many blocks take all the tiles: in turns, or by drawing `tickets`.
 
-    Shared tiles are a multiple of `atom` wide, since TMA and wgmma are fastest with rows of whole cache lines.
+    Shared tiles are a multiple of `atom` wide, since TMA and wgmma are fastest with whole cache lines.
     """
     batch, queries, keys = T.dynamic("batch"), T.dynamic("queries"), T.dynamic("keys")
     heads, key_heads, dim = T.const("heads, key_heads, dim")

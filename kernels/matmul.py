@@ -27,7 +27,11 @@ def kept(items, repeats):
 
 
 def span_of(index, count, size, extent, alignment):
-    """The start and the end of one of `count` tiles along a dimension."""
+    """The start and the end of one of `count` tiles along a dimension.
+
+    TMA fills a row outside a tensor far more slowly than it fetches one. So the last tile ends at the edge,
+    as nearly as `alignment` allows, and the first is cut short: it loads rows that the second stores.
+    """
     step = math.gcd(size, alignment)
     end = (index + 1) * size - (count * size - extent) // step * step
     return T.max(end - size, 0), end if end < extent else extent + size
@@ -50,8 +54,6 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
         assert (tiles - wholes + 1) * span < 2**31, "too many steps to split K; use larger tiles"
         Parts = T.alloc_global((workers + tiles - wholes, down * across, part_rows, block_N), sums)
 
-    # TMA fills a row outside a tensor far more slowly than it fetches one. So the last tile ends at the edge, as
-    # nearly as alignment allows, and it is the first that is cut short: it loads rows that the second stores.
     def box_of(tile, x, y):
         item, row, column = place_of(tile, batch, rows, columns, PANEL_ROWS // down)
         return (

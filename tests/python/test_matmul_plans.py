@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from tlc.kernels.matmul import gemm, matmul
 
 import tlc
 import tlc.language as T
 from harness import assert_close, nans, normal
 from programs import whole
 from test_ops import wide
-from tlc.kernels.matmul import gemm, matmul
 
 HOPPER = pytest.mark.parametrize("target", ["sm_90a"])
 

@@ -5,11 +5,11 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
+from tlc.kernels.attention import attention
 
 import tlc
 from harness import assert_close, normal
 from programs import whole
-from tlc.kernels.attention import attention
 
 HALVES = {np.float16: 2e-3, ml_dtypes.bfloat16: 1.6e-2}
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from tlc import _native
 from tlc._frontend.defines import define_of
-from tlc._frontend.symbols import dtype_named_by
-from tlc._frontend.symbols import DType
+from tlc._frontend.symbols import DType, dtype_named_by
 from tlc._runtime.frameworks import NUMPY, TORCH, framework_of
 from tlc._runtime.options import PLAIN, current_options
 from tlc._runtime.program import Program, start
