@@ -7,6 +7,7 @@
 #include "compiler/SourceLines.h"
 #include "compiler/emit/Emit.h"
 #include "compiler/frontend/Frontend.h"
+#include "compiler/frontend/ir/Types.h"
 #include "passes/Pipeline.h"
 
 #include "mlir/IR/Verifier.h"
@@ -240,6 +241,10 @@ private:
 std::shared_ptr<runtime::VariantSource>
 createCompiler(const std::string& source, const CompileOptions& options, const std::string& fileName) {
   return std::make_shared<MlirCompiler>(source, options, fileName);
+}
+
+std::optional<std::string_view> findDtypeName(std::string_view spelling) {
+  return frontend::findDtypeName(spelling);
 }
 
 } // namespace tlc::compiler

@@ -10,4 +10,7 @@ namespace tlc::compiler {
 std::shared_ptr<runtime::VariantSource>
 createCompiler(const std::string& source, const CompileOptions& options, const std::string& fileName);
 
+/// The language's own name for a dtype that may be spelt by an alias.
+std::optional<std::string_view> findDtypeName(std::string_view spelling);
+
 } // namespace tlc::compiler

@@ -1,11 +1,12 @@
 // Checks and converts an op's arguments.
 #include "ops/Arguments.h"
 
-#include "compiler/frontend/ir/Types.h"
+#include "compiler/Compiler.h"
 #include "runtime/launch/Tensor.h"
 #include "runtime/support/DataTypes.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringRef.h"
 
 #include <cmath>
 #include <limits>
@@ -190,7 +191,7 @@ std::string Arguments::dtype(std::string_view name, std::string_view otherwise) 
   const auto* text = std::get_if<std::string_view>(&(*this)[name]);
   if (!has(name) || (text && text->empty()))
     return std::string(otherwise);
-  const auto known = text ? frontend::findDtypeName(*text) : std::nullopt;
+  const auto known = text ? compiler::findDtypeName(*text) : std::nullopt;
   if (!known)
     refuseValue(name, "a dtype");
   return std::string(*known);
@@ -223,7 +224,7 @@ Literal Arguments::extras(std::string_view name, std::string_view parameter, Inp
     } else {
       const Operand& operand =
           input.emplace<Operand>(tensor(fmt::format("{}[{}]", name, types.size()), item));
-      if (!frontend::findDtypeName(operand.dtype))
+      if (!compiler::findDtypeName(operand.dtype))
         refuse("{}'s {} is of {}, which is no dtype of the language", operation(), operand.name,
                operand.dtype);
       types.push_back({operand.rank(), operand.dtype});

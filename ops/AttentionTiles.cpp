@@ -5,6 +5,7 @@
 #include "ops/TileModel.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tlc::ops {
 namespace {

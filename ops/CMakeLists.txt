@@ -6,7 +6,7 @@ add_custom_command(OUTPUT ${embedded}
   COMMAND ${CMAKE_COMMAND} "-DFILES=${kernels}" -DOUTPUT=${embedded} -P ${CMAKE_CURRENT_SOURCE_DIR}/Embed.cmake
   DEPENDS Embed.cmake ${kernels} VERBATIM)
 
-tlc_component(tlc_ops USES_MLIR
+tlc_component(tlc_ops
   Arguments.cpp
   Attention.cpp
   AttentionTiles.cpp

@@ -1,7 +1,9 @@
 // Lists the tiles that fit a machine, and picks a portfolio of them for each layer.
 #include "ops/MatmulTiles.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 #include <cmath>
 #include <map>

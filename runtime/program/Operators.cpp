@@ -4,7 +4,6 @@
 #include "runtime/program/Expression.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <fmt/format.h>
@@ -17,10 +16,12 @@ namespace {
 using enum Expression::Kind;
 using Int = std::int64_t;
 
-Int orOverflow(std::optional<Int> result) {
-  if (!result)
+template <auto Overflows>
+Int checked(Int left, Int right) {
+  Int result = 0;
+  if (Overflows(left, right, result))
     throw Error("the arguments are too large: a size computed from them does not fit in 64 bits");
-  return *result;
+  return result;
 }
 
 /// As on the device, a divisor of 0 gives 0.
@@ -40,8 +41,7 @@ Int shiftRight(Int value, Int count) { return value >> std::min<std::uint64_t>(c
 
 constexpr Operator kOperators[] = {
     {Add, "({} + {})", "add(&invalid, {}, {})", checkedAdd},
-    {Subtract, "({} - {})", "sub(&invalid, {}, {})",
-     [](Int a, Int b) { return orOverflow(llvm::checkedSub(a, b)); }},
+    {Subtract, "({} - {})", "sub(&invalid, {}, {})", checked<llvm::SubOverflow<Int>>},
     {Multiply, "({} * {})", "mul(&invalid, {}, {})", checkedMultiply},
     {FloorDivide, "({} // {})", "floor_divide(&invalid, {}, {})",
      [](Int a, Int b) { return divide(FloorDivide, a, b); }},
@@ -76,11 +76,11 @@ constexpr Operator kOperators[] = {
 } // namespace
 
 std::int64_t checkedAdd(std::int64_t left, std::int64_t right) {
-  return orOverflow(llvm::checkedAdd(left, right));
+  return checked<llvm::AddOverflow<Int>>(left, right);
 }
 
 std::int64_t checkedMultiply(std::int64_t left, std::int64_t right) {
-  return orOverflow(llvm::checkedMul(left, right));
+  return checked<llvm::MulOverflow<Int>>(left, right);
 }
 
 const Operator& operatorOf(Expression::Kind kind) {

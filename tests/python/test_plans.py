@@ -92,7 +92,9 @@ def test_every_token_count_on_one_layer_needs_few_programs(outputs, inputs):
 
 
 @pytest.mark.parametrize(
-    "layer", [(0, 3, 64, 7, 2), (0, 128, 128), (0, 256, 64, 1), (0, 192, 192, 3, 1, 192), (0, 96, 96, 3, 2, 4)], ids=str
+    "layer",
+    [(0, 3, 64, 7, 2), (0, 128, 128), (0, 256, 64, 1), (0, 192, 192, 3, 1, 192), (0, 96, 96, 3, 2, 4)],
+    ids=str,
 )
 def test_most_image_sizes_and_batches_of_one_layer_share_their_programs(layer):
     sizes = [(side, batch) for side in range(16, 257, 16) for batch in (1, 2, 3, 4, 6, 8, 16, 32, 64)]
