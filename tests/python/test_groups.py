@@ -224,7 +224,8 @@ def test_ptxas_adds_no_wait_for_a_sum_that_is_rescaled_by_hand(run):
     """
     launch(run, body, threads=128, A=a, C=c, n=3)
     assert_close(c, np.multiply.outer([1, 7], a.astype("f8") @ a), 0)
-    assert "refresh_registers" in run.program.source and run.program.resources.warnings == ()
+    assert "refresh_registers" in run.program.source
+    assert run.program.resources.warnings == ()
 
 
 def test_groups_in_one_loop_get_a_loop_each(run):
