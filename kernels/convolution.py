@@ -16,7 +16,7 @@ import math
 import tlc
 import tlc.language as T
 
-from .images import spaces_from_input, spaces_from_output
+from .images import MOST_TILES, spaces_from_input, spaces_from_output
 from .places import ravel, unravel
 from .splits import add_parts, count_of, sum_type
 
@@ -184,10 +184,15 @@ def backward_data(
     out_type=T.float16,
     output_padding=None,
     merged=False,
+    workers=None,
     partial=False,
     parts=None,
 ):
-    """A stride cuts the input into phases. Each meets only some taps, and is a dense product with those."""
+    """A stride cuts the input into phases. Each meets only some taps, and is a dense product with those.
+
+    The compiler makes no kernel persistent whose phases are unequal. So many `workers` then take the tiles in
+    turn, and each meets all phases if their counts have no common factor.
+    """
     N = T.dynamic("N")
     space, places, excess = spaces_from_output(space, kernel, stride, dilation, pad, output_padding)
     dY: T.Tensor((N, *places, *channel_dimensions(G, K, bundle, merged)), dtype)
@@ -229,20 +234,13 @@ def backward_data(
         gaps = [at for at in residues if any(at[d] not in met[d] for d in dimensions)]
 
     columns = T.ceildiv(C, block_N)
-    with T.Kernel(
-        columns * math.prod(phases) * count,
-        T.ceildiv(G, bundle),
-        T.ceildiv(Patches.shape[0], block_M),
-        threads=threads,
-    ) as (x, y, z):
-        part, phase, column = unravel(x, [0, math.prod(phases), columns])
+    are_even = all(kernel[d] % phases[d] == 0 for d in dimensions)
+
+    def multiply(x, y, z):
+        part, column, phase = unravel(x, [0, columns, math.prod(phases)])
         part, c, row = part if partial else 0, column * block_N, z * block_M
         first_taps = [0 if phases[d] == 1 else tap for d, tap in enumerate(unravel(phase, phases))]
-        counts = [T.ceildiv(kernel[d] - first_taps[d], periods[d]) for d in dimensions]
-        if all(
-            kernel[d] % phases[d] == 0 for d in dimensions
-        ):  # Equal trip counts make the kernel persistent.
-            counts = [T.ceildiv(kernel[d], periods[d]) for d in dimensions]
+        counts = [T.ceildiv(kernel[d] - (0 if are_even else first_taps[d]), periods[d]) for d in dimensions]
         pieces = T.ceildiv(K, block_K)
         first, steps = share_of(math.prod(counts) * pieces, part, count)
         kept, channel = channel_corner(y, K, bundle, merged)
@@ -281,6 +279,16 @@ def backward_data(
         if phase == 0:
             for gap in gaps:
                 scatter(gap, lambda i, j: 0)
+
+    grid = math.prod(phases) * columns * count, T.ceildiv(G, bundle), T.ceildiv(Patches.shape[0], block_M)
+    if workers:
+        with T.Kernel(workers, threads=threads) as worker:
+            for tile in T.serial(worker, T.min(math.prod(grid), MOST_TILES), workers):
+                z, y, x = unravel(tile, grid[::-1])
+                multiply(x, y, T.min(z, grid[2]))
+    else:
+        with T.Kernel(*grid, threads=threads) as (x, y, z):
+            multiply(x, y, z)
     return dX
 
 

@@ -44,6 +44,12 @@ public:
                            {"block_K", depth},
                            {"stages", in_.integer("stages").value_or(stagesOf(tile, depth))},
                            {"threads", in_.integer("threads").value_or(threadsOf(tile))}});
+    if (isAsync_ && hasUnevenPhases() && estimateOf(tile).division.whole >= 2 * machine_.processors) {
+      int workers = machine_.processors;
+      while (std::gcd(workers, phases()) > 1)
+        --workers;
+      choice.defines["workers"] = workers;
+    }
     Inputs inputs{{"parts", parts}};
     const Shape shape = addOperands(choice, inputs, recipe);
     const bool addsAtomically = parts > 1 && !in_.flag("deterministic", true);
@@ -90,6 +96,8 @@ private:
       count *= std::min(conv_.stride[d] / std::gcd(conv_.stride[d], conv_.dilation[d]), conv_.kernel[d]);
     return count;
   }
+
+  bool hasUnevenPhases() const { return conv_.taps() % phases() != 0; }
 
   std::int64_t depthOf(const Tile& tile) const {
     if (in_.has("block_K"))

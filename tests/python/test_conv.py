@@ -132,6 +132,15 @@ def test_another_size_runs_the_same_programs(run, name):
     assert sources[0] == sources[1]
 
 
+@pytest.mark.parametrize("target", ["sm_90a"])
+def test_a_few_blocks_take_all_the_phases_of_a_large_gradient(run):
+    case = Conv(5, 1, 16, 16, (60, 62), (3, 3), stride=2, padding=1)
+    x, w, dy = (whole(*shape, dtype=np.float16) for shape in case.shapes)
+    dx = run.call(ops.conv_backward_data, dy, w, case.space, block_M=64, sanitize=True, **case.options)
+    assert_close(dx, case.passes(x, w, dy)[1], 0)
+    assert run.program.manifest["launches"][0]["blocks"]["kind"] == "constant"
+
+
 def test_tiles_that_suit_no_bundle_leave_the_groups_apart(run):
     case = CASES["groups of 24"]
     x, w, dy = (whole(*shape, dtype=np.float16) for shape in case.shapes)
