@@ -1,6 +1,7 @@
 // The three passes of convolution: which layout their kernels get, and which kernel runs.
 #include "ops/Convolution.h"
 
+#include "ops/Matmul.h"
 #include "ops/ProductTypes.h"
 
 #include <numeric>
@@ -70,6 +71,23 @@ void foldWidth(Convolution& conv) {
   }
 }
 
+/// A filter of one tap that visits every pixel is a plain product. Where few and long tiles decide its time,
+/// matmul's finer choice of them is worth its further programs.
+bool planPointwise(const Convolution& conv, const Arguments& in, Recipe& recipe) {
+  constexpr std::int64_t kFewestChannels = 256, kMostPixels = 16384;
+  const std::int64_t pixels = conv.batch * productOf(conv.space);
+  if (conv.groups > 1 || conv.taps() * productOf(conv.stride) > 1 || conv.space != conv.places ||
+      !conv.writesImage() || std::min(conv.channels, conv.filters) < kFewestChannels || pixels > kMostPixels)
+    return false;
+  const std::optional<Operand> rows = conv.source().viewed({pixels, conv.reads()});
+  if (!rows)
+    return false;
+  const Operand w = recipe.reshaped(conv.w, {conv.filters, conv.channels});
+  planMatmul(*rows, conv.pass == Pass::Forward ? w.transposed() : w,
+             recipe.reshaped(conv.result(), {pixels, conv.writes()}), in, recipe);
+  return true;
+}
+
 template <Pass kPass>
 void plan(const Arguments& in, Recipe& recipe) {
   in.flag("deterministic");
@@ -87,7 +105,8 @@ void plan(const Arguments& in, Recipe& recipe) {
   if (!asksForProducts && conv.batch > 0 && (planStencil(conv, in, recipe) || planStem(conv, in, recipe)))
     return;
   foldWidth(conv);
-  planImplicitGemm(conv, in, recipe);
+  if (!planPointwise(conv, in, recipe))
+    planImplicitGemm(conv, in, recipe);
 }
 
 template <Pass kPass>

@@ -168,6 +168,9 @@ private:
       widths = {needed};
     else if (isAsync_ && conv_.writesImage())
       widths = {256, 192, 160, 128, 96, 64, 32, 16};
+    // Backward, the weights' rows run across a tile. One that starts within a cache line asks for each twice.
+    if (isAsync_ && conv_.pass == Pass::BackwardData && groupsSideBySide() == 1)
+      std::erase_if(widths, [&](std::int64_t width) { return width < needed && width % piece_ != 0; });
     const Shape heights = !isAsync_             ? Shape{128, 64}
                           : conv_.writesImage() ? Shape{256, 128, 64}
                                                 : Shape{128, 64};

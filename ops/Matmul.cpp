@@ -1,7 +1,8 @@
 // The plan of matmul: views that its kernel loads fast, and then tiles.
+#include "ops/Matmul.h"
+
 #include "ops/MatmulTiles.h"
 #include "ops/ProductTypes.h"
-#include "ops/Recipe.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -150,31 +151,12 @@ Choice choose(const Arguments& in, const Product& product, const Machine& machin
                            : estimate(product, tile, staging.depth, Splitting::Streamed, machine).division};
 }
 
-void plan(const Arguments& in, Recipe& recipe) {
-  const bool transposeA = in.flag("transpose_a"), transposeB = in.flag("transpose_b"),
-             promote = in.flag("promote");
-  const std::string dtype = in.commonDtype(kDenseTypes, {"a", "b"}), outType = resultType(in, dtype);
-  Factor a{in.tensor("a"), transposeA}, b{in.tensor("b"), transposeB};
-  if (a.tensor.rank() < 2 || b.tensor.rank() < 2)
-    refuse("matmul needs matrices, but {} and {}", a.tensor.describe(), b.tensor.describe());
-  if (a.columns() != b.rows())
-    refuse("matmul's inner sizes {} and {} differ: {} and {}", a.columns(), b.rows(), a.tensor.describe(),
-           b.tensor.describe());
-  const Shape leading = broadcastBatch(a.tensor, b.tensor);
-  Shape shape = leading;
-  shape.insert(shape.end(), {a.rows(), b.columns()});
-  const Operand result = recipe.result(shape, outType);
-
-  // Approximate functions err by no more than a 16-bit result's rounding.
-  KernelChoice choice{.module = "matmul",
-                      .kernel = "gemm",
-                      .fastMath = !in.text("activation").empty() && !in.has("epilogue") &&
-                                  llvm::is_contained(kHalves, outType)};
-  Inputs inputs;
-  addEpilogue(in, dtype, b.columns(), choice, inputs);
-  if (result.elements() == 0)
-    return;
-
+/// `choice` and `inputs` hold the epilogue.
+void multiply(Factor a, Factor b, const Operand& result, KernelChoice choice, Inputs inputs,
+              const Arguments& in, Recipe& recipe) {
+  const bool promote = in.flag("promote");
+  const std::string dtype = a.tensor.dtype, outType = result.dtype;
+  const Shape leading(result.shape.begin(), result.shape.end() - 2);
   Shape batch = simplifyBatch(leading, a, b);
   orient(a), orient(b);
   if (!in.has("epilogue")) // It is told the row within a matrix.
@@ -231,7 +213,38 @@ void plan(const Arguments& in, Recipe& recipe) {
   recipe.copy(padded.narrowed(-1, product.n), c);
 }
 
+void plan(const Arguments& in, Recipe& recipe) {
+  const bool transposeA = in.flag("transpose_a"), transposeB = in.flag("transpose_b");
+  in.flag("promote"); // It is checked even if there is nothing to compute.
+  const std::string dtype = in.commonDtype(kDenseTypes, {"a", "b"}), outType = resultType(in, dtype);
+  Factor a{in.tensor("a"), transposeA}, b{in.tensor("b"), transposeB};
+  if (a.tensor.rank() < 2 || b.tensor.rank() < 2)
+    refuse("matmul needs matrices, but {} and {}", a.tensor.describe(), b.tensor.describe());
+  if (a.columns() != b.rows())
+    refuse("matmul's inner sizes {} and {} differ: {} and {}", a.columns(), b.rows(), a.tensor.describe(),
+           b.tensor.describe());
+  const Shape leading = broadcastBatch(a.tensor, b.tensor);
+  Shape shape = leading;
+  shape.insert(shape.end(), {a.rows(), b.columns()});
+  const Operand result = recipe.result(shape, outType);
+
+  // Approximate functions err by no more than a 16-bit result's rounding.
+  KernelChoice choice{.module = "matmul",
+                      .kernel = "gemm",
+                      .fastMath = !in.text("activation").empty() && !in.has("epilogue") &&
+                                  llvm::is_contained(kHalves, outType)};
+  Inputs inputs;
+  addEpilogue(in, dtype, b.columns(), choice, inputs);
+  if (result.elements() > 0)
+    multiply(a, b, result, choice, inputs, in, recipe);
+}
+
 } // namespace
+
+void planMatmul(const Operand& a, const Operand& b, const Operand& result, const Arguments& in,
+                Recipe& recipe) {
+  multiply({a}, {b}, result, {.module = "matmul", .kernel = "gemm"}, {}, in, recipe);
+}
 
 Operation matmulOperation() {
   using enum Override::Kind;

@@ -32,6 +32,7 @@ CASES = {
     "groups of 72": Conv(1, 2, 72, 88, (5, 6), (2, 3), stride=2, padding=1),
     "patches": Conv(2, 1, 12, 24, (9, 8), (3, 2), stride=(3, 2)),
     "linear": Conv(2, 1, 72, 40, (5, 7), (1, 1)),
+    "wide linear": Conv(2, 1, 264, 256, (3, 5), (1, 1)),
     "stem": Conv(2, 1, 3, 40, (19, 40), (7, 7), stride=2, padding=3),
     "stem 1d": Conv(3, 1, 2, 136, (150,), (5,), dilation=2, padding=((3, 1),)),
     "stem 3d": Conv(1, 1, 3, 16, (4, 5, 8), (2, 3, 3), stride=(2, 1, 1), padding=1),
@@ -275,10 +276,10 @@ def test_the_fast_paths_are_taken(target, channels):
         assert ("tma_load_pixels" in program.source) == (target == "sm_90a" and channels >= 8)
 
 
-@pytest.mark.parametrize("name", ["pointwise", "linear"])
+@pytest.mark.parametrize("name", ["pointwise", "linear", "wide linear"])
 def test_a_pointwise_filter_is_a_plain_product(name):
     case = CASES[name]
-    (program,) = ops.conv.programs(
+    program, *_ = ops.conv.programs(
         *(normal(*shape) for shape in case.shapes[:2]), **case.options, target="sm_90a"
     )
     assert "tma_load(" in program.source
