@@ -430,9 +430,15 @@ def test_the_tile_scheduler_visits_each_tile_once(run):
         while tiles.valid():
             Y[tiles.m_idx, tiles.n_idx] = tiles.current_iter * 4 + block
             tiles.next_tile()
+        for i, j in T.Persistent((3, 5), 4, block, num_stages=2):
+            visit = T.alloc_buffer(1, T.int32)
+            visit[0] = T.inline(lambda: block)()
+            T.Assert(visit[0] < 4, "there are four blocks")
+            Visitors[i, j] = visit[0]
     """
-    y = nans((3, 5), np.int32)
-    launch(run, body, grid=4, threads=32, Y=y)
+    y, visitors = nans((3, 5), np.int32), nans((3, 5), np.int32)
+    launch(run, body, grid=4, threads=32, Y=y, Visitors=visitors)
+    assert_close(visitors, np.arange(15).reshape(3, 5) % 4, 0)
     assert_close(y, [[0, 1, 6, 7, 12], [2, 3, 8, 9, 13], [4, 5, 10, 11, 14]], 0)
 
 
@@ -466,6 +472,31 @@ def test_the_target_answers_for_the_device(name, answers):
     if tlc.gpu_count():
         pytest.skip("a GPU that is present gives its own count of multiprocessors")
     assert printed(questions, name) == answers
+
+
+def test_tilelangs_questions_about_the_target():
+    holds = {
+        "sm_90a": "target_is_cuda check_cuda_availability is_hopper have_pdl have_fp8 have_bf16",
+        "sm_80": "target_is_cuda check_cuda_availability target_is_ampere have_bf16",
+        "gfx942": "target_is_hip check_hip_availability target_is_cdna",
+        "gfx1100": "target_is_hip check_hip_availability target_is_rdna",
+    }
+    names = sorted(set(" ".join(holds.values()).split()))
+    for target, wanted in holds.items():
+        question = f"*(name for name in {names} if getattr(nvcc, name)(nvcc.determine_target()))"
+        assert printed(question, target).split() == sorted(wanted.split())
+    sizes = "get_shared_memory_per_block", "get_max_dynamic_shared_memory", "target_get_warp_size"
+    assert printed(f"*(getattr(driver, name)() for name in {sizes})", "sm_90a") == f"49152 {227 * 1024} 32"
+
+
+def test_annotations_in_the_body_can_ask_for_fast_math():
+    for annotation, is_fast in (
+        ("T.annotate_pass_configs({'tl.enable_fast_math': True})", True),
+        ("T.annotate_compile_flags(['--use_fast_math'])", True),
+        ("T.annotate_min_blocks_per_sm(2)", False),
+    ):
+        text = source(f"{annotation}\nX[block] = T.exp(X[block])", X=nans(1, np.float32))
+        assert ("tlc::fast::exp" in tlc.compile(text).program.source) == is_fast
 
 
 def test_facts_about_dtypes():

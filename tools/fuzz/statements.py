@@ -42,10 +42,10 @@ def statement(draft: Draft) -> None:
     }
     if Theme.PACKED in draft.themes:
         kinds |= {
-            view: 3,
+            view: 6,
             update_packed: 5,
-            threads.private_sums: 1,
-            threads.own_rows: 2,
+            threads.private_sums: 2,
+            threads.own_rows: 4,
             threads.own_elements: 1,
         }
     if draft.depth < DEEPEST_NESTING:

@@ -189,7 +189,8 @@ Value Interpreter::define(const Statement& definition) {
     defaultOf(*function, i);
 
   // A method does not see the names of its class.
-  if ((function->owner = scope_->type))
+  function->owner = scope_->type;
+  if (function->owner)
     function->closure = scope_->parent;
   return decorate(function, definition.operands);
 }

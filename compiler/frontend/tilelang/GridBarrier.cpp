@@ -38,7 +38,7 @@ bool mayDependOnThread(mlir::Value start) {
            llvm::isa<tile::LoadOp, tile::StoreOp, tile::AllocOp>(op) ||
            (mlir::isMemoryEffectFree(op) && !llvm::isa<tile::ThreadIdOp, tile::ParallelOp>(op));
   };
-  for (std::size_t next = 0; next < sources.size(); ++next) {
+  for (std::size_t next = 0; next < sources.size(); ++next) { // NOLINT(modernize-loop-convert): it grows.
     mlir::Value value = sources[next];
     mlir::Operation* op =
         value.getDefiningOp() ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
