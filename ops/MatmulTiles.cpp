@@ -75,7 +75,7 @@ std::vector<Tile> allTiles(const Product& product, const Machine& machine) {
   for (const bool swapped : {false, true})
     for (int rows = kInstructionRows; rows <= (swapped ? 4 : 3) * kInstructionRows; rows += kInstructionRows)
       for (int columns = swapped ? 8 : 32; columns <= 256;
-           columns += swapped && columns < (product.bits == 8 ? 16 : 64) ? 8 : 16) {
+           columns += swapped && (product.bits == 16 || columns < 16) ? 8 : 16) {
         // An operand whose rows run across K is loaded in whole cache lines.
         const bool isFine = swapped ? product.loadsRowsOfA : product.loadsRowsOfB;
         // A swapped tile that could as well be unswapped stores more slowly.
@@ -171,12 +171,9 @@ Staging stagingOf(const Product& product, const Tile& tile, const Machine& machi
   }
   // Small tiles need long steps to hide each wait. The compiler drops the stages that do not fit.
   const int bytes = perimeter <= 88 ? 512 : perimeter <= 176 ? 256 : 128;
-  const auto [rows, columns] =
-      tile.swapped ? std::pair(tile.columns, tile.rows) : std::pair(tile.rows, tile.columns);
-  const int staged = 2 * 128 * rows;
+  const auto [rows, columns] = tile.ofInstructions();
   return {.depth = bytes * 8 / product.bits,
-          .stages = std::clamp(
-              (machine.sharedBytes - (columns > 64 ? staged : staged / 2)) / (perimeter * bytes), 2, 12),
+          .stages = stagesOf(tile, bytes, machine),
           .threads = kWarpgroup * std::max(warpgroupsOf(rows, columns, product.promotes), 1)};
 }
 

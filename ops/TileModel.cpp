@@ -27,8 +27,11 @@ constexpr double kStoredBytesPerCycle = 40;
 constexpr double kNarrowStores = 1.7;
 /// Parts are written and then read, and a result's bytes cost as much as this many of an operand's.
 constexpr double kPartTraffic = 2.1, kResultTraffic = 1.7;
-/// What a block's stages hold together.
-constexpr double kRingShare = 0.85;
+/// Asynchronous products hold two stages, so with three the loads are only one ahead.
+constexpr double kThreeStages = 1.09;
+/// A long run is limited by power, so the multiprocessors that its last round leaves idle speed up the
+/// others.
+constexpr double kIdleRegained = 0.3, kPowerLimitedCycles = 100000;
 constexpr std::int64_t kShortestPart = 256; ///< Along K.
 /// A large cluster lies within one group of multiprocessors, and each of the 8 groups may have 2 left over.
 constexpr int kStrandedProcessors = 16;
@@ -58,8 +61,11 @@ public:
     const double store =
         sums * product_.resultBits / 8 / kStoredBytesPerCycle * (isNarrow ? kNarrowStores : 1);
     const double bandwidth = machine_.rates.memoryBytes * machine_.processors;
+    const double whole = static_cast<double>(steps) * step + store;
+    const auto rounds = static_cast<double>(ceilDiv(division.whole, clusters));
+    const double idle = rounds - static_cast<double>(division.whole) / static_cast<double>(clusters);
     double working =
-        static_cast<double>(ceilDiv(division.whole, clusters)) * (static_cast<double>(steps) * step + store);
+        (rounds - idle * kIdleRegained * std::min(rounds * whole / kPowerLimitedCycles, 1.0)) * whole;
     double adding = 0;
     if (division.splitsK()) {
       const bool isEven = division.span % division.share == 0;
@@ -85,14 +91,13 @@ private:
     };
     const double fromCache = (loaded(tile_.rows, tile_.across) + loaded(tile_.columns, tile_.down)) * bytes *
                              static_cast<double>(busyProcessors) / machine_.processors;
-    const double stagesAhead =
-        std::clamp(std::floor(kRingShare * machine_.sharedBytes / stage), 2.0, 12.0) - 1;
-    const auto [rows, columns] =
-        tile_.swapped ? std::pair(tile_.columns, tile_.rows) : std::pair(tile_.rows, tile_.columns);
+    const auto [rows, columns] = tile_.ofInstructions();
+    const int stages = stagesOf(tile_, static_cast<int>(bytes), machine_);
     return sideBySide({rows * (columns + kOperandColumns) * depth_ / multiplyAdds,
                        stage / (kFillingShare * rates.sharedBytes),
                        fromCache * (isSplit ? kSplitLoads : kMergedLoads) / rates.globalBytes,
-                       2 * rates.globalLatency / stagesAhead});
+                       2.0 * rates.globalLatency / (stages - 1)}) *
+           (machine_.hasAsyncProducts && product_.bits < 32 && stages <= 3 ? kThreeStages : 1);
   }
 
   double traffic() const {
@@ -116,6 +121,14 @@ double sideBySide(std::initializer_list<double> times) {
   for (const double time : times)
     sum += time * time * time * time;
   return std::sqrt(std::sqrt(sum));
+}
+
+int stagesOf(const Tile& tile, int stepBytes, const Machine& machine) {
+  constexpr int kLineBytes = 128, kMostStages = 12;
+  const auto [rows, columns] = tile.ofInstructions();
+  const int staged = (columns > 64 ? 2 : 1) * kLineBytes * rows; // The result leaves in pieces.
+  return std::clamp((machine.sharedBytes - staged) / std::max((rows + columns) * stepBytes, 1), 2,
+                    kMostStages);
 }
 
 Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts) {

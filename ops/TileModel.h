@@ -32,6 +32,10 @@ struct Tile {
   int across = 1;
 
   int blocks() const { return down * across; }
+  /// The rows and columns that the matrix instructions see.
+  std::pair<int, int> ofInstructions() const {
+    return swapped ? std::pair(columns, rows) : std::pair(rows, columns);
+  }
   auto operator<=>(const Tile&) const = default;
 };
 
@@ -62,6 +66,9 @@ struct Estimate {
 
 /// The longest of some times that pass side by side, and more the nearer the others come to it.
 double sideBySide(std::initializer_list<double> times);
+
+/// As many as shared memory holds.
+int stagesOf(const Tile& tile, int stepBytes, const Machine& machine);
 
 /// With steps of `depth` along K, and every tile in so many `parts`.
 Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts);

@@ -154,7 +154,8 @@ private:
       }
       return !toWrite || buffers_.front().writable();
     }
-    if (isNegated.is_valid() && isNegated(value).is(Py_True))
+    const bool isNew = toWrite && !out_;
+    if (!isNew && isNegated.is_valid() && isNegated(value).is(Py_True))
       return false;
     const bool isRead = exchange->view(value.ptr(), &tensor) == 0;
     if (!isRead)
