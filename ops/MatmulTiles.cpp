@@ -108,25 +108,25 @@ ProgramKey keyOf(const Estimate& estimate) {
 /// Adds one program at a time: the one that most lessens the slowdown, summed over token counts that are
 /// spread evenly in their logarithm. The first is one that can run them all.
 std::vector<ProgramKey> selectPortfolio(Product layer, const Machine& machine) {
-  constexpr double kSampleRatio = 1.06, kCannot = 1e6;
+  constexpr std::size_t kSamplesPerOctave = 12, kSamples = 9 * kSamplesPerOctave + 1; // Down to 8 tokens.
+  constexpr double kCannot = 1e6;
   const std::vector<Tile> tiles = allTiles(layer, machine);
   std::map<ProgramKey, std::vector<double>> slowdowns;
-  std::size_t samples = 0;
-  for (double tokens = kMostTokens; tokens >= 8; tokens /= kSampleRatio, ++samples) {
-    layer.m = std::llround(tokens);
+  for (std::size_t sample = 0; sample < kSamples; ++sample) {
+    layer.m = std::llround(kMostTokens / std::exp2(static_cast<double>(sample) / kSamplesPerOctave));
     const std::vector<Estimate> all = estimatesOf(layer, tiles, machine);
     const double least = std::ranges::min(all, {}, &Estimate::cycles).cycles;
     for (const Estimate& one : all) {
       std::vector<double>& row = slowdowns[keyOf(one)];
-      row.resize(samples + 1, kCannot);
+      row.resize(sample + 1, kCannot);
       row.back() = std::min(row.back(), one.cycles / least);
     }
   }
   for (std::vector<double>& row : llvm::make_second_range(slowdowns))
-    row.resize(samples, kCannot);
+    row.resize(kSamples, kCannot);
 
   std::vector<ProgramKey> portfolio;
-  for (std::vector reached(samples, kCannot); portfolio.size() < kPortfolioSize;) {
+  for (std::vector reached(kSamples, kCannot); portfolio.size() < kPortfolioSize;) {
     const auto gainOf = [&](const auto& program) {
       const auto& [tile, splits, keepsWhole] = program.first;
       double gain = 0;

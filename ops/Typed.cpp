@@ -7,6 +7,7 @@ namespace tlc::ops {
 namespace {
 
 Call callWith(std::string_view operation, const Settings& settings, std::vector<NamedValue> arguments) {
+  arguments.reserve(arguments.size() + 1 + settings.overrides.size());
   arguments.push_back({"target", settings.target});
   for (const auto& [name, value] : settings.overrides)
     arguments.push_back({name, value});

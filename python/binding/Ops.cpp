@@ -165,7 +165,7 @@ private:
 
   /// Gives nothing if Python has to do it.
   nb::object launch(const ops::Call& call) {
-    const nb::object result = out_ ? nb::borrow(out_) : allocate(call.outputs().front(), call.place());
+    nb::object result = out_ ? nb::borrow(out_) : allocate(call.outputs().front(), call.place());
     DLTensor output;
     if (!read(result, output, /*toWrite=*/true) ||
         !std::ranges::equal(std::span(output.shape, output.ndim), call.outputs().front().shape))
@@ -282,7 +282,7 @@ void bindOps(nb::module_& module) {
       .def("programs", &ops::Call::programs)
       .def("launch", &launchBy);
 
-  module.def("read_directly", [](nb::type_object type, bool asBuffer) {
+  module.def("read_directly", [](const nb::type_object& type, bool asBuffer) {
     if (const Exchange* exchange = Exchange::of(type); exchange || asBuffer)
       if (knowledge()
               .readers
@@ -291,7 +291,7 @@ void bindOps(nb::module_& module) {
               .second)
         knowledge().held.push_back(type);
   });
-  module.def("remember_dtype", [](nb::object dtype, const std::string& name) {
+  module.def("remember_dtype", [](const nb::object& dtype, const std::string& name) {
     if (knowledge().dtypes.try_emplace(dtype.ptr(), name).second)
       knowledge().held.push_back(dtype);
   });

@@ -235,7 +235,7 @@ private:
 /// A `__call__` in Python would add a fifth to the time of a launch.
 PyObject* callInstance(PyObject* self, PyObject* positional, PyObject* keywords) {
   return resultOrRaise([&] {
-    const nb::object result =
+    nb::object result =
         nb::cast<Shortcuts&>(nb::handle(self)).call(nb::borrow<nb::tuple>(positional), keywords);
     if (!result.is(nb::not_implemented()))
       return result;
