@@ -167,7 +167,7 @@ private:
     if (groupsSideBySide() > 1)
       widths = {needed};
     else if (isAsync_ && conv_.writesImage())
-      widths = {256, 192, 160, 128, 96, 64, 32, 16};
+      widths = {256, 192, 160, 128, 96, 64, 32, 16, 8};
     // Backward, the weights' rows run across a tile. One that starts within a cache line asks for each twice.
     if (isAsync_ && conv_.pass == Pass::BackwardData && groupsSideBySide() == 1)
       std::erase_if(widths, [&](std::int64_t width) { return width < needed && width % piece_ != 0; });
