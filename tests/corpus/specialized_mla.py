@@ -1,7 +1,7 @@
 """Multi-head latent attention for one step of decoding, in TileLang's own words.
 
-One warpgroup loads. The next makes the weights and the left half of the output, and hands its weights to the
-third, which makes the right half. The number of keys is a multiple of `block_K`.
+One warpgroup makes the weights and the left half of the output, and hands its weights to the next, which
+makes the right half. The third loads. The number of keys is a multiple of `block_K`.
 """
 
 import tilelang
@@ -50,7 +50,9 @@ def specialized_mla(batch, heads, keys, dim=512, rotary_dim=64, block_H=64, bloc
             took_weight = T.alloc_barrier(128)
             h = x * block_H
 
-            with T.ws(0):
+            # With `T.ws` in the place of these arms, TileLang 0.1.16 puts a barrier between two, and hangs.
+            thread = T.get_thread_binding()
+            if thread < 128:
                 T.inc_max_nreg(240)
                 T.clear(total_left)
                 T.clear(mass)
@@ -89,8 +91,7 @@ def specialized_mla(batch, heads, keys, dim=512, rotary_dim=64, block_H=64, bloc
                     total_left[i, j] /= mass[i]
                 T.copy(total_left, q_left)
                 T.copy(q_left, Out[b, h : h + block_H, 0:half])
-
-            with T.ws(1):
+            elif thread < 256:
                 T.inc_max_nreg(200)
                 T.clear(total_right)
                 for k in T.serial(steps):
@@ -108,8 +109,7 @@ def specialized_mla(batch, heads, keys, dim=512, rotary_dim=64, block_H=64, bloc
                     total_right[i, j] /= scale_right[i]
                 T.copy(total_right, q_right)
                 T.copy(q_right, Out[b, h : h + block_H, half:dim])
-
-            with T.ws(2):
+            else:
                 T.dec_max_nreg(56)
                 T.tma_copy(Q[b, h : h + block_H, 0:half], q_left, barrier=has_queries)
                 T.tma_copy(Q[b, h : h + block_H, half:dim], q_right, barrier=has_queries)
