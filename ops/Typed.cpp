@@ -34,9 +34,8 @@ Call convolve(std::string_view operation, std::int64_t rank, const ConvOptions& 
   };
   const std::vector<Value> stride = valuesOf(options.stride), dilation = valuesOf(options.dilation);
   // A pair on its own would be read as one entry for each of two dimensions.
-  std::vector<std::vector<Value>> pairs;
-  for (const auto& pair : options.padding)
-    pairs.push_back(valuesOf(pair));
+  std::vector<std::vector<Value>> pairs(options.padding.size());
+  std::ranges::transform(options.padding, pairs.begin(), valuesOf);
   std::vector<Value> padding;
   for (const std::vector<Value>& pair : pairs)
     padding.insert(padding.end(), pairs.size() == 1 ? std::clamp<std::int64_t>(rank, 1, 3) : 1,

@@ -76,9 +76,10 @@ SmallVector<int64_t> BulkCopy::box() const {
     box[box.size() - 2] /= cutsFor(parts);
   // In a plain buffer whole matrices follow each other, so one box may span several.
   if (parts == 1 && box.size() > 2 && shared.isEntire() && SharedLayout(shared.alloc()).isPlain())
-    for (size_t d = box.size() - 2;
-         d-- > 0 && ArrayRef(box).drop_front(d + 1) == shared.shape().drop_front(d + 1);)
-      box[d] = pieceOf(shared.shape()[d], 1, ShapedType::getNumElements(box) * shared.elementBytes());
+    for (size_t whole = box.size() - 2;
+         whole > 0 && ArrayRef(box).drop_front(whole) == shared.shape().drop_front(whole); --whole)
+      box[whole - 1] =
+          pieceOf(shared.shape()[whole - 1], 1, ShapedType::getNumElements(box) * shared.elementBytes());
   box.front() = std::gcd(box.front(), shared.warpRows());
   return box;
 }
