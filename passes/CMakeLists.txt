@@ -75,6 +75,7 @@ tlc_component(tlc_passes USES_MLIR
   memory/BudgetRegisters.cpp
   memory/FitSharedMemory.cpp
   memory/SwizzleShared.cpp
+  optimize/GuardExtremes.cpp
   optimize/GuardShifts.cpp
   optimize/InvertDivisors.cpp
   optimize/KeepLoopsRolled.cpp

@@ -74,6 +74,7 @@ ProgramPass splitOffsets;
 ProgramPass invertDivisors;
 ProgramPass narrowIndices;
 ProgramPass guardShifts;
+ProgramPass guardExtremes;
 ProgramPass overlapLaunches;
 ProgramPass keepLoopsRolled;
 

@@ -130,6 +130,7 @@ def : Pass<"narrow-indices", "Does index arithmetic in 32 bits wherever its rang
 def : Pass<"guard-shifts", [{
   Rewrites or hides the shifts that [NVIDIA's compilers miscompile](targets.md#faults-of-nvidias-compilers).
 }]>;
+def : Pass<"guard-extremes", "Keeps chains of signed minima or maxima from the instruction that ptxas miscompiles.">;
 def : Pass<"overlap-launches", [{
   Lets a kernel start and set itself up while the one before it ends, unless it loads after it has stored.
 }]>;

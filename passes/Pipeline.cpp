@@ -75,10 +75,15 @@ const Pass kSynchronize[] = {
 
 const Pass kLower[] = {
     {"stamp-lines", stampLines}, // After all choices, so that tracing changes none of them.
-    {"lower-to-simt", lowerToSimt},        {"simplify", simplify}, // For the arithmetic of layouts.
-    {"split-offsets", splitOffsets},       {"invert-divisors", invertDivisors},
-    {"narrow-indices", narrowIndices},     {"guard-shifts", guardShifts}, // After all arithmetic is final.
-    {"overlap-launches", overlapLaunches}, {"keep-loops-rolled", keepLoopsRolled},
+    {"lower-to-simt", lowerToSimt},
+    {"simplify", simplify}, // For the arithmetic of layouts.
+    {"split-offsets", splitOffsets},
+    {"invert-divisors", invertDivisors},
+    {"narrow-indices", narrowIndices},
+    {"guard-shifts", guardShifts}, // After all arithmetic is final.
+    {"guard-extremes", guardExtremes},
+    {"overlap-launches", overlapLaunches},
+    {"keep-loops-rolled", keepLoopsRolled},
 };
 
 /// `changed` is the program, or the copy of a kernel that is being scheduled.

@@ -166,6 +166,8 @@ def Simt_ClaimRegistersOp : Simt_Call<"claim_registers", "setmaxnreg.inc", (ins 
 
 def Simt_OpaqueOp : Simt_Call<"opaque", "The same integer, of which the vendor's optimiser then knows nothing", (ins),
     (ins Simt_Scalar:$value), (outs Simt_Scalar:$result), 0, [Pure, AllTypesMatch<["value", "result"]>]>;
+def Simt_UnfusedOp : Simt_Call<"unfused", "The same integer, whose instruction the assembler joins with no later one", (ins),
+    (ins I32:$value), (outs I32:$result), 0, [Pure]>;
 def Simt_QuotientOp : Simt_Call<"quotient", "Divides by multiplying", (ins),
     (ins Simt_Integer:$dividend, Simt_Integer:$inverse), (outs I32:$result), 0, [Pure]>;
 def Simt_RemainderOp : Simt_Call<"remainder", "What a quotient leaves", (ins),

@@ -25,6 +25,12 @@ TLC_DEVICE T opaque(T value) {
     return T(hidden<u32>(value));
 }
 
+// And this, where its assembler must not see through it either.
+template <class T>
+TLC_DEVICE T unfused(T value) {
+  return value;
+}
+
 /// The same as a cast to a narrower integer.
 template <class T, class From>
 TLC_DEVICE T wrap(From value) {

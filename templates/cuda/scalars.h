@@ -92,6 +92,15 @@ TLC_DEVICE u64 hidden(u64 value) {
   return value;
 }
 
+#if __CUDA_ARCH__ >= 900
+// ptxas keeps a permutation that moves no byte.
+template <>
+TLC_DEVICE i32 unfused(i32 value) {
+  asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(value));
+  return value;
+}
+#endif
+
 // Only in these two does the hardware turn NaN into 0.
 template <>
 TLC_DEVICE i32 truncate<i32>(f32 value) {

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import programs
 import tlc
 
 pytestmark = [
@@ -193,6 +194,23 @@ def test_no_negation_is_narrowed_to_16_bits(target, dtype):
     ptx = evaluate(lambda source, *_: tlc.compile(source, target=target).ptx, INTEGER_MEANINGS, a, a, "int64")
     assert "neg.s32" in ptx
     assert "neg.s16" not in ptx
+
+
+def test_a_chain_of_extremes_keeps_its_negations(run):
+    """ptxas 13.0 drops one when it joins two maxima into one instruction."""
+    x, y = np.random.default_rng(0).integers(-99, 99, (3, 128), np.int32), np.zeros((3, 128), np.int32)
+    body = """
+        for j in T.Parallel(128):
+            Y[0, j] = T.max(T.max(-X[0, j], -X[1, j]), X[2, j])
+            Y[1, j] = T.min(X[2, j], T.min(-X[0, j], -X[1, j]))
+            most = T.alloc_var(T.int32, init=-X[2, j])
+            for i in T.unroll(2):
+                most = T.max(most, -X[i, j])
+            Y[2, j] = most"""
+    programs.launch(run, body, X=x, Y=y)
+    signed = x * np.int32([[-1], [-1], [1]])
+    np.testing.assert_array_equal(y, [signed.max(0), signed.min(0), -x.min(0)])
+    assert run.program.source.count("tlc::unfused(") >= 3
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
