@@ -18,6 +18,7 @@ from case import Case
 from compile_time import BudgetWork, GrowthWork
 from host import CallWork, ColdWork, LaunchWork
 from measure import CompileWork, GpuWork, Suite, halves
+from models import GenerateWork, QuantizeWork
 from products import EXAMPLE
 from tilelang_peer import BY_HAND, KERNELS, TileLangSuite
 
@@ -92,6 +93,8 @@ ATTENTION_SHAPES = {
 }
 ATTENTIONS = {name: attention.whole(*shape) for name, shape in ATTENTION_SHAPES.items()}
 
+LARGE_W4A16 = packed.w4a16(4096, 8192, 8192)
+
 CASES = {
     "gemm_plain_4096": products.plain_gemm(4096, bar=0.90),
     "gemm_plain_8192": products.plain_gemm(8192, bar=0.93),
@@ -106,10 +109,37 @@ CASES = {
     "gemm_mma_path": products.gemm_mma_path(4096, bar=0.50),
     "w4a16_1": Case(*packed.w4a16(1, 28672, 8192, int4pack=True), "torch int4pack", bar=1.30),
     "w4a16_16": Case(*packed.w4a16(16, 28672, 8192), "cuBLAS bf16", bar=2.70),
-    "w4a16_4096": Case(*packed.w4a16(4096, 8192, 8192), "cuBLAS bf16", bar=0.75),
+    "w4a16_64": Case(
+        Suite({f"{m} tokens": packed.w4a16(m, 28672, 8192)[0] for m in (48, 64)}, worst=True),
+        "uint4 in groups of 128, bf16, 48 and 64 tokens x28672x8192; the worse",
+        "cuBLAS bf16",
+        bar=1.90,
+    ),
+    "w4a16_256": Case(*packed.w4a16(256, 28672, 8192), "cuBLAS bf16", bar=1.00),
+    "w4a16_4096": Case(*LARGE_W4A16, "cuBLAS bf16", bar=0.75),
+    "w4a16_large": Case(*LARGE_W4A16, "cuBLAS bf16", bar=0.95),
+    "w4a16_layers": Case(
+        Suite(packed.layers(tokens=(1, 40, 200, 1000))),
+        "interleaved, 1 to 1000 tokens on four layers of 576x1536 to 4096x14336; the geometric mean",
+        "cuBLAS bf16",
+        bar=1.00,
+    ),
     "w2a4_1": Case(*packed.w2a4(1, 28672, 8192), "cuBLAS bf16", bar=5.5),
     "w2a4_16": Case(*packed.w2a4(16, 28672, 8192), "cuBLAS bf16", bar=5.0),
     "w2a4_4096": Case(*packed.w2a4(4096, 4096, 4096, int8=True), "cuBLASLt int8", bar=1.10),
+    "quantize_model": Case(
+        QuantizeWork(budget_us=10e6),
+        "8 billion weights, bf16 to interleaved uint4",
+        "10 s",
+        bar=1.00,
+    ),
+    "model_eager": Case(
+        GenerateWork(layers=8),
+        "a token of generate, batch 1, from 8 layers of Llama 3 8B's shape with 4-bit weights",
+        "the same model in bf16",
+        bar=1.00,
+        package="transformers",
+    ),
     "conv_wide": conv((28, 256, 1), (28, 512, 4), bar=0.80),
     "conv_narrow": conv((56, 128, 32), (14, 512, 32), bar=1.00),
     "conv_depthwise": conv((28, 256, 256), bar=0.80),

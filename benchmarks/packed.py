@@ -46,12 +46,8 @@ def w4a16(m: int, n: int, k: int, int4pack: bool = False, interleaved: bool = Fa
         if int4pack:
             theirs.append(torch._convert_weight_to_int4pack(codes << 4 | codes >> 4, 8))
             theirs.append(torch.stack([scales, torch.zeros_like(scales)], -1))
-        if interleaved:  # As `Quantized.interleave` does, without the trip to the host.
-            nibbles = (
-                fields(codes, 4).view(torch.uint8).view(n, -1, 4, 4, 2).permute(0, 1, 3, 4, 2).reshape(n, k)
-            )
-            codes = (nibbles[:, ::2] | nibbles[:, 1::2] << 4).view(torch.int32)
-        return [x, Quantized("uint4", k, codes, scales, interleaved=interleaved), ForPeer(theirs)]
+        weights = Quantized("uint4", k, codes, scales)
+        return [x, weights.interleave() if interleaved else weights, ForPeer(theirs)]
 
     def peer(x: Any, _: Quantized, theirs: ForPeer) -> Any:
         import torch
@@ -67,6 +63,11 @@ def w4a16(m: int, n: int, k: int, int4pack: bool = False, interleaved: bool = Fa
         **amount(m, n, k, 4),
     )
     return work, f"{'interleaved ' * interleaved}uint4 in groups of {GROUP}, bf16, {m}x{n}x{k}"
+
+
+def layers(tokens: tuple[int, ...]) -> dict[str, GpuWork]:
+    shapes = [(576, 1536), (1024, 4096), (4096, 4096), (4096, 14336)]
+    return {f"{m}x{n}x{k}": w4a16(m, n, k, interleaved=True)[0] for n, k in shapes for m in tokens}
 
 
 def w2a4(m: int, n: int, k: int, int8: bool = False) -> tuple[GpuWork, str]:

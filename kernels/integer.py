@@ -9,9 +9,9 @@ from .weights_first import multiply, product
 from .words import codes_tensor, decode_words, run_of, source_column
 
 
-def integer_product(A, W, Y, finish, code_type, depth, tiles):
+def integer_product(A, W, Y, finish, code_type, depth, tile, sharing):
     """If W is the words that hold the codes, A must be in the order that decoding them gives."""
-    block_M, block_N, block_K = tiles[:3]
+    block_M, block_N, block_K = tile[:3]
     by_words = W.dtype != code_type
     assert block_K % depth == 0, "depth must divide block_K"
     assert not by_words or block_K % run_of(code_type) == 0, "block_K must cover whole runs of four words"
@@ -35,7 +35,7 @@ def integer_product(A, W, Y, finish, code_type, depth, tiles):
                 decode_words(w, first, weights, code_type, decode)
             multiply(weights if by_words else w[:, first : first + depth], a, first, total)
 
-    product(Y, A.shape[1], T.int32, add_tile, lambda total, *at: finish(total >> place, *at), *tiles)
+    product(Y, A.shape[1], T.int32, add_tile, lambda total, *at: finish(total >> place, *at), tile, sharing)
 
 
 def scratch_tokens(M, K, dtype):
@@ -73,15 +73,29 @@ def int_matmul(
     threads=128,
     a_type=T.int4,
     w_type=T.int2,
+    clustered=False,
+    paired=None,
+    shifted=False,
+    streamed=False,
+    workers=None,
+    whole=None,
+    share=None,
+    span=None,
 ):
     M = T.dynamic("M")
     N, K = T.const("N, K")
     A: T.Tensor((M, K), a_type)
     W: T.Tensor(*codes_tensor(N, K, w_type, by_words))
+    if streamed:
+        workers: T.int32
+        whole: T.int32
+        share: T.int32
+        span: T.int32
     C = T.empty((M, N), T.int32)
-    tiles = block_M, block_N, block_K, splits, stages, threads
+    tile = block_M, block_N, block_K, stages, threads, shifted
+    sharing = splits, clustered, streamed and (workers, whole, share, span), paired
     Tokens = widened(A, w_type, by_words) if widen or by_words else A
-    integer_product(Tokens, W, C, lambda total, token, channel: total, w_type, depth, tiles)
+    integer_product(Tokens, W, C, lambda total, token, channel: total, w_type, depth, tile, sharing)
     return C
 
 
@@ -137,6 +151,14 @@ def bitnet_linear(
     code_type=T.int2,
     scale_type=T.float32,
     bias_type=T.bfloat16,
+    clustered=False,
+    paired=None,
+    shifted=False,
+    streamed=False,
+    workers=None,
+    whole=None,
+    share=None,
+    span=None,
 ):
     """`Bias` is empty without `has_bias`."""
     M = T.dynamic("M")
@@ -145,6 +167,11 @@ def bitnet_linear(
     W: T.Tensor(*codes_tensor(N, K, code_type, by_words))
     Scales: T.Tensor((1, N), scale_type)
     Bias: T.Tensor((N if has_bias else 0,), bias_type)
+    if streamed:
+        workers: T.int32
+        whole: T.int32
+        share: T.int32
+        span: T.int32
     Y = T.empty((M, N), dtype)
     token_type = T.int8 if widen or by_words or bits == 8 else T.int4
     Codes, Steps = quantized_tokens(X, bits, token_type, lambda k: column_of(k, code_type, by_words))
@@ -153,7 +180,7 @@ def bitnet_linear(
         scaled = total * Steps[token] * Scales[0, channel]
         return scaled + Bias[channel] if has_bias else scaled
 
-    integer_product(
-        Codes, W, Y, finish, code_type, depth, (block_M, block_N, block_K, splits, stages, threads)
-    )
+    tile = block_M, block_N, block_K, stages, threads, shifted
+    sharing = splits, clustered, streamed and (workers, whole, share, span), paired
+    integer_product(Codes, W, Y, finish, code_type, depth, tile, sharing)
     return Y

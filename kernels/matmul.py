@@ -6,7 +6,7 @@ import tlc
 import tlc.language as T
 
 from .splits import sum_type
-from .stream_k import PANEL_ROWS, add_parts_of, for_each_piece, place_of
+from .stream_k import PANEL_ROWS, add_parts_of, for_each_piece, place_of, span_of
 
 ACTIVATIONS = {
     "relu": lambda x: T.if_then_else(x < 0, 0, x),
@@ -24,17 +24,6 @@ def oriented(transposed, rows, columns):
 def kept(items, repeats):
     """An operand lacks the dimensions of the batch along which it repeats."""
     return [item for item, is_repeated in list(zip(items, repeats, strict=True)) if not is_repeated]
-
-
-def span_of(index, count, size, extent, alignment):
-    """The start and the end of one of `count` tiles along a dimension.
-
-    TMA fills a row outside a tensor far more slowly than it fetches one. So the last tile ends at the edge,
-    as nearly as `alignment` allows, and the first is cut short: it loads rows that the second stores.
-    """
-    step = math.gcd(size, alignment)
-    end = (index + 1) * size - (count * size - extent) // step * step
-    return T.max(end - size, 0), end if end < extent else extent + size
 
 
 def product(operands, C, Bias, finish, tile, division, swapped, promote):

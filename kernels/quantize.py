@@ -212,23 +212,57 @@ def ternarize(W, dtype=T.float16):
 
 
 @tlc.jit
-def interleave(Codes, columns: T.int64, bits=4):
+def check_order(Order):
+    """Gives the first place that names no column, or one that an earlier place has, and what it names."""
+    K = T.dynamic("K")
+    Order: T.Tensor((K,), T.int32)
+    Faults = T.empty((2,), T.int64)
+    Firsts = T.alloc_global((K,), T.int64)
+
+    def clear(_, column):
+        Firsts[column] = NO_FAULT
+
+    def check(_, place):
+        if not 0 <= Order[place] < K or Firsts[Order[place]] != place:
+            T.atomic_min(Faults[0], place)
+
+    clear_faults(Faults)
+    for_each(1, K, clear)
+    for_each(1, K, lambda _, place: T.atomic_min(Firsts[Order[place]], place))
+    for_each(1, K, check)
+    with T.Kernel(1, threads=32):
+        Faults[1] = Order[Faults[0]]
+    return Faults
+
+
+@tlc.jit
+def interleave(Codes, columns: T.int32, bits=4):
     """Puts each code where `locate` looks for it. What pads a row becomes 0."""
     N, length = T.dynamic("N"), T.dynamic("length")
     Codes: T.Tensor((N, length), T.uint8)
     Words = T.empty((N, T.ceildiv(length, 16) * 4), T.int32)
-    code_type = T.dtype(f"uint{bits}")
+    code_type, per_word = T.dtype(f"uint{bits}"), 32 // bits
 
-    def gather_word(row, word):
-        fields = T.alloc_var(T.uint32)
-        for place in T.unroll(32 // bits):
-            column = word // 4 * run_of(code_type) + place // 2 * 8 + word % 4 * 2 + place % 2
-            if column < columns:
-                code = T.uint32(Codes[row, column * bits // 8]) >> T.uint32(column * bits % 8) & (
-                    (1 << bits) - 1
-                )
-                fields |= code << T.uint32(locate(column, code_type, T.float16)[1])
-        Words[row, word] = fields
+    def shuffle_run(row, run):
+        stored = T.alloc_local((16,), T.uint8)
+        for byte in T.unroll(16):
+            stored[byte] = Codes[row, run * 16 + byte]
+        left = T.int32(columns - run * run_of(code_type))
+        plain = []
+        for word in (0, 1, 2, 3):
+            spare = T.clamp((word + 1) * per_word - left, 0, per_word)
+            plain.append(T.view(stored, (4,), T.uint32)[word] & T.uint32(2**32 - 1) >> T.uint32(spare * bits))
+        words = [0, 0, 0, 0]
+        for column in list(range(run_of(code_type))):
+            word, bit = locate(column, code_type, T.float16)
+            words[word] |= (plain[column // per_word] >> column % per_word * bits & (1 << bits) - 1) << bit
+        shuffled = T.alloc_local((4,), T.uint32)
+        for word in (0, 1, 2, 3):
+            shuffled[word] = words[word]
+        for word in T.unroll(4):
+            Words[row, run * 4 + word] = shuffled[word]
 
-    for_each(N, Words.shape[1], gather_word)
+    with T.Kernel(T.ceildiv(length, 16 * 64), T.ceildiv(N, 8), threads=256) as (x, y):
+        for i, j in T.Parallel(8, 64):
+            shuffle_run(y * 8 + i, x * 64 + j)
     return Words

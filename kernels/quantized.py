@@ -104,6 +104,14 @@ def quantized_matmul(
     gathered=False,
     Bias=None,
     bias_type=None,
+    clustered=False,
+    paired=None,
+    shifted=False,
+    streamed=False,
+    workers=None,
+    whole=None,
+    share=None,
+    span=None,
 ):
     """`Zeros` is empty without `zero_point`, and `Order` unless `reordered`.
 
@@ -128,6 +136,11 @@ def quantized_matmul(
         Offsets: T.Tensor((groups, N), scale_type)
     if bias_type:
         Bias: T.Tensor((N,), bias_type)
+    if streamed:
+        workers: T.int32
+        whole: T.int32
+        share: T.int32
+        span: T.int32
     Y = T.empty((M, N), dtype)
     group = T.ceildiv(K, groups) if group_length is None else group_length
     is_cut = K % groups == 0 if group_length is None else group > 0 and T.ceildiv(K, group) == groups
@@ -135,6 +148,7 @@ def quantized_matmul(
     assert block_K % depth == 0, "depth must divide block_K"
     assert not as_words or depth % run == 0, "depth must cover whole runs of four words"
     assert not by_words or groups == 1 or group % depth == 0, "depth must divide the group size"
+    assert not (by_words and shifted), "sums by words belong to tiles that are not shifted"
     assert not gathered or group % run == K % run == 0, "gathered groups must be whole runs of four words"
 
     # Columns past K that have a real scale decode to weights, which may overflow; and inf * 0 is NaN.
@@ -148,6 +162,7 @@ def quantized_matmul(
     def biased(word, bit):
         return biased_pair(word, bit, code_type, dtype, one)
 
+    rounds_once = scale_type == dtype and not has_offsets and code_type != T.uint8
     code_bias = (1 << code_type.bits) + offset_of(code_type)
     Tokens, Sums = (
         gather_tokens(X, column_of, depth, block_M, by_words)
@@ -200,7 +215,7 @@ def quantized_matmul(
 
         def add_scaled_weights(first):
             weights = T.alloc_fragment((block_N, depth), dtype)
-            weight = weight_in_own_type if scale_type == dtype and not has_offsets else weight_in_float32
+            weight = weight_in_own_type if rounds_once else weight_in_float32
             for i, j in T.Parallel(block_N, depth):
                 weights[i, j] = weight(i, first + j)
             if scales_padding and k + first + depth > K:
@@ -254,46 +269,7 @@ def quantized_matmul(
         result = summed_again(total, token, channel) if by_words else total
         return result + Bias[channel] if bias_type else result
 
-    product(Y, K, T.float32, add_tile, finish, block_M, block_N, block_K, splits, stages, threads)
+    tile = block_M, block_N, block_K, stages, threads, shifted
+    sharing = splits, clustered, streamed and (workers, whole, share, span), paired
+    product(Y, K, T.float32, add_tile, finish, tile, sharing)
     return Y
-
-
-@tlc.jit
-def dense_weights(
-    Codes,
-    Scales,
-    Zeros=None,
-    Offsets=None,
-    zero_point=False,
-    has_offsets=False,
-    interleaved=False,
-    group_length=None,
-    rows=8,
-    dtype=T.float16,
-    code_type=T.uint4,
-    scale_type=T.float16,
-):
-    """The weights as `quantized_matmul` rounds them. Very many tokens repay writing them out."""
-    N, K, groups = T.const("N, K, groups")
-    run = run_of(code_type)
-    Codes: T.Tensor(*codes_tensor(N, T.ceildiv(K, run) * run if interleaved else K, code_type, interleaved))
-    Scales: T.Tensor((groups, N), scale_type)
-    if zero_point:
-        Zeros: T.Tensor((groups, N), T.int8)
-    if has_offsets:
-        Offsets: T.Tensor((groups, N), scale_type)
-    W = T.empty((N, K), dtype)
-    group = T.ceildiv(K, groups) if group_length is None else group_length
-    width = 512
-
-    with T.Kernel(T.ceildiv(K, width), T.ceildiv(N, rows), threads=128) as (x, y):
-        per_element = 32 // code_type.bits if interleaved else 1
-        codes = T.alloc_shared((rows, width // per_element), Codes.dtype)
-        T.copy(Codes[y * rows, x * width // per_element], codes)
-        for i, j in T.Parallel(rows, width):
-            n, k = y * rows + i, x * width + j
-            code = code_in_words(codes, i, j, code_type, dtype) if interleaved else codes[i, j]
-            zero = Zeros[k // group, n] if zero_point else middle_of(code_type)
-            weight = (T.float32(code) - T.float32(zero)) * T.float32(Scales[k // group, n])
-            W[n, k] = weight + Offsets[k // group, n] if has_offsets else weight
-    return W

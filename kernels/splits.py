@@ -5,29 +5,11 @@ import math
 import tlc
 import tlc.language as T
 
-from .places import unravel
-
 MOST_PARTS = 1024
 
 
 def sum_type(dtype):
     return T.int32 if "int" in dtype else T.float64 if dtype == T.float64 else T.float32
-
-
-def finish_rows(Parts, Sum, finish):
-    """Stores `finish(sum, row, column)`, for a few parts with long rows. `Parts` has a dimension for them."""
-    splits, *outer, width = Parts.shape
-    with T.Kernel(T.ceildiv(width, 1024), math.prod(outer), threads=128) as (x, y):
-        row = unravel(y, outer)
-        for j in T.Parallel(1024):
-            column = x * 1024 + j
-            total = sum(Parts[(split, *row, column)] for split in list(range(splits)))
-            Sum[(*row, column)] = finish(total, row[-1], column)
-
-
-def count_of(parts):
-    """Of a kernel's optional `parts`, in a form whose range the compiler knows."""
-    return 1 if parts is None else T.clamp(int(parts), 1, MOST_PARTS)
 
 
 def add_parts(Parts, Sum, most=None):

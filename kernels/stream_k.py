@@ -11,6 +11,8 @@ A worker's sum for one of those tiles is a *part*, with the number `worker + til
 tile's parts in their order, so results repeat. If `share` divides `span`, this is the usual split of K.
 """
 
+import math
+
 import tlc.language as T
 
 from .places import unravel
@@ -31,6 +33,17 @@ def place_of(tile, batch, rows, columns, panel):
     top, rest = within // (panel * columns) * panel, within % (panel * columns)
     height = T.min(rows - top, panel)
     return unravel(item, narrow(*batch)) if batch else [], int(top + rest % height), int(rest // height)
+
+
+def span_of(index, count, size, extent, alignment):
+    """The start and the end of one of `count` tiles along a dimension.
+
+    TMA fills a row outside a tensor far more slowly than it fetches one. So the last tile ends at the edge,
+    as nearly as `alignment` allows, and the first is cut short: it loads rows that the second stores.
+    """
+    step = math.gcd(size, alignment)
+    end = (index + 1) * size - (count * size - extent) // step * step
+    return T.max(end - size, 0), end if end < extent else extent + size
 
 
 def for_each_piece(worker, division, tiles, steps, visit):

@@ -23,6 +23,11 @@ tlc_component(tlc_ops
   MatmulTiles.cpp
   Operand.cpp
   Operation.cpp
+  Quantize.cpp
+  QuantizedIntegers.cpp
+  QuantizedMatmul.cpp
+  QuantizedTiles.cpp
+  QuantizedWeights.cpp
   Recipe.cpp
   Rows.cpp
   Sparse.cpp

@@ -14,6 +14,9 @@ const Operation& operationNamed(std::string_view name) {
       softmaxOperation(),          rmsNormOperation(),
       layerNormOperation(),        convOperation(),
       convBackwardDataOperation(), convBackwardWeightOperation(),
+      quantizeOperation(),         ternarizeOperation(),
+      interleaveOperation(),       quantizedMatmulOperation(),
+      intMatmulOperation(),        bitnetLinearOperation(),
   };
   std::vector<std::string_view> names;
   for (const Operation& operation : operations) {

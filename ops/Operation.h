@@ -37,6 +37,12 @@ std::vector<Override> productOverrides(std::initializer_list<Override> others = 
 Operation matmulOperation();
 Operation sparseCompressOperation();
 Operation sparseMatmulOperation();
+Operation quantizeOperation();
+Operation ternarizeOperation();
+Operation interleaveOperation();
+Operation quantizedMatmulOperation();
+Operation intMatmulOperation();
+Operation bitnetLinearOperation();
 Operation attentionOperation();
 Operation softmaxOperation();
 Operation rmsNormOperation();

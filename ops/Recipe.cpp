@@ -86,7 +86,11 @@ void Recipe::run(const KernelChoice& choice, const Inputs& inputs, std::vector<O
 }
 
 void Recipe::verify(const Operand& verdict, std::function<void(std::int64_t)> check) {
-  checks_.emplace_back(verdict.index, std::move(check));
+  verifyAll(verdict, [check = std::move(check)](std::span<const std::int64_t> values) { check(values[0]); });
+}
+
+void Recipe::verifyAll(const Operand& verdicts, std::function<void(std::span<const std::int64_t>)> check) {
+  checks_.emplace_back(verdicts.index, std::move(check));
 }
 
 /// Where the operands of one launch lie. Temporaries are allocated and freed in the order of the stream.
@@ -115,11 +119,12 @@ public:
                    recipe_.place_);
   }
 
-  std::int64_t download(std::size_t temporary) {
-    std::int64_t value = 0;
+  std::vector<std::int64_t> download(std::size_t temporary) {
+    const auto bytes = static_cast<std::size_t>(recipe_.temporaryBytes_[temporary]);
+    std::vector<std::int64_t> values(bytes / sizeof(std::int64_t));
     device_->synchronize(stream_);
-    device_->download(&value, temporaries_[temporary].get(), sizeof value);
-    return value;
+    device_->download(values.data(), temporaries_[temporary].get(), bytes);
+    return values;
   }
 
 private:

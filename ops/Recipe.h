@@ -38,6 +38,8 @@ public:
   void run(const KernelChoice& choice, const Inputs& inputs, std::vector<Operand> outputs);
   /// Makes the call wait for its steps, and then show `check` a temporary of one int64.
   void verify(const Operand& verdict, std::function<void(std::int64_t)> check);
+  /// The same for a temporary of several.
+  void verifyAll(const Operand& verdicts, std::function<void(std::span<const std::int64_t>)> check);
 
   /// `addresses` are those of the arguments' tensors. Without a `launcher`, the programs launch themselves.
   void launch(std::span<void* const> addresses, std::span<const DLTensor> results, Stream stream,
@@ -73,7 +75,7 @@ private:
   std::vector<std::pair<std::size_t, Shape>> otherShapes_;
   std::vector<std::int64_t> temporaryBytes_;
   std::vector<Step> steps_;
-  std::vector<std::pair<std::size_t, std::function<void(std::int64_t)>>> checks_;
+  std::vector<std::pair<std::size_t, std::function<void(std::span<const std::int64_t>)>>> checks_;
 };
 
 } // namespace tlc::ops

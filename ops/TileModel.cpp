@@ -22,6 +22,8 @@ constexpr double kUnsharedLoad = 0.7;
 constexpr double kMergedLoads = 0.88, kSplitLoads = 1.05;
 /// Reading an instruction's first operand costs as much as this many more columns.
 constexpr double kOperandColumns = 9;
+/// A step whose operand is decoded first has a gap that no other work fills.
+constexpr double kDecodedStepCycles = 100;
 constexpr double kStoredBytesPerCycle = 40;
 /// Rows that are not whole cache lines take this much longer to store.
 constexpr double kNarrowStores = 1.7;
@@ -40,11 +42,6 @@ constexpr int kStrandedProcessors = 16;
 std::int64_t countOf(const Product& product, const Tile& tile) {
   return product.batch * ceilDiv(product.m, std::int64_t{tile.rows} * tile.down) *
          ceilDiv(product.n, std::int64_t{tile.columns} * tile.across);
-}
-
-/// That run at once.
-std::int64_t clustersOf(const Tile& tile, const Machine& machine) {
-  return std::max((machine.processors - (tile.blocks() > 2 ? kStrandedProcessors : 0)) / tile.blocks(), 1);
 }
 
 class Model {
@@ -83,28 +80,36 @@ public:
 private:
   double stepCycles(std::int64_t busyProcessors, bool isSplit) const {
     const Rates& rates = machine_.rates;
-    const double bytes = depth_ * product_.bits / 8.0, stage = (tile_.rows + tile_.columns) * bytes;
+    const double bytes = depth_ * product_.bits / 8.0, bytesOfB = depth_ * bitsOfB() / 8.0;
+    const double stage = tile_.rows * bytes + tile_.columns * bytesOfB;
     const double multiplyAdds = product_.bits <= 16 ? rates.multiplyAdds * 16.0 / product_.bits
                                                     : rates.operations * 32.0 / product_.bits;
     const auto loaded = [](int extent, int sharers) {
       return extent * (kUnsharedLoad + (1 - kUnsharedLoad) / sharers);
     };
-    const double fromCache = (loaded(tile_.rows, tile_.across) + loaded(tile_.columns, tile_.down)) * bytes *
-                             static_cast<double>(busyProcessors) / machine_.processors;
+    const double fromCache =
+        (loaded(tile_.rows, tile_.across) * bytes + loaded(tile_.columns, tile_.down) * bytesOfB) *
+        static_cast<double>(busyProcessors) / machine_.processors;
     const auto [rows, columns] = tile_.ofInstructions();
-    const int stages = stagesOf(tile_, static_cast<int>(bytes), machine_);
-    return sideBySide({rows * (columns + kOperandColumns) * depth_ / multiplyAdds,
-                       stage / (kFillingShare * rates.sharedBytes),
-                       fromCache * (isSplit ? kSplitLoads : kMergedLoads) / rates.globalBytes,
-                       2.0 * rates.globalLatency / (stages - 1)}) *
-           (machine_.hasAsyncProducts && product_.bits < 32 && stages <= 3 ? kThreeStages : 1);
+    const int stages = stagesOf(tile_, static_cast<int>(stage) / (rows + columns), machine_);
+    const double cycles = sideBySide({rows * (columns + kOperandColumns) * depth_ / multiplyAdds,
+                                      stage / (kFillingShare * rates.sharedBytes),
+                                      fromCache * (isSplit ? kSplitLoads : kMergedLoads) / rates.globalBytes,
+                                      2.0 * rates.globalLatency / (stages - 1),
+                                      product_.decoding * rows * depth_ / rates.operations});
+    if (product_.codeBits > 0)
+      return cycles + kDecodedStepCycles;
+    return cycles * (machine_.hasAsyncProducts && product_.bits < 32 && stages <= 3 ? kThreeStages : 1);
   }
+
+  int bitsOfB() const { return product_.codeBits > 0 ? product_.codeBits : product_.bits; }
 
   double traffic() const {
     const auto [batch, m, n, k] = std::array{product_.batch, product_.m, product_.n, product_.k};
-    const double operands = product_.bytes > 0 ? static_cast<double>(product_.bytes)
-                                               : static_cast<double>(batch * (m + n)) *
-                                                     static_cast<double>(k) * product_.bits / 8;
+    const double operands =
+        product_.bytes > 0
+            ? static_cast<double>(product_.bytes)
+            : static_cast<double>(batch * (m * product_.bits + n * bitsOfB())) * static_cast<double>(k) / 8;
     return operands + kResultTraffic * static_cast<double>(batch * m * n) * product_.resultBits / 8;
   }
 
@@ -115,6 +120,10 @@ private:
 };
 
 } // namespace
+
+std::int64_t clustersOf(const Tile& tile, const Machine& machine) {
+  return std::max((machine.processors - (tile.blocks() > 2 ? kStrandedProcessors : 0)) / tile.blocks(), 1);
+}
 
 double sideBySide(std::initializer_list<double> times) {
   double sum = 0;

@@ -20,6 +20,8 @@ struct Product {
   bool loadsRowsOfA = true; ///< K runs along the rows of A as it is stored.
   bool loadsRowsOfB = true;
   std::int64_t bytes = 0; ///< Of both operands in memory, if that is not what their sizes say.
+  int codeBits = 0;       ///< If B is packed, and decoded into the registers of a swapped tile.
+  double decoding = 0;    ///< The operations that an element of it then takes.
 
   auto operator<=>(const Product&) const = default;
 };
@@ -69,6 +71,8 @@ double sideBySide(std::initializer_list<double> times);
 
 /// As many as shared memory holds.
 int stagesOf(const Tile& tile, int stepBytes, const Machine& machine);
+/// That run at once.
+std::int64_t clustersOf(const Tile& tile, const Machine& machine);
 
 /// With steps of `depth` along K, and every tile in so many `parts`.
 Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts);

@@ -6,6 +6,8 @@
 namespace tlc::ops {
 namespace {
 
+using namespace std::string_view_literals;
+
 Call callWith(std::string_view operation, const Settings& settings, std::vector<NamedValue> arguments) {
   arguments.reserve(arguments.size() + 1 + settings.overrides.size());
   arguments.push_back({"target", settings.target});
@@ -48,6 +50,19 @@ Call convolve(std::string_view operation, std::int64_t rank, const ConvOptions& 
   return callWith(operation, settings, std::move(arguments));
 }
 
+std::vector<NamedValue> withFields(const QuantizedTensors& quantized, std::vector<NamedValue> arguments) {
+  arguments.insert(arguments.end(), {{"quantized.dtype", quantized.dtype},
+                                     {"quantized.columns", quantized.columns},
+                                     {"quantized.codes", quantized.codes},
+                                     {"quantized.scales", quantized.scales},
+                                     {"quantized.zeros", valueOf(quantized.zeros)},
+                                     {"quantized.order", valueOf(quantized.order)},
+                                     {"quantized.interleaved", quantized.interleaved},
+                                     {"quantized.offsets", valueOf(quantized.offsets)},
+                                     {"quantized.group_length", valueOf(quantized.groupLength)}});
+  return arguments;
+}
+
 } // namespace
 
 Call matmul(const DLTensor& a, const DLTensor& b, const MatmulOptions& options, const Settings& settings) {
@@ -76,6 +91,42 @@ Call sparseMatmul(const DLTensor& values, const DLTensor& metadata, const DLTens
                    {"b", b},
                    {"transpose_b", options.transposeB},
                    {"out_dtype", options.outDtype}});
+}
+
+Call quantize(const DLTensor& w, std::string_view dtype, const QuantizeOptions& options,
+              const Settings& settings) {
+  const Value groupSize = options.groupSize == QuantizeOptions::kPerChannel  ? Value("channel"sv)
+                          : options.groupSize == QuantizeOptions::kPerTensor ? Value("tensor"sv)
+                                                                             : Value(options.groupSize);
+  return callWith("quantize", settings,
+                  {{"w", w}, {"dtype", dtype}, {"group_size", groupSize}, {"zero_point", options.zeroPoint}});
+}
+
+Call ternarize(const DLTensor& w, const Settings& settings) {
+  return callWith("ternarize", settings, {{"w", w}});
+}
+
+Call interleave(const QuantizedTensors& quantized, const Settings& settings) {
+  return callWith("interleave", settings, withFields(quantized, {}));
+}
+
+Call quantizedMatmul(const DLTensor& x, const QuantizedTensors& quantized,
+                     const std::optional<DLTensor>& bias, const Settings& settings) {
+  return callWith("quantized_matmul", settings, withFields(quantized, {{"x", x}, {"bias", valueOf(bias)}}));
+}
+
+Call intMatmul(const DLTensor& a, const DLTensor& w, std::string_view aDtype, std::string_view wDtype,
+               std::optional<std::int64_t> k, const Settings& settings) {
+  return callWith("int_matmul", settings,
+                  {{"a", a}, {"w", w}, {"a_dtype", aDtype}, {"w_dtype", wDtype}, {"k", valueOf(k)}});
+}
+
+Call bitnetLinear(const DLTensor& x, const QuantizedTensors& quantized, const BitnetOptions& options,
+                  const Settings& settings) {
+  return callWith(
+      "bitnet_linear", settings,
+      withFields(quantized,
+                 {{"x", x}, {"bias", valueOf(options.bias)}, {"activation_bits", options.activationBits}}));
 }
 
 Call attention(const DLTensor& q, const DLTensor& k, const DLTensor& v, const AttentionOptions& options,

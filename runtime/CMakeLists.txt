@@ -37,6 +37,7 @@ tlc_component(tlc_runtime
   launch/Executable.cpp
   launch/Tensor.cpp
   packing/Array.cpp
+  packing/Checks.cpp
   packing/Codes.cpp
   packing/Importers.cpp
   packing/Packing.cpp

@@ -1,6 +1,7 @@
 // Calls the shipped ops with no Python, on the GPU or the simulator.
 #include <tlc/tlc.h>
 
+#include <array>
 #include <iostream>
 
 namespace {
@@ -58,6 +59,13 @@ int main() try {
 
   Tensor q(device, filled({1, 2, 24, 64}, 1)), v(device, filled({1, 2, 24, 64}, 3));
   runAndPrint("attention", tlc::ops::attention(q.view(), q.view(), v.view(), {.causal = true}), device);
+
+  // Each weight becomes 7 steps of 0.25.
+  Tensor w(device, filled({64, 128}, 1.875));
+  Tensor codes(device, tlc::Array({64, 64}, "uint8")), scales(device, tlc::Array({1, 64}, "float16"));
+  tlc::ops::quantize(w.view(), "uint4").launch(std::array{codes.view(), scales.view()});
+  const tlc::ops::QuantizedTensors weights{"uint4", 128, codes.view(), scales.view()};
+  runAndPrint("quantized", tlc::ops::quantizedMatmul(a.view(), weights), device);
 } catch (const tlc::Error& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The bits of float16 numbers. */
 enum { QUARTER = 0x3400, ONE = 0x3c00, TWO = 0x4000, THREE = 0x4200, MOST_ELEMENTS = 8192 };
@@ -41,6 +42,18 @@ int main(void) {
                                      {"b", TLC_OP_TENSOR, {.as_tensor = &w}},
                                      {"transpose_b", TLC_OP_BOOL, {.as_bool = true}}};
   run_and_print("matmul", product, 3);
+
+  /* Each code is 10, which is 2 above the middle one, and each scale is a quarter. */
+  static uint8_t nibbles[64 * 64];
+  memset(nibbles, 0xaa, sizeof nibbles);
+  const DLTensor codes = {nibbles, {kDLCPU, 0}, 2, {kDLUInt, 8, 1}, (int64_t[]){64, 64}, NULL, 0};
+  const DLTensor scales = filled(second, QUARTER, 2, (int64_t[]){1, 64});
+  const tlc_op_argument layer[] = {{"x", TLC_OP_TENSOR, {.as_tensor = &a}},
+                                   {"quantized.dtype", TLC_OP_TEXT, {.as_text = "uint4"}},
+                                   {"quantized.columns", TLC_OP_INT, {.as_int = 128}},
+                                   {"quantized.codes", TLC_OP_TENSOR, {.as_tensor = &codes}},
+                                   {"quantized.scales", TLC_OP_TENSOR, {.as_tensor = &scales}}};
+  run_and_print("quantized_matmul", layer, 5);
 
   int64_t heads[] = {1, 2, 24, 64};
   const DLTensor q = filled(first, ONE, 4, heads), v = filled(second, THREE, 4, heads);

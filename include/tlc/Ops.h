@@ -5,6 +5,7 @@
 #pragma once
 
 #include "tlc/Call.h"
+#include "tlc/Quantized.h"
 
 #include <array>
 #include <optional>
@@ -41,6 +42,44 @@ struct SparseMatmulOptions {
 
 TLC_API Call sparseMatmul(const DLTensor& values, const DLTensor& metadata, const DLTensor& b,
                           const SparseMatmulOptions& options = {}, const Settings& settings = {});
+
+/// The fields of a `tlc::Quantized`, for weights that lie on any device.
+struct QuantizedTensors {
+  std::string dtype;
+  std::int64_t columns = 0;
+  DLTensor codes{};
+  DLTensor scales{};
+  std::optional<DLTensor> zeros;
+  std::optional<DLTensor> order;
+  bool interleaved = false;
+  std::optional<DLTensor> offsets;
+  std::optional<std::int64_t> groupLength;
+};
+
+// These three give the bytes and the errors of the host's functions in <tlc/Quantized.h>. A launch waits for
+// them where an error may depend on the values.
+
+/// Its outputs are the codes and the scales, then any zero points, then with one bit the offsets.
+TLC_API Call quantize(const DLTensor& w, std::string_view dtype, const QuantizeOptions& options = {},
+                      const Settings& settings = {});
+/// Its outputs are the codes, of int2, and the scales.
+TLC_API Call ternarize(const DLTensor& w, const Settings& settings = {});
+/// Its output is the new codes.
+TLC_API Call interleave(const QuantizedTensors& quantized, const Settings& settings = {});
+
+TLC_API Call quantizedMatmul(const DLTensor& x, const QuantizedTensors& quantized,
+                             const std::optional<DLTensor>& bias = {}, const Settings& settings = {});
+
+TLC_API Call intMatmul(const DLTensor& a, const DLTensor& w, std::string_view aDtype, std::string_view wDtype,
+                       std::optional<std::int64_t> k = {}, const Settings& settings = {});
+
+struct BitnetOptions {
+  std::optional<DLTensor> bias;
+  std::int64_t activationBits = 8;
+};
+
+TLC_API Call bitnetLinear(const DLTensor& x, const QuantizedTensors& quantized,
+                          const BitnetOptions& options = {}, const Settings& settings = {});
 
 struct AttentionOptions {
   bool causal = false;

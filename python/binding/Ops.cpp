@@ -35,12 +35,25 @@ struct Knowledge {
   std::unordered_map<PyObject*, Reader> readers;
   std::unordered_map<PyObject*, std::string> dtypes;
   std::map<std::tuple<PyObject*, int, int, std::string>, nb::object> allocators;
+  std::map<std::string, std::unordered_map<PyObject*, std::string>, std::less<>> fieldNames;
   std::vector<nb::object> held;
 };
 
 Knowledge& knowledge() {
   static auto& known = *new Knowledge; // Never destroyed, since Python is gone by then.
   return known;
+}
+
+/// Such as "quantized.codes". Joining the two anew would take longer than reading the field.
+std::string_view fieldName(std::string_view record, nb::handle field) {
+  auto& records = knowledge().fieldNames;
+  const auto found = records.find(record);
+  auto& names = found != records.end() ? found->second : records[std::string(record)];
+  if (const auto known = names.find(field.ptr()); known != names.end())
+    return known->second;
+  std::string joined = std::string(record) + "." + nb::cast<std::string>(field);
+  knowledge().held.push_back(nb::borrow(field));
+  return names[field.ptr()] = std::move(joined);
 }
 
 /// A function's name and parameters, and what all its calls consult.
@@ -69,9 +82,9 @@ public:
   void add(std::string_view name, nb::handle value) {
     if (name == "out") {
       out_ = value.is_none() ? nb::handle() : value;
-    } else if (value.type().is(operation_.recordType)) {
-      for (const auto [field, part] : nb::cast<nb::dict>(value.attr("__dict__")))
-        add(texts_.emplace_front(std::string(name) + "." + nb::cast<std::string>(field)), part);
+    } else if (PyObject_TypeCheck(value.ptr(),
+                                  reinterpret_cast<PyTypeObject*>(operation_.recordType.ptr()))) {
+      addFields(name, value);
     } else {
       arguments_.push_back({name, convert(name, value)});
     }
@@ -96,6 +109,16 @@ public:
 private:
   static constexpr std::size_t kUsualArguments = 12;
   static constexpr int kDeepestList = 8;
+
+  void addFields(std::string_view name, nb::handle record) {
+    const nb::object fields = nb::steal(PyObject_GenericGetDict(record.ptr(), nullptr));
+    check(fields.is_valid() ? 0 : -1);
+    for (const auto [field, part] : nb::borrow<nb::dict>(fields))
+      if (!part.is_none()) {
+        const std::string_view qualified = fieldName(name, field);
+        arguments_.push_back({qualified, convert(qualified, part)});
+      }
+  }
 
   ops::Value convert(std::string_view name, nb::handle value, int depth = 0) {
     PyObject* object = value.ptr();
@@ -198,7 +221,6 @@ private:
   nb::handle out_;
   bool isPlain_ = true;
   std::forward_list<std::vector<ops::Value>> lists_;
-  std::forward_list<std::string> texts_;
   std::forward_list<nb::object> held_;
   std::forward_list<Tensor> buffers_;
 };

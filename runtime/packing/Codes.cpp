@@ -109,20 +109,20 @@ std::string spellElement(std::string_view name, const Array& array, std::int64_t
   return fmt::format("{}[{}] is {}", name, fmt::join(place, ", "), value);
 }
 
-void expectType(std::string_view name, const Array& array, std::initializer_list<std::string_view> dtypes) {
-  if (!llvm::is_contained(dtypes, array.dtype()))
-    throw Error(fmt::format("{} must be {}, not {}", name, fmt::join(dtypes, " or "), array.dtype()));
+void expectType(std::string_view name, const Outline& array, std::initializer_list<std::string_view> dtypes) {
+  if (!llvm::is_contained(dtypes, array.dtype))
+    throw Error(fmt::format("{} must be {}, not {}", name, fmt::join(dtypes, " or "), array.dtype));
 }
 
-void expectMatrix(std::string_view name, const Array& array) {
-  if (array.shape().size() != 2 || array.size() == 0)
-    throw Error(fmt::format("{} must be a matrix that is not empty, but its shape is {}", name,
-                            spell(array.shape())));
+void expectMatrix(std::string_view name, const Outline& array) {
+  if (array.shape.size() != 2 || llvm::is_contained(array.shape, 0))
+    throw Error(
+        fmt::format("{} must be a matrix that is not empty, but its shape is {}", name, spell(array.shape)));
 }
 
-void expectShape(std::string_view name, const Array& array, const Shape& shape) {
-  if (array.shape() != shape)
-    throw Error(fmt::format("the shape of {} must be {}, not {}", name, spell(shape), spell(array.shape())));
+void expectShape(std::string_view name, const Outline& array, const Shape& shape) {
+  if (array.shape != shape)
+    throw Error(fmt::format("the shape of {} must be {}, not {}", name, spell(shape), spell(array.shape)));
 }
 
 std::int64_t groupLength(std::int64_t columns, std::int64_t groups, std::optional<std::int64_t> stated) {

@@ -54,9 +54,18 @@ std::string spellElement(std::string_view name, const Array& array, std::int64_t
 
 inline constexpr std::initializer_list<std::string_view> kScaleTypes = {"float16", "bfloat16", "float32"};
 
-void expectType(std::string_view name, const Array& array, std::initializer_list<std::string_view> dtypes);
-void expectMatrix(std::string_view name, const Array& array);
-void expectShape(std::string_view name, const Array& array, const Shape& shape);
+/// A tensor without its elements, which may lie on a device.
+struct Outline {
+  Outline(const Array& array) : shape(array.shape()), dtype(array.dtype()) {}
+  Outline(Shape sizes, std::string type) : shape(std::move(sizes)), dtype(std::move(type)) {}
+
+  Shape shape;
+  std::string dtype;
+};
+
+void expectType(std::string_view name, const Outline& array, std::initializer_list<std::string_view> dtypes);
+void expectMatrix(std::string_view name, const Outline& array);
+void expectShape(std::string_view name, const Outline& array, const Shape& shape);
 
 /// The length of every group but the last: `stated` if that makes `groups` groups, or else an equal share.
 std::int64_t groupLength(std::int64_t columns, std::int64_t groups, std::optional<std::int64_t> stated);

@@ -1,6 +1,5 @@
 // Chooses scales and codes for a matrix of floats. kernels/quantize.py must give the same bytes.
-#include "runtime/packing/Codes.h"
-#include "tlc/Error.h"
+#include "runtime/packing/Checks.h"
 #include "tlc/Quantized.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -86,20 +85,10 @@ Levels binaryLevels(const Group& group, bool zeroPoint) {
 }
 
 void checkWeights(const Array& weights) {
-  packing::expectType("weights", weights, {"float16", "bfloat16", "float32", "float64"});
-  packing::expectMatrix("weights", weights);
+  packing::checkUnquantized(weights);
   for (std::int64_t index = 0, size = weights.size(); index < size; ++index)
     if (!std::isfinite(static_cast<float>(weights.at(index))))
-      throw Error(
-          fmt::format("{}, which cannot be quantized", packing::spellElement("weights", weights, index)));
-}
-
-std::int64_t lengthOfGroups(std::int64_t groupSize, std::int64_t columns) {
-  if (groupSize == QuantizeOptions::kPerChannel || groupSize == QuantizeOptions::kPerTensor)
-    return columns;
-  if (groupSize <= 0 || columns % groupSize != 0)
-    throw Error(fmt::format("the group size {} does not divide a row of {} weights", groupSize, columns));
-  return groupSize;
+      packing::refuseWeight(index, weights.shape()[1], weights.at(index));
 }
 
 double nearest(double value, int lowest, int highest) {
@@ -113,8 +102,7 @@ double storeScale(Array& scales, std::int64_t place, double span, int steps, con
   if (scales.at(place) * (steps + 2) < span)
     scales.set(place, scales.at(place) + limits.least);
   if (std::isinf(scales.at(place)))
-    throw Error(
-        fmt::format("row {} of weights needs a scale beyond {}", place % scales.shape()[1], scales.dtype()));
+    packing::refuseScale(place % scales.shape()[1], scales.dtype());
   return scales.at(place);
 }
 
@@ -125,13 +113,13 @@ Quantized quantize(const Array& weights, std::string_view dtype, const QuantizeO
   checkWeights(weights);
   const std::int64_t rows = weights.shape()[0];
   const std::int64_t columns = weights.shape()[1];
-  const std::int64_t length = lengthOfGroups(options.groupSize, columns);
+  const std::int64_t length = packing::lengthOfGroups(options.groupSize, columns);
   const Shape ofGroups = {columns / length, rows};
   const bool isBinary = type.bits() == 1;
   Quantized result{.dtype = std::string(dtype),
                    .columns = columns,
                    .codes = Array({rows, type.bytesFor(columns)}, type.carrier()),
-                   .scales = Array(ofGroups, weights.dtype() == "float64" ? "float32" : weights.dtype())};
+                   .scales = Array(ofGroups, packing::scaleTypeFor(weights))};
   if (options.zeroPoint)
     result.zeros = Array(ofGroups, "int8");
   if (isBinary)

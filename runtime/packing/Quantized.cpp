@@ -1,10 +1,7 @@
 // What a quantized matrix means, in either order of its codes.
 #include "tlc/Quantized.h"
 
-#include "runtime/packing/Codes.h"
-#include "tlc/Error.h"
-
-#include "llvm/Support/MathExtras.h"
+#include "runtime/packing/Checks.h"
 
 namespace tlc {
 namespace {
@@ -17,7 +14,6 @@ using packing::rowOf;
 constexpr std::int64_t kThreads = 4;
 constexpr std::int64_t kPair = 2;
 constexpr std::int64_t kWordBytes = 4;
-constexpr std::int64_t kRunBytes = kThreads * kWordBytes;
 
 std::int64_t interleavedPlace(std::int64_t column, int bits) {
   const std::int64_t perWord = kWordBytes * 8 / bits;
@@ -26,25 +22,16 @@ std::int64_t interleavedPlace(std::int64_t column, int bits) {
   return column - inRun + pair % kThreads * perWord + column % kPair * (perWord / kPair) + pair / kThreads;
 }
 
-std::int64_t interleavedWords(const Quantized& weights, const PackedType& type) {
-  if (type.bits() != 2 && type.bits() != 4)
-    throw Error(fmt::format("only weights of 2 or 4 bits can be interleaved, not {}", weights.dtype));
-  return llvm::divideCeilSigned(type.bytesFor(weights.columns), kRunBytes) * kThreads;
-}
-
 std::int64_t lengthOfGroups(const Quantized& weights) {
   return packing::groupLength(weights.columns, weights.scales.shape()[0], weights.groupLength);
 }
 
 void checkOrder(const Array& order, std::int64_t columns) {
-  packing::expectType("order", order, {"int32"});
-  packing::expectShape("order", order, {columns});
   std::vector<bool> isTaken(columns);
   for (std::int64_t index = 0; index < columns; ++index) {
     const auto column = static_cast<std::int64_t>(order.at(index));
     if (column < 0 || column >= columns || isTaken[column])
-      throw Error(fmt::format("{}, but order must name each of the {} columns once",
-                              packing::spellElement("order", order, index), columns));
+      packing::refuseOrder(index, column, columns);
     isTaken[column] = true;
   }
 }
@@ -52,22 +39,8 @@ void checkOrder(const Array& order, std::int64_t columns) {
 } // namespace
 
 void validate(const Quantized& weights) {
-  const PackedType type = PackedType::integer(weights.dtype);
-  packing::expectType("scales", weights.scales, packing::kScaleTypes);
-  packing::expectMatrix("scales", weights.scales);
-  lengthOfGroups(weights);
-  packing::expectType("codes", weights.codes, {weights.interleaved ? "int32" : type.carrier()});
-  const std::int64_t length =
-      weights.interleaved ? interleavedWords(weights, type) : type.bytesFor(weights.columns);
-  packing::expectShape("codes", weights.codes, {weights.scales.shape()[1], length});
-  if (weights.zeros) {
-    packing::expectType("zeros", *weights.zeros, {"int8"});
-    packing::expectShape("zeros", *weights.zeros, weights.scales.shape());
-  }
-  if (weights.offsets) {
-    packing::expectType("offsets", *weights.offsets, {weights.scales.dtype()});
-    packing::expectShape("offsets", *weights.offsets, weights.scales.shape());
-  }
+  packing::checkParts({weights.dtype, weights.columns, weights.codes, weights.scales, weights.zeros,
+                       weights.order, weights.interleaved, weights.offsets, weights.groupLength});
   if (weights.order)
     checkOrder(*weights.order, weights.columns);
 }
@@ -102,7 +75,7 @@ Quantized interleave(Quantized weights) {
     return weights;
   const PackedType type = PackedType::integer(weights.dtype);
   const std::int64_t rows = weights.codes.shape()[0];
-  Array words({rows, interleavedWords(weights, type)}, "int32");
+  Array words({rows, packing::interleavedWords(weights.dtype, weights.columns)}, "int32");
   for (std::int64_t row = 0; row < rows; ++row) {
     const std::byte* from = rowOf(weights.codes, row);
     std::byte* to = rowOf(words, row);

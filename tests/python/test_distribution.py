@@ -74,8 +74,17 @@ def test_examples_build_against_an_installed_tree(tmp_path, monkeypatch):
 
     assert "axpy for" in output_of(built / "compile_and_save", examples / "axpy.py", tmp_path / "axpy.tlc")
     assert output_of(built / "from_c", input=(examples / "axpy.py").read_text()) == "11 22 33\n"
-    assert output_of(built / "call_ops").splitlines() == ["matmul 64", "epilogue 32", "attention 3"]
-    assert output_of(built / "ops_from_c").splitlines() == ["matmul 0x5400", "attention 0x4200"]
+    assert output_of(built / "call_ops").splitlines() == [
+        "matmul 64",
+        "epilogue 32",
+        "attention 3",
+        "quantized 448",
+    ]
+    assert output_of(built / "ops_from_c").splitlines() == [
+        "matmul 0x5400",
+        "quantized_matmul 0x5800",
+        "attention 0x4200",
+    ]
     (prefix / "lib" / "libtlc.so").unlink()
     assert output_of(built / "load_and_launch", tmp_path / "axpy.tlc") == "11 22 33\n"
     (prefix / "lib" / "libtlc_runtime.so").unlink()

@@ -24,6 +24,7 @@ PLANNERS = {
     "tlc.conv_geometry": {"Geometry"},
     "tlc.conv_ops": {"conv", "conv_backward_data", "conv_backward_weight"},
     "tlc.conv_tiles": {"Machine"},
+    "tlc.quantized_ops": {"int_matmul", "quantized_matmul", "bitnet_linear"},
     "tlc.matmul_tiles": {"Product", "Tiles"},
 }
 

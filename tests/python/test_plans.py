@@ -101,3 +101,52 @@ def test_most_image_sizes_and_batches_of_one_layer_share_their_programs(layer):
     plans = [passes(drawn_convolutions.Layer(side, *layer[1:]), batch) for side, batch in sizes]
     for calls in zip(*plans, strict=True):
         assert len({call()[0].source for call in calls}) <= 8
+
+
+def packed_layer(outputs, inputs, interleaved):
+    codes = (
+        blank(outputs, inputs // 8, dtype=np.int32)
+        if interleaved
+        else blank(outputs, inputs // 2, dtype=np.uint8)
+    )
+    return tlc.quantization.Quantized(
+        "uint4", inputs, codes, blank(inputs // 64, outputs), interleaved=interleaved
+    )
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize(("outputs", "inputs"), [(2560, 9728), (28672, 8192), (1536, 576)])
+def test_every_token_count_on_a_quantized_layer_needs_few_programs(outputs, inputs, interleaved):
+    weights = packed_layer(outputs, inputs, interleaved)
+    programs = [
+        program
+        for tokens in range(1, 4097)
+        for program in tlc.ops.quantized_matmul.programs(blank(tokens, inputs), weights)
+    ]
+    assert len({program.source for program in programs}) <= 24
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_quantized_plans_fit_their_target_without_spills(target):
+    info = next(info for info in tlc.targets() if info.name == target)
+    draw, programs = random.Random(0), []
+    for _ in range(ASSEMBLED // 2):
+        outputs, inputs = draw.choice([(4096, 4096), (1024, 4096), (4096, 14336), (28672, 8192), (576, 1536)])
+        x = blank(round(2 ** draw.uniform(0, 12)), inputs)
+        programs += tlc.ops.quantized_matmul.programs(
+            x, packed_layer(outputs, inputs, draw.random() < 0.5), target
+        )
+    assert all(
+        launch.shared_bytes <= info.shared_bytes_per_block for one in programs for launch in one.launches
+    )
+    if tlc.has_nvrtc() if target.startswith("sm") else tlc.has_hiprtc():
+        assert [(one.resources.spilled_bytes, one.resources.warnings) for one in programs] == [(0, ())] * len(
+            programs
+        )
+
+
+@pytest.mark.parametrize(("outputs", "inputs"), [(4096, 4096), (1024, 4096), (14336, 4096), (4096, 14336)])
+def test_one_token_through_a_layer_is_one_launch(outputs, inputs):
+    layer = packed_layer(outputs, inputs, interleaved=True)
+    (program,) = tlc.ops.quantized_matmul.programs(blank(1, inputs), layer, "sm_90a", bias=blank(outputs))
+    assert len(program.launches) == 1

@@ -6,6 +6,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from tlc.kernels import quantized as quantized_kernels
 
 import tlc
 from harness import assert_close, normal, random
@@ -57,6 +58,7 @@ def test_the_worked_product(run):
         ("uint3", "uint1", 2, 9, 43),
         ("uint8", "uint1", 2, 9, 160),
         ("int4", "uint4", 40, 9, 64),
+        ("int4", "int2", 70, 24, 1024),
         ("int4", "int2", 0, 8, 64),
     ],
 )
@@ -161,6 +163,65 @@ def test_bitnet_linear_gives_nan_for_a_token_that_is_not_finite(run, bits):
     assert_close(y[3], [20 if bits == 8 else 20 * 3 / 7**0.5] * 2, ROUNDING[np.float16])
 
 
+@pytest.mark.parametrize(
+    ("m", "n", "k", "interleaved"),
+    [
+        (1, 70, 2048, True),
+        (40, 24, 4096, False),
+        (90, 136, 256, True),
+        (150, 72, 1152, False),
+        (300, 8, 128, True),
+    ],
+)
+def test_each_class_of_tokens_with_a_bias(run, m, n, k, interleaved):
+    weights, w = random_weights("uint4", n, k, 64, zero_point=True, scale_type=BF16)
+    x, bias = normal(m, k, dtype=BF16), normal(n, dtype=np.float32)
+    layer = with_weights(ops.quantized_matmul, weights.interleave() if interleaved else weights)
+    y = run.call(layer, x, bias=bias, sanitize=m < 50)
+    assert_close(y, x.astype(np.float64) @ w.T + bias, ROUNDING[BF16])
+    assert run.call(layer, x, bias=bias, seed=1).tobytes() == y.tobytes()
+
+
+@pytest.mark.parametrize(
+    "sharing",
+    [
+        {"splits": 3},
+        {"splits": 3, "clustered": True},
+        {"paired": True, "shifted": True},
+        {"splits": 2, "shifted": True},
+        # Of six tiles, or four pairs, the first are whole, and the workers share the five steps of the rest.
+        {"streamed": True, "workers": 2, "whole": 4, "share": 6, "span": 5},
+        {"streamed": True, "workers": 3, "whole": 3, "share": 2, "span": 5, "paired": True},
+    ],
+)
+@pytest.mark.parametrize("gathered", [False, True])
+def test_blocks_share_a_sum_in_each_way(run, sharing, gathered):
+    weights, w = random_weights("int4", 136, 320, 32, zero_point=True)
+    x, codes = normal(20, 320), weights.codes.view(np.int32) if gathered else weights.codes
+
+    def launch(*arguments, target):
+        kernel = quantized_kernels.quantized_matmul.with_options(target=target)
+        return kernel(*arguments, zero_point=True, code_type="int4", gathered=gathered, block_K=64, **sharing)
+
+    y = run.call(launch, x, codes, weights.scales, weights.zeros, np.zeros(0, np.int32), 1, sanitize=True)
+    assert_close(y, x.astype(np.float64) @ w.T, ROUNDING[np.float16])
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_very_many_weights_are_cut_by_warps(run, interleaved):
+    weights, w = random_weights("uint4", 16900, 128, 128)
+    check_product(run, normal(2, 128), weights.interleave() if interleaved else weights, w)
+    assert any("runs as mma" in one.message for one in run.program.diagnostics) or not interleaved
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
+def test_very_many_tokens_take_an_interleaved_copy(run):
+    weights, w = random_weights("int4", 2820, 16, 8, zero_point=True)
+    check_product(run, normal(3080, 16), weights, w)
+    assert len(ops.quantized_matmul.programs(normal(3080, 16), weights, run.target)) == 2
+
+
 def test_tokens_with_a_mean_lose_no_digits(run):
     check_product(run, normal(2, 2048) + np.float16(3), *random_weights("uint4", 16, 2048, 128))
 
@@ -232,9 +293,8 @@ def test_the_fast_paths_are_taken(target, tokens):
         remarks = "\n".join(diagnostic.message for diagnostic in program.diagnostics)
         # A few tokens are put in the weights' order beforehand, element by element.
         assert not re.search("passes through shared|not pipelined|(?<!`A`) one packed element", remarks)
-        # Weights that stream past a few tokens are cut by warps, which need not make up a warpgroup.
-        streams = tokens == 1 and program is not programs[-1]
-        assert "loads by cp.async" in remarks if streams else "loads without" not in remarks
+        assert "loads without" not in remarks
+        assert "two at a time" in remarks or program is programs[-1]
         assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())
 
 
@@ -272,14 +332,37 @@ WEIGHTS = quantization.Quantized("uint4", 32, BYTES, np.ones((1, 2), np.float16)
         (lambda: ops.int_matmul(BYTES[0], BYTES, "int4", "int4"), r"a is \(16,\)"),
         (lambda: ops.quantized_matmul(X[:, 1:], WEIGHTS), r"x is \(2, 31\) and the weights are \(2, 32\)"),
         (lambda: ops.quantized_matmul(X.astype(np.float32), WEIGHTS), "x is float32"),
-        (lambda: ops.quantized_matmul(X, X), "not a ndarray"),
-        (lambda: ops.quantized_matmul(X, dataclasses.replace(WEIGHTS, codes=BYTES[:, 1:])), "Codes.*15"),
+        (
+            lambda: ops.quantized_matmul(X, X),
+            "quantized must be what quantize or an importer gives, not a tensor",
+        ),
+        (
+            lambda: ops.quantized_matmul(X, dataclasses.replace(WEIGHTS, codes=BYTES[:, 1:])),
+            r"quantized.codes must be .* \(2, 16\), but .* \(2, 15\)",
+        ),
         (
             lambda: ops.quantized_matmul(X, dataclasses.replace(WEIGHTS, scales=X.T[:3])),
             "32 columns into 3 groups",
         ),
         (lambda: ops.quantized_matmul(X, dataclasses.replace(WEIGHTS, group_length=16)), "16 does not cut"),
         (lambda: ops.quantized_matmul(X, dataclasses.replace(WEIGHTS, scales=X[:0])), r"they are \(0, 32\)"),
+        (
+            lambda: ops.quantized_matmul(X, dataclasses.replace(WEIGHTS, zeros=BYTES)),
+            "quantized.zeros must be int8",
+        ),
+        (
+            lambda: ops.quantized_matmul(X, dataclasses.replace(WEIGHTS, order=X[0])),
+            "quantized.order must be int32",
+        ),
+        (
+            lambda: ops.quantized_matmul(X, dataclasses.replace(WEIGHTS, dtype="float16")),
+            "quantized.dtype must be",
+        ),
+        (
+            lambda: ops.quantized_matmul(X, dataclasses.replace(WEIGHTS, columns=2.5)),
+            "quantized.columns must be",
+        ),
+        (lambda: ops.quantized_matmul(X, WEIGHTS, bias=X[0]), r"bias must be .* of shape \(2,\)"),
         (lambda: ops.quantized_matmul(X, WEIGHTS, splits=0), "splits must be an integer of at least 1"),
         (lambda: ops.quantized_matmul(X, WEIGHTS, code_type="int4"), "no keyword 'code_type'"),
         (lambda: ops.bitnet_linear(X, WEIGHTS, has_bias=False), "no keyword 'has_bias'"),

@@ -242,6 +242,33 @@ def test_layers_save_and_load(device):
         signed.load_state_dict(unsigned.state_dict())
 
 
+@pytest.mark.parametrize("kind", ["QuantizedLinear", "BitLinear"])
+def test_a_layer_is_a_custom_op_only_where_something_watches(device, kind):
+    layer = getattr(tlc.torch, kind).from_linear(torch.nn.Linear(128, 24).half())
+    x = torch.randn(2, 128).half()
+    y = layer(x)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        layer(x)
+    assert not [event.name for event in profile.events() if event.name.startswith("tlc::")]
+    for traced in torch.fx.experimental.proxy_tensor.make_fx(layer)(x), torch.fx.symbolic_trace(layer):
+        assert "torch.ops.tlc." in traced.code
+        assert torch.equal(traced(x), y)
+    assert torch.equal(torch.vmap(layer)(x[:, None])[:, 0], y)
+    assert copy.deepcopy(layer).to("meta")(x.to("meta")).shape == y.shape
+    with pytest.raises(RuntimeError, match="autograd formula"):
+        layer(x.requires_grad_()).sum().backward()
+
+
+def test_a_layer_sees_its_tensors_change(device):
+    layer, x = (
+        tlc.torch.QuantizedLinear.from_linear(torch.nn.Linear(128, 24).half()),
+        torch.randn(2, 128).half(),
+    )
+    layer(x)
+    layer.scales, layer.bias = layer.scales * 2, torch.nn.Parameter(torch.randn(24), requires_grad=False)
+    assert_matches(layer(x), F.linear(x.float(), tlc.quantization.dequantize(layer.weights), layer.bias))
+
+
 def test_a_layer_keeps_a_short_last_group_and_offsets(device):
     equal = tlc.quantization.quantize(torch.randn(8, 96).half() / 8, "uint4", 48)
     equal = dataclasses.replace(equal, offsets=torch.randn(2, 8).half() / 8)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from tlc import _native
-from tlc._runtime.frameworks import CUPY, ML_DTYPES, NUMPY, TORCH, framework_of
+from tlc._runtime.frameworks import CUPY, ML_DTYPES, NUMPY, OTHER, TORCH, framework_of
 from tlc._runtime.tensors import view_of
 from tlc.reports import Error
+
+GPUS = 2, 10  # DLPack's device types of CUDA and ROCm.
 
 
 def pack(values: Any, dtype: str, order: str = "low") -> Any:
@@ -33,6 +35,19 @@ def integer(value: Any, label: str) -> int:
     if not hasattr(value, "__index__") or operator.index(value).bit_length() > 31:
         raise Error(f"{label} must be an integer of up to 32 bits, not {value!r}")
     return operator.index(value)
+
+
+def is_on_gpu(value: Any) -> bool:
+    """Whether it is a tensor there, of a framework that takes a kernel's results as its own."""
+    framework = framework_of(value)
+    if framework is TORCH:
+        return bool(value.is_cuda)
+    has_results = framework is CUPY or (framework is OTHER and hasattr(value, "__array_namespace__"))
+    return has_results and value.__dlpack_device__()[0] in GPUS
+
+
+def detached(value: Any) -> Any:
+    return value.detach().resolve_neg() if framework_of(value) is TORCH else value
 
 
 def to_host(value: Any, label: str) -> _native.Array:

@@ -1,15 +1,18 @@
 """Matrices of weights that are held as narrow integers and scales: making, importing and storing them.
 
-The work is done on the host, and results go to the framework and device of the input.
+Kernels quantize and interleave the tensors of a GPU. The rest is done on the host, and results go to the
+framework and device of the input.
 """
 
+import importlib
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any
 
 from tlc import _native
-from tlc._runtime.packing import bit_order, from_host, integer, to_host
+from tlc._runtime.packing import bit_order, detached, from_host, integer, is_on_gpu, to_host
 from tlc.arithmetic import next_power_of_2
 from tlc.quantization._torchao import fields_of
 from tlc.reports import Error
@@ -45,8 +48,7 @@ class Quantized:
 
     @property
     def nbytes(self) -> int:
-        parts = self.codes, self.scales, self.zeros, self.order, self.offsets
-        return sum(part.nbytes for part in parts if part is not None)
+        return sum(part.nbytes for part in self._parts())
 
     def to(self, like: Any) -> "Quantized":
         """A copy in the framework and on the device of the tensor `like`."""
@@ -54,11 +56,17 @@ class Quantized:
 
     def interleave(self) -> "Quantized":
         """The same weights, in the order that `quantized_matmul` decodes fastest."""
+        if not self.interleaved and all(map(is_on_gpu, self._parts())):
+            return replace(self, codes=_kernels().interleave(self), interleaved=True)
         return _placed(_native.interleave(self._on_host()), self.codes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As safetensors, with a format version and a checksum."""
         _native.save_quantized(self._on_host(), path)
+
+    def _parts(self) -> list[Any]:
+        parts = self.codes, self.scales, self.zeros, self.order, self.offsets
+        return [part for part in parts if part is not None]
 
     def _on_host(self) -> _native.Quantized:
         return _native.Quantized(
@@ -72,6 +80,11 @@ class Quantized:
             _optional(self.offsets, "offsets"),
             None if self.group_length is None else integer(self.group_length, "group_length"),
         )
+
+
+def _kernels() -> ModuleType:
+    """That module imports this one."""
+    return importlib.import_module("tlc.ops._quantized")
 
 
 def _optional(part: Any, label: str) -> _native.Array | None:
@@ -100,11 +113,20 @@ def quantize(w: Any, dtype: str, group_size: int | str = 128, zero_point: bool =
         size = _native.PER_CHANNEL if group_size == "channel" else _native.PER_TENSOR
     elif isinstance(group_size, str) or (size := integer(group_size, "the group size")) <= 0:
         raise Error(f"the group size is a positive number, 'channel' or 'tensor', not {group_size!r}")
+    if is_on_gpu(w):
+        parts = _kernels().quantize(
+            detached(w), str(dtype), size if size > 0 else group_size, bool(zero_point)
+        )
+        zeros, offsets = parts[2] if zero_point else None, parts[-1] if str(dtype) == "uint1" else None
+        return Quantized(str(dtype), w.shape[1], parts[0], parts[1], zeros, offsets=offsets)
     return _placed(_native.quantize(to_host(w, "w"), str(dtype), size, bool(zero_point)), w)
 
 
 def ternarize(w: Any) -> Quantized:
     """BitNet's weights: -1, 0 or 1 as int2, times the mean magnitude of w, or 1e-5 if that is more."""
+    if is_on_gpu(w):
+        codes, scales = _kernels().ternarize(detached(w))
+        return Quantized("int2", w.shape[1], codes, scales)
     return _placed(_native.ternarize(to_host(w, "w")), w)
 
 

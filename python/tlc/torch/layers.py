@@ -23,10 +23,11 @@ def _quantized_matmul(
     columns: int,
     offsets: Tensor | None = None,
     group_length: int | None = None,
+    bias: Tensor | None = None,
 ) -> Tensor:
     interleaved = codes.dtype == torch.int32
     weights = Quantized(dtype, columns, codes, scales, zeros, order, interleaved, offsets, group_length)
-    return ops.quantized_matmul(x, weights)
+    return ops.quantized_matmul(x, weights, bias=bias)
 
 
 @custom_op("tlc::bitnet_linear", mutates_args=())
@@ -44,6 +45,22 @@ def _bitnet_linear(
 
 for _op in _quantized_matmul, _bitnet_linear:
     _op.register_fake(lambda x, codes, *others: x.new_empty((*x.shape[:-1], codes.shape[0])))
+
+
+def _is_eager(x: Tensor) -> bool:
+    """Whether nothing traces, transforms or differentiates the call.
+
+    It can then skip PyTorch's dispatcher, which takes the host longer than all the rest.
+    """
+    return (
+        not torch.compiler.is_compiling()
+        and type(x) is Tensor
+        and not x.is_meta
+        and not (x.requires_grad and torch.is_grad_enabled())
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._is_tracing()
+    )
 
 
 class _PackedLinear(torch.nn.Module):
@@ -90,18 +107,24 @@ class _PackedLinear(torch.nn.Module):
 
     @property
     def weights(self) -> Quantized:
-        interleaved = self.codes.dtype == torch.int32
+        return self._weights_among(self._tensors())
+
+    def _weights_among(self, tensors: dict[str, Any]) -> Quantized:
         return Quantized(
             self.code_type,
             self.in_features,
-            self.codes,
-            self.scales,
-            self.zeros,
-            self.order,
-            interleaved,
-            self.offsets,
+            tensors[self._codes],
+            tensors["scales"],
+            tensors["zeros"],
+            tensors["order"],
+            "_interleaved" in self._codes,
+            tensors["offsets"],
             self.group_length,
         )
+
+    def _tensors(self) -> dict[str, Any]:
+        """A module takes a microsecond to find each as an attribute."""
+        return self._buffers | self._parameters
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, {self.code_type}, bias={self.bias is not None}"
@@ -122,7 +145,10 @@ class QuantizedLinear(_PackedLinear):
         return cls(weights.interleave() if weights.dtype[-1] in "24" else weights, linear.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        y = _quantized_matmul(
+        if _is_eager(x):
+            tensors = self._tensors()
+            return ops.quantized_matmul(x, self._weights_among(tensors), None, tensors["bias"])
+        return _quantized_matmul(
             x,
             self.codes,
             self.scales,
@@ -132,8 +158,8 @@ class QuantizedLinear(_PackedLinear):
             self.in_features,
             self.offsets,
             self.group_length,
+            self.bias,
         )
-        return y if self.bias is None else y + self.bias.to(y.dtype)
 
 
 class BitLinear(_PackedLinear):
@@ -149,6 +175,9 @@ class BitLinear(_PackedLinear):
         return cls(ternarize(linear.weight), linear.bias, activation_bits)
 
     def forward(self, x: Tensor) -> Tensor:
+        if _is_eager(x):
+            tensors = self._tensors()
+            return ops.bitnet_linear(x, self._weights_among(tensors), tensors["bias"], self.activation_bits)
         return _bitnet_linear(
             x, self.codes, self.scales, self.bias, self.code_type, self.in_features, self.activation_bits
         )
