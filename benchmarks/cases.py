@@ -3,6 +3,7 @@
 from typing import Any
 
 import attention
+import attention_family
 import convolution
 import corpus
 import corpus_attention
@@ -161,6 +162,7 @@ CASES = {
     },
     "attention_suite": Case(Suite(ATTENTIONS), "the geometric mean of those four", "cuDNN", bar=0.97),
     "attention_decode": attention.decode(16, 32, 8, 8192, 128, bar=1.00),
+    **attention_family.cases(ATTENTION_SHAPES.items()),
     "gemm_edits": Case(
         Suite(gemm_edits.edits(4096), worst=True),
         "the worst of 14 edits to examples/matmul.py, f16, 4096x4096x4096",

@@ -13,6 +13,7 @@ from measure import GpuWork
 
 TOLERANCE = 3e-2  # The weights are rounded to bfloat16 before the second product.
 DIM = 128
+MLA_SCALE = 192**-0.5
 PACKED_LENGTHS = (8192, 300, 5000, 1200, 77, 4096, 2500, 700, 6000, 1555, 3148)
 
 
@@ -23,8 +24,8 @@ def table_and_lengths(batch: int, width: int, shortest: int, longest: int) -> li
     return [table, torch.randint(shortest, longest + 1, (batch,), device="cuda").int()]
 
 
-def mla(batch: int, heads: int, page: int, longest: int, bar: float) -> Case:
-    latent, channels, scale, width = 512, 576, 192**-0.5, tlc.cdiv(longest, page)
+def mla_work(batch: int, heads: int, page: int, longest: int) -> GpuWork:
+    latent, channels, scale, width = 512, 576, MLA_SCALE, tlc.cdiv(longest, page)
 
     def make() -> list[Any]:
         tensors = bfloats((batch, heads, channels), (batch * width, page, channels))
@@ -39,7 +40,7 @@ def mla(batch: int, heads: int, page: int, longest: int, bar: float) -> Case:
 
         return torch.stack(list(map(one, q, table, lengths.tolist())))
 
-    work = GpuWork(
+    return GpuWork(
         make=make,
         ours=kernel("mla_decode"),
         peer=tuple(triton_peer("mla_decode", scale=scale, block=b, stages=s) for b, s in ((64, 2), (32, 3))),
@@ -48,16 +49,20 @@ def mla(batch: int, heads: int, page: int, longest: int, bar: float) -> Case:
         flops=lambda *inputs: 2 * heads * int(inputs[-1].sum()) * (latent + channels),
         checks_peer=True,
     )
+
+
+def mla(batch: int, heads: int, page: int, longest: int, bar: float) -> Case:
+    work = mla_work(batch, heads, page, longest)
     return Case(work, f"MLA decoding, bf16, batch {batch}, {heads} heads, {longest} keys", "Triton", bar)
 
 
-def paged(batch: int, heads: int, key_heads: int, page: int, longest: int, bar: float) -> Case:
+def paged_work(batch: int, heads: int, key_heads: int, page: int, shortest: int, longest: int) -> GpuWork:
     width = tlc.cdiv(longest, page)
     cache = (batch * width, page, key_heads, DIM)
 
     def make() -> list[Any]:
         tensors = bfloats((batch, heads, DIM), cache, cache)
-        return [*tensors, *table_and_lengths(batch, width, longest // 8, longest)]
+        return [*tensors, *table_and_lengths(batch, width, shortest, longest)]
 
     def reference(q: Any, k: Any, v: Any, table: Any, lengths: Any) -> Any:
         import torch
@@ -69,7 +74,7 @@ def paged(batch: int, heads: int, key_heads: int, page: int, longest: int, bar: 
 
         return torch.stack(list(map(one, q, table, lengths.tolist())))
 
-    work = GpuWork(
+    return GpuWork(
         make=make,
         ours=kernel("paged_decode"),
         peer=tuple(triton_peer("paged_decode", block=block) for block in (64, 128)),
@@ -78,6 +83,10 @@ def paged(batch: int, heads: int, key_heads: int, page: int, longest: int, bar: 
         moved_bytes=lambda *inputs: 4 * int(inputs[-1].sum()) * key_heads * DIM,
         checks_peer=True,
     )
+
+
+def paged(batch: int, heads: int, key_heads: int, page: int, longest: int, bar: float) -> Case:
+    work = paged_work(batch, heads, key_heads, page, longest // 8, longest)
     return Case(
         work, f"decoding, bf16, batch {batch}, up to {longest} keys in pages of {page}", "Triton", bar
     )

@@ -5,6 +5,7 @@ import math
 import tlc
 import tlc.language as T
 
+from .extras import extra_types_of
 from .splits import sum_type
 from .stream_k import PANEL_ROWS, add_parts_of, for_each_piece, place_of, span_of
 
@@ -142,7 +143,7 @@ def gemm(
 ):
     """All sizes are bound at launch, like the division of stream_k.py.
 
-    C's rows are padded to a `row_multiple`. An extra's type is a rank and a dtype; a number's rank is None.
+    C's rows are padded to a `row_multiple`.
     """
     batch = [T.dynamic(f"batch{dimension}") for dimension in range(len(repeats_a))]
     M, N, K = T.dynamic("M"), T.dynamic("N"), T.dynamic("K")
@@ -155,10 +156,7 @@ def gemm(
         span: T.int32
     if bias_type:
         Bias: T.Tensor((N,), bias_type)
-    Extras: tuple(
-        kind if rank is None else T.Tensor([T.dynamic(f"extra{n}_{d}") for d in range(rank)], kind)
-        for n, (rank, kind) in enumerate(extra_types)
-    )
+    Extras: extra_types_of("extra", extra_types)
     C = T.empty((*batch, M, T.ceildiv(N, row_multiple) * row_multiple), out_type)
 
     def finish(value, row, column):

@@ -50,6 +50,18 @@ std::string spell(const Value& value) {
   return std::visit(Speller(), static_cast<const Value::variant&>(value));
 }
 
+Literal passTuple(std::string_view parameter, const std::vector<Input>& items, Inputs& inputs) {
+  std::vector<std::vector<Literal>> types;
+  for (const Input& item : items) {
+    inputs[fmt::format("{}_{}", parameter, types.size())] = item;
+    if (const auto* operand = std::get_if<Operand>(&item))
+      types.push_back({operand->rank(), operand->dtype});
+    else
+      types.push_back({{}, std::holds_alternative<double>(item) ? "float32" : "int64"});
+  }
+  return types;
+}
+
 Arguments::Arguments(const Operation& operation, std::span<const NamedValue> given)
     : operation_(operation), given_(given) {
   for (const auto& [name, value] : given) {
@@ -212,25 +224,21 @@ const Function* Arguments::function(std::string_view name) const {
 }
 
 Literal Arguments::extras(std::string_view name, std::string_view parameter, Inputs& inputs) const {
-  std::vector<std::vector<Literal>> types;
+  std::vector<Input> items;
   for (const Value& item : list(name)) {
-    Input& input = inputs[fmt::format("{}_{}", parameter, types.size())];
     if (const std::optional<std::int64_t> whole = integerOf(item)) {
-      input = *whole;
-      types.push_back({{}, "int64"});
+      items.emplace_back(*whole);
     } else if (const auto* real = std::get_if<double>(&item)) {
-      input = *real;
-      types.push_back({{}, "float32"});
+      items.emplace_back(*real);
     } else {
-      const Operand& operand =
-          input.emplace<Operand>(tensor(fmt::format("{}[{}]", name, types.size()), item));
+      const Operand operand = tensor(fmt::format("{}[{}]", name, items.size()), item);
       if (!compiler::findDtypeName(operand.dtype))
         refuse("{}'s {} is of {}, which is no dtype of the language", operation(), operand.name,
                operand.dtype);
-      types.push_back({operand.rank(), operand.dtype});
+      items.emplace_back(operand);
     }
   }
-  return types;
+  return passTuple(parameter, items, inputs);
 }
 
 Defines Arguments::overridden(Defines defines) const {

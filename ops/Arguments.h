@@ -26,6 +26,9 @@ template <typename... Values>
 /// As Python would print it.
 std::string spell(const Value& value);
 
+/// Gives a kernel's tuple `parameter` these tensors and numbers. The result has the rank and dtype of each.
+Literal passTuple(std::string_view parameter, const std::vector<Input>& items, Inputs& inputs);
+
 class Arguments {
 public:
   /// Refuses unknown names, bad overrides, and tensors that are malformed or lie on several devices.
@@ -53,8 +56,7 @@ public:
   std::string dtype(std::string_view name, std::string_view otherwise) const;
   std::span<const Value> list(std::string_view name) const;
   const Function* function(std::string_view name) const;
-  /// Gives the kernel's tuple `parameter` the tensors and numbers of a list. The result has the rank and
-  /// dtype of each.
+  /// `passTuple` of a list.
   Literal extras(std::string_view name, std::string_view parameter, Inputs& inputs) const;
 
   /// The plan's own choices, but for those that the caller made.

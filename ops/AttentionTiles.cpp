@@ -104,7 +104,7 @@ private:
 std::vector<AttentionTiles> wgmmaTiles(const AttentionShape& shape) {
   const std::int64_t width = roundUp(shape.dim, 16);
   // A cache that grows by a key at a time would meet every size, and compile them all.
-  const bool isFine = !shape.causal && shape.queries > kGroupQueries;
+  const bool isFine = !shape.causal && !shape.isRagged && !shape.isElaborate && shape.queries > kGroupQueries;
   std::vector<AttentionTiles> all;
   for (const int queries : {64, 128, 192})
     for (const int keys : {64, 80, 96, 112, 128}) {
@@ -112,7 +112,8 @@ std::vector<AttentionTiles> wgmmaTiles(const AttentionShape& shape) {
                                        : keys <= (width <= 128   ? 128
                                                   : width <= 160 ? 96
                                                                  : 64);
-      if (fits && (keys % 64 == 0 || isFine || width > 128) &&
+      const bool leavesRoom = !shape.isElaborate || (queries < 192 && (keys == 64 || width <= 64));
+      if (fits && leavesRoom && (keys % 64 == 0 || isFine || width > 128) &&
           (queries == 64 || shape.queries > queries - kGroupQueries))
         all.push_back(
             {.queries = queries, .keys = keys, .threads = 2 * queries, .atom = width < 32 ? 16 : 64});
@@ -139,23 +140,40 @@ AttentionTiles chooseTiles(const AttentionShape& shape, const Machine& machine) 
   std::vector<AttentionTiles> all;
   // Powers of two, so that a growing cache of keys compiles few programs.
   for (AttentionTiles tiles : hasChoice ? wgmmaTiles(shape) : std::vector{onlyTiles(shape.dim, machine)})
-    for (; tiles.splits <= (shape.causal ? 1 : 64); tiles.splits *= 2)
+    for (; tiles.splits <= (shape.causal || shape.isRagged ? 1 : 64); tiles.splits *= 2)
       if (tiles.splits == 1 ||
           (tiles.splits <= ceilDiv(shape.keys, tiles.keys) && model.count(tiles) <= 6 * machine.processors))
         all.push_back(tiles);
   AttentionTiles best =
       std::ranges::min(all, {}, [&](const AttentionTiles& tiles) { return model.cycles(tiles); });
-  if (hasChoice && shape.causal) {
+  if (hasChoice && shape.causal && !shape.isRagged) {
     best.workers = machine.processors * model.residentBlocks(best);
     // Dealing is even only while the tiles go from long to short, which they do anew for each cacheful of
     // heads.
     best.tickets = model.cachedBytes() > kCachedBytes && model.cycles(best) > kFewestTicketedCycles;
   }
   // A long stream of keys is fastest with 64 KiB in flight on nearly every multiprocessor.
-  if (hasChoice && shape.queries <= kGroupQueries && !shape.causal && shape.dim <= 128 &&
-      shape.keys / best.splits >= 2048 && 10 * model.count(best) >= 9 * machine.processors)
+  if (hasChoice && shape.queries <= kGroupQueries && !shape.causal && !shape.isElaborate &&
+      shape.dim <= 128 && shape.keys / best.splits >= 2048 &&
+      10 * model.count(best) >= 9 * machine.processors)
     best.keys = 128, best.stages = 1;
   return best;
+}
+
+AttentionTiles chooseBackwardTiles(std::int64_t dim, bool isElaborate, const Machine& machine) {
+  // A thread holds its part of the keys' two gradients, and of three tiles of scores.
+  if (machine.hasAsyncProducts)
+    return {.queries = dim > 64 && (isElaborate || dim > 128) ? 32 : 64,
+            .keys = dim <= 128 ? 128 : 64,
+            .threads = 256,
+            .atom = dim < 32 ? 16 : 64};
+  const bool isRoomy = machine.sharedBytes >= 96 * 1024;
+  // RDNA's operands take twice the registers.
+  const bool isCramped = !isRoomy && machine.waveSize == 32;
+  return {.queries = dim <= 64 && !isCramped ? 32 : 16,
+          .keys = dim <= 128 && !isCramped ? 64 : 32,
+          .threads = 256,
+          .stages = isRoomy || dim <= 64 ? 2 : 1};
 }
 
 } // namespace tlc::ops

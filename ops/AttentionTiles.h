@@ -15,6 +15,8 @@ struct AttentionShape {
   std::int64_t keys = 0;
   std::int64_t dim = 0;
   bool causal = false;
+  bool isRagged = false;    ///< The lengths are only means, and the keys cannot be split.
+  bool isElaborate = false; ///< Its scores need more registers.
 };
 
 /// The parameters of kernels/attention.py.
@@ -30,5 +32,6 @@ struct AttentionTiles {
 };
 
 AttentionTiles chooseTiles(const AttentionShape& shape, const Machine& machine);
+AttentionTiles chooseBackwardTiles(std::int64_t dim, bool isElaborate, const Machine& machine);
 
 } // namespace tlc::ops

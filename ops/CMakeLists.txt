@@ -28,8 +28,10 @@ tlc_component(tlc_ops
   QuantizedMatmul.cpp
   QuantizedTiles.cpp
   QuantizedWeights.cpp
+  PagedAttention.cpp
   Recipe.cpp
   Rows.cpp
+  ScoreOptions.cpp
   Sparse.cpp
   TileModel.cpp
   Typed.cpp

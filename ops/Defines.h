@@ -26,6 +26,13 @@ struct Literal {
       text += Literal(item).text + ",";
     text += ")";
   }
+  /// A dict.
+  template <typename Item>
+  Literal(const std::map<std::string, Item>& items) : text("{") {
+    for (const auto& [name, item] : items)
+      text += Literal(name).text + ":" + Literal(item).text + ",";
+    text += "}";
+  }
 
   std::string text = "None";
 };

@@ -9,14 +9,27 @@ namespace tlc::ops {
 
 const Operation& operationNamed(std::string_view name) {
   static const Operation operations[] = {
-      matmulOperation(),           sparseCompressOperation(),
-      sparseMatmulOperation(),     attentionOperation(),
-      softmaxOperation(),          rmsNormOperation(),
-      layerNormOperation(),        convOperation(),
-      convBackwardDataOperation(), convBackwardWeightOperation(),
-      quantizeOperation(),         ternarizeOperation(),
-      interleaveOperation(),       quantizedMatmulOperation(),
-      intMatmulOperation(),        bitnetLinearOperation(),
+      matmulOperation(),
+      sparseCompressOperation(),
+      sparseMatmulOperation(),
+      attentionOperation(),
+      attentionBackwardOperation(),
+      varlenAttentionOperation(),
+      varlenAttentionBackwardOperation(),
+      pagedAttentionOperation(),
+      mlaDecodeOperation(),
+      softmaxOperation(),
+      rmsNormOperation(),
+      layerNormOperation(),
+      convOperation(),
+      convBackwardDataOperation(),
+      convBackwardWeightOperation(),
+      quantizeOperation(),
+      ternarizeOperation(),
+      interleaveOperation(),
+      quantizedMatmulOperation(),
+      intMatmulOperation(),
+      bitnetLinearOperation(),
   };
   std::vector<std::string_view> names;
   for (const Operation& operation : operations) {

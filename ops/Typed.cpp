@@ -63,6 +63,38 @@ std::vector<NamedValue> withFields(const QuantizedTensors& quantized, std::vecto
   return arguments;
 }
 
+/// An option that is left as it was is not passed, since only some of the ops take it.
+Call attend(std::string_view operation, const AttentionOptions& options, const Settings& settings,
+            std::vector<NamedValue> arguments, const AttentionGradient* gradient = nullptr) {
+  const auto flag = [](bool isSet) { return isSet ? Value(true) : Value(); };
+  const std::vector<Value> window = valuesOf(options.window);
+  arguments.insert(arguments.end(),
+                   {{"causal", options.bottomRight ? Value("bottom_right") : valueOf(options.causal)},
+                    {"scale", valueOf(options.scale)},
+                    {"window", valueOf(window)},
+                    {"softcap", valueOf(options.softcap)},
+                    {"bias", valueOf(options.bias)},
+                    {"dropout", valueOf(options.dropout)},
+                    {"seed", options.seed},
+                    {"score", valueOf(options.score)},
+                    {"mask", valueOf(options.mask)},
+                    {"extras", valueOf(options.extras)},
+                    {"k_scale", valueOf(options.kScale)},
+                    {"v_scale", valueOf(options.vScale)}});
+  if (gradient)
+    arguments.insert(arguments.end(), {{"d_result", gradient->dResult},
+                                       {"result", gradient->result},
+                                       {"lse", gradient->lse},
+                                       {"d_lse", valueOf(gradient->dLse)},
+                                       {"deterministic", gradient->deterministic},
+                                       {"return_bias", flag(gradient->returnBias)}});
+  else
+    arguments.insert(arguments.end(), {{"sinks", valueOf(options.sinks)}, {"return_lse", options.returnLse}});
+  std::erase_if(arguments,
+                [](const NamedValue& one) { return std::holds_alternative<std::monostate>(one.value); });
+  return callWith(operation, settings, std::move(arguments));
+}
+
 } // namespace
 
 Call matmul(const DLTensor& a, const DLTensor& b, const MatmulOptions& options, const Settings& settings) {
@@ -131,9 +163,38 @@ Call bitnetLinear(const DLTensor& x, const QuantizedTensors& quantized, const Bi
 
 Call attention(const DLTensor& q, const DLTensor& k, const DLTensor& v, const AttentionOptions& options,
                const Settings& settings) {
-  return callWith(
-      "attention", settings,
-      {{"q", q}, {"k", k}, {"v", v}, {"causal", options.causal}, {"scale", valueOf(options.scale)}});
+  return attend("attention", options, settings, {{"q", q}, {"k", k}, {"v", v}});
+}
+
+Call attentionBackward(const AttentionGradient& gradient, const DLTensor& q, const DLTensor& k,
+                       const DLTensor& v, const AttentionOptions& options, const Settings& settings) {
+  return attend("attention_backward", options, settings, {{"q", q}, {"k", k}, {"v", v}}, &gradient);
+}
+
+Call varlenAttention(const DLTensor& q, const DLTensor& k, const DLTensor& v, const DLTensor& qStarts,
+                     const DLTensor& kStarts, const AttentionOptions& options, const Settings& settings) {
+  return attend("varlen_attention", options, settings,
+                {{"q", q}, {"k", k}, {"v", v}, {"q_starts", qStarts}, {"k_starts", kStarts}});
+}
+
+Call varlenAttentionBackward(const AttentionGradient& gradient, const DLTensor& q, const DLTensor& k,
+                             const DLTensor& v, const DLTensor& qStarts, const DLTensor& kStarts,
+                             const AttentionOptions& options, const Settings& settings) {
+  return attend("varlen_attention_backward", options, settings,
+                {{"q", q}, {"k", k}, {"v", v}, {"q_starts", qStarts}, {"k_starts", kStarts}}, &gradient);
+}
+
+Call pagedAttention(const DLTensor& q, const DLTensor& kPages, const DLTensor& vPages, const DLTensor& table,
+                    const DLTensor& lengths, const AttentionOptions& options, const Settings& settings) {
+  return attend("paged_attention", options, settings,
+                {{"q", q}, {"k_pages", kPages}, {"v_pages", vPages}, {"table", table}, {"lengths", lengths}});
+}
+
+Call mlaDecode(const DLTensor& q, const DLTensor& cache, const DLTensor& table, const DLTensor& lengths,
+               std::int64_t valueDim, const AttentionOptions& options, const Settings& settings) {
+  return attend(
+      "mla_decode", options, settings,
+      {{"q", q}, {"cache", cache}, {"table", table}, {"lengths", lengths}, {"value_dim", valueDim}});
 }
 
 Call softmax(const DLTensor& x, const Settings& settings) {

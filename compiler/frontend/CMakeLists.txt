@@ -42,6 +42,7 @@ tlc_component(tlc_frontend USES_MLIR
   ir/Regions.cpp
   ir/Roles.cpp
   ir/Scalars.cpp
+  ir/Slopes.cpp
   ir/Types.cpp
   library/Builtin.cpp
   library/Control.cpp

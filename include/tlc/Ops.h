@@ -81,12 +81,51 @@ struct BitnetOptions {
 TLC_API Call bitnetLinear(const DLTensor& x, const QuantizedTensors& quantized,
                           const BitnetOptions& options = {}, const Settings& settings = {});
 
+/// docs/attention.md says which ops take which.
 struct AttentionOptions {
-  bool causal = false;
+  std::optional<bool> causal; ///< By default, only over pages.
   std::optional<double> scale;
+  bool bottomRight = false;                      ///< Causal, with the last query at the last key.
+  std::array<std::int64_t, 2> window = {-1, -1}; ///< The keys seen before and after a query's own. -1 is all.
+  std::optional<double> softcap;
+  std::optional<DLTensor> sinks;
+  std::optional<DLTensor> bias;
+  std::optional<double> dropout;
+  Value seed;
+  std::optional<Function> score; ///< `f(score, batch, head, query, key, *extras)`
+  std::optional<Function> mask;  ///< `f(batch, head, query, key, *extras)`
+  std::vector<Value> extras;
+  bool returnLse = false;
+  std::optional<double> kScale; ///< Of a cache of 8-bit floats.
+  std::optional<double> vScale;
+};
+
+/// What a backward pass takes besides the forward pass's arguments.
+struct AttentionGradient {
+  DLTensor dResult;
+  DLTensor result;
+  DLTensor lse;
+  std::optional<DLTensor> dLse;
+  bool deterministic = false;
+  bool returnBias = false;
 };
 
 TLC_API Call attention(const DLTensor& q, const DLTensor& k, const DLTensor& v,
+                       const AttentionOptions& options = {}, const Settings& settings = {});
+TLC_API Call attentionBackward(const AttentionGradient& gradient, const DLTensor& q, const DLTensor& k,
+                               const DLTensor& v, const AttentionOptions& options = {},
+                               const Settings& settings = {});
+TLC_API Call varlenAttention(const DLTensor& q, const DLTensor& k, const DLTensor& v, const DLTensor& qStarts,
+                             const DLTensor& kStarts, const AttentionOptions& options = {},
+                             const Settings& settings = {});
+TLC_API Call varlenAttentionBackward(const AttentionGradient& gradient, const DLTensor& q, const DLTensor& k,
+                                     const DLTensor& v, const DLTensor& qStarts, const DLTensor& kStarts,
+                                     const AttentionOptions& options = {}, const Settings& settings = {});
+TLC_API Call pagedAttention(const DLTensor& q, const DLTensor& kPages, const DLTensor& vPages,
+                            const DLTensor& table, const DLTensor& lengths,
+                            const AttentionOptions& options = {}, const Settings& settings = {});
+TLC_API Call mlaDecode(const DLTensor& q, const DLTensor& cache, const DLTensor& table,
+                       const DLTensor& lengths, std::int64_t valueDim = 512,
                        const AttentionOptions& options = {}, const Settings& settings = {});
 
 TLC_API Call softmax(const DLTensor& x, const Settings& settings = {});

@@ -97,7 +97,7 @@ public:
 
   nb::object run() {
     const ops::Call call = prepare();
-    if (isPlain_ && call.outputs().size() == 1 && operation_.options().is(operation_.plain))
+    if (isPlain_ && (!out_ || call.outputs().size() == 1) && operation_.options().is(operation_.plain))
       if (nb::object result = launch(call); result.is_valid())
         return result;
     nb::list tensors;
@@ -188,11 +188,17 @@ private:
 
   /// Gives nothing if Python has to do it.
   nb::object launch(const ops::Call& call) {
-    nb::object result = out_ ? nb::borrow(out_) : allocate(call.outputs().front(), call.place());
-    DLTensor output;
-    if (!read(result, output, /*toWrite=*/true) ||
-        !std::ranges::equal(std::span(output.shape, output.ndim), call.outputs().front().shape))
-      return {};
+    nb::list results;
+    std::vector<DLTensor> outputs(call.outputs().size());
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      const TensorType& type = call.outputs()[index];
+      const nb::object result = out_ ? nb::borrow(out_) : allocate(type, call.place());
+      if (DLTensor& output = outputs[index];
+          !read(result, output, /*toWrite=*/true) ||
+          !std::ranges::equal(std::span(output.shape, output.ndim), type.shape))
+        return {};
+      results.append(result);
+    }
     Stream stream = nullptr;
     if (const DLDevice place = call.place(); place.device_type != kDLCPU) {
       const Exchange* exchange = knowledge().readers.at(tensors_.front().type().ptr()).exchange;
@@ -200,9 +206,11 @@ private:
         return {};
       check(exchange->currentStream(place.device_type, place.device_id, &stream));
     }
-    const nb::gil_scoped_release release; // A new variant has to compile.
-    call.launch(output, stream);
-    return result;
+    {
+      const nb::gil_scoped_release release; // A new variant has to compile.
+      call.launch(outputs, stream);
+    }
+    return outputs.size() == 1 ? nb::borrow(results[0]) : nb::tuple(results);
   }
 
   nb::object allocate(const TensorType& type, DLDevice place) {

@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
-    "tlc.attention_ops": "tlc.ops",
+    "tlc.attention_ops": "tlc.ops._attention",
     "tlc.capture": "tlc._frontend.capture",
     "tlc.conv_geometry": "tlc.ops._released",
     "tlc.conv_ops": "tlc.ops",

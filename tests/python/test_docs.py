@@ -39,9 +39,12 @@ def test_every_block_is_of_a_kind_that_is_checked():
     assert [page for page, _ in blocks_of_all_pages("text")] == ["cpp-api", "tutorial"]
 
 
+EXCERPTED = {"tutorial", "language", "threads", "development"}  # Their blocks have tests of their own.
+
+
 @pytest.mark.parametrize(
     "page",
-    sorted({page for page, _ in blocks_of_all_pages("python")} - {"tutorial", "language", "development"}),
+    sorted({page for page, _ in blocks_of_all_pages("python")} - EXCERPTED),
 )
 def test_python_runs(page, tmp_path):
     if "torch" in page:
@@ -231,6 +234,32 @@ def test_language_roles(run):
     x, v, y = normal(5, 64, 64, dtype=np.float32), normal(64, 192), np.zeros((64, 192), np.float32)
     run(kernel_around(ROLES, parameters, before), x, v, y, sanitize=True)
     assert_close(y, np.exp(x).astype(np.float16).astype(np.float64).sum(0) @ v, 1e-3)
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
+def test_threads_in_two_groups(run):
+    parameters = "A: T.Tensor((64, 384), T.half), B: T.Tensor((384, 64), T.half), C: T.Tensor((64, 64))"
+    before = """steps = 6
+a, b = T.alloc_shared((2, 64, 64), T.half), T.alloc_shared((2, 64, 64), T.half)
+total = T.alloc_fragment((64, 64), T.float32)"""
+    a, b, c = normal(64, 384), normal(384, 64), np.zeros((64, 64), np.float32)
+    source = kernel_around(
+        blocks(text_of("threads"), "python")[0], parameters, before, grid="1, 1, threads=256"
+    )
+    run(source, a, b, c, sanitize=True)
+    assert_close(c, a.astype(np.float64) @ b, 1e-5)
+
+
+def test_threads_c_in_a_kernel(run):
+    before = "thread, own = T.get_thread_binding(), T.alloc_local((1,), T.half)\nown[0] = thread"
+    y = np.zeros(64, np.float32)
+    run(
+        kernel_around(
+            blocks(text_of("threads"), "python")[1], "Y: T.Tensor(64)", before, grid="1, 1, threads=64"
+        ),
+        y,
+    )
+    assert_close(y, 2 * np.arange(64), 0)
 
 
 def test_the_example_of_a_test(run):

@@ -5,7 +5,6 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
-from tlc.kernels.attention import attention
 
 import tlc
 from harness import assert_close, normal
@@ -209,18 +208,6 @@ def test_attention_on_views_of_tokens_and_heads(run, batch, heads, length, dim, 
     assert run.target != "sm_90a" or run.program.source.count("tlc::tma_load(") >= 3
 
 
-@pytest.mark.parametrize("tickets", [False, True])
-@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
-def test_a_few_workers_take_all_of_causal_attention(run, tickets):
-    q, k, v = normal(3, 1, 3, 200, 64)
-    scores = np.where(np.tri(200, dtype=bool), wide(q) @ wide(k).swapaxes(2, 3), -np.inf)
-    tiles = {"block_Q": 64, "block_K": 64, "threads": 256 if run.target == "gfx942" else 128}
-    out = run(
-        attention, q, k, v, defines={"causal": True, "workers": 5, "tickets": tickets, **tiles}, sanitize=True
-    )
-    assert_close(out, softmax(scores) @ wide(v), HALVES[np.float16])
-
-
 def test_attention_gives_neighbouring_heads_the_same_keys(run):
     q, k, v = normal(1, 6, 8, 64), normal(1, 3, 8, 64), normal(1, 3, 8, 64)
     expected = softmax(wide(q) @ wide(k).repeat(2, 1).swapaxes(2, 3) / 8) @ wide(v).repeat(2, 1)
@@ -247,7 +234,6 @@ def test_attention_splits_its_keys(run, queries, keys, splits):
         (lambda: tlc.ops.matmul(normal(4, 4), normal(4, 4), activation="elu"), "choose one of relu, silu"),
         (lambda: tlc.ops.matmul(normal(4, 4), normal(4, 4), bias=normal(5)), "a bias for each of 4 columns"),
         (lambda: tlc.ops.matmul(*whole(2, 4, 4, dtype=np.int8), activation="gelu"), "no activation but relu"),
-        (lambda: tlc.ops.attention(*normal(3, 1, 1, 8, 64), causal=True, splits=2), "cannot split its keys"),
         (lambda: tlc.ops.attention(*normal(3, 1, 1, 8, 64), splits=0), "splits must be .* at least 1, not 0"),
         (lambda: tlc.ops.attention(*normal(3, 1, 1, 8, 64), scale=math.nan), "scale must be finite"),
         (lambda: tlc.ops.attention(*normal(3, 1, 1, 8, 64), block_M=64), "no keyword 'block_M'; .* block_Q"),

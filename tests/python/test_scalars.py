@@ -9,6 +9,7 @@ import pytest
 
 import programs
 import tlc
+from harness import assert_close
 
 pytestmark = [
     pytest.mark.parametrize("target", ["sm_90a"]),
@@ -342,3 +343,31 @@ def test_literals_and_indices(run):
         "T.ceildiv(i - 2, -2)": lambda a, b: -((np.arange(3) - 2) // 2),
     }
     check(run, meanings, *operands([(127, 2049), (-128, 3), (5, 2**31 - 1)], ["int8", "int32"]), "float64")
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "x * x / (1 + {}.exp(-x))",
+        "{0}.sqrt(abs(x)) - {0}.tanh(x) + {0}.log(x * x) * {0}.sin(x)",
+        "max(x, 0.5) ** 1.5 + {}.floor(x)",
+        "3 * x if x > 1 else {}.cos(x) if x > 0 else 2.0",
+    ],
+)
+def test_slopes_are_those_of_finite_differences(run, formula):
+    a = np.array([-2.3, -0.4, 0.3, 0.7, 1.6], np.float64)
+    function = np.vectorize(eval(f"lambda x: {formula.format('np')}"))
+    source = f"""
+import tlc
+import tlc.language as T
+
+@tlc.jit
+def slopes(A: T.Tensor((5,), T.float32)):
+    B = T.empty((5,), T.float32)
+    with T.Kernel(1, threads=64):
+        for i in T.Parallel(5):
+            if i < 0 or None or A[i] != 0:
+                B[i] = T.slope(lambda x: {formula.format("T")}, A[i])
+    return B
+"""
+    assert_close(run(source, a.astype(np.float32)), (function(a + 1e-6) - function(a - 1e-6)) / 2e-6, 1e-5)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tlc
+from attention_oracle import Oracle
 from convolving import Conv
 from harness import ROOT, TLC, Runner, assert_close, normal, random
 from test_ops import softmax, wide
@@ -52,6 +53,27 @@ def check_attention(call, _):
     q, k, v = (normal(1, 1, 100, 128) for _ in range(3))
     scores = np.where(np.tri(100, dtype=bool), wide(q) @ wide(k).swapaxes(2, 3) / 128**0.5, -np.inf)
     assert_close(call(tlc.ops.attention, q, k, v, causal=True), softmax(scores) @ wide(v), 2e-3)
+
+
+def check_attention_backward(call, _):
+    q, k, v, d_result = normal(4, 1, 1, 70, 64)
+    oracle, starts = Oracle(q, k, v, seen=np.tri(70, dtype=bool)), np.array([0, 70], np.int32)
+    saved = oracle.result.astype(np.float16), oracle.lse.astype(np.float32)
+    gradients = call(tlc.ops.attention_backward, d_result, q, k, v, *saved, causal=True)
+    packed = [x.reshape(70, 1, 64) for x in (d_result, q, k, v)]
+    saved = call(tlc.ops.varlen_attention, *packed[1:], starts, starts, causal=True, return_lse=True)
+    gradients += call(tlc.ops.varlen_attention_backward, *packed, *saved, starts, starts, causal=True)
+    for got, want in zip(gradients, oracle.gradients(d_result)[:3] * 2, strict=True):
+        assert_close(got.reshape(want.shape), want, 6e-3)
+
+
+def check_pages(call, _):
+    q, pages = normal(1, 4, 128), normal(3, 16, 1, 128)
+    table, lengths = np.array([[2, 0]], np.int32), np.array([20], np.int32)
+    keys = pages[table].reshape(1, 1, 32, 128)[:, :, :20]
+    want = Oracle(q[:, :, None], keys, keys).result[:, :, 0]
+    assert_close(call(tlc.ops.paged_attention, q, pages, pages, table, lengths), want, 2e-3)
+    assert_close(call(tlc.ops.mla_decode, q, pages, table, lengths, value_dim=64), want[..., :64], 2e-3)
 
 
 def check_rows(call, _):
@@ -101,6 +123,8 @@ CHECKS = {
     "int_matmul": check_int_matmul,
     "quantized": check_quantized,
     "attention": check_attention,
+    "attention_backward": check_attention_backward,
+    "pages": check_pages,
     "rows": check_rows,
     "conv": lambda call, _: check_conv(call, 64),
     "conv_bundles": lambda call, _: check_conv(call, 16),

@@ -60,7 +60,7 @@ Flow Interpreter::runIf(const Statement& first) {
   const Statement* branch = &first;
   // A test of typed constants, such as `T.int32(4) > 2`, is settled here too.
   const auto test = [&] {
-    const Value truth = truthOf(context_, evaluate(*branch->operands[0]));
+    const Value truth = evaluateCondition(*branch->operands[0]);
     const bool isSettled = truth.is<Scalar>() && truth.as<Scalar>()->isLiteral && constantOf(truth);
     return isSettled ? Value(*constantOf(truth) != 0) : truth;
   };
@@ -265,7 +265,7 @@ void Interpreter::buildLoopBody(const Statement& statement, const Values& indice
 
 Flow Interpreter::runWhile(const Statement& statement) {
   const Expression& condition = *statement.operands[0];
-  const auto test = [&] { return truthOf(context_, evaluate(condition)); };
+  const auto test = [&] { return evaluateCondition(condition); };
   std::optional<Value> first;
   const auto runKnown = [&] {
     return runAtCompileTime(statement, [&] {

@@ -50,7 +50,9 @@ Value Interpreter::evaluate(const Expression& expression) {
   case Kind::Unary: return applyUnary(context_, expression.op, operand(0));
   case Kind::Chain: return evaluateChain(expression, 1, operand(0));
   case Kind::Conditional:
-    return choose(context_, operand(0), [&] { return operand(1); }, [&] { return operand(2); });
+    return choose(
+        context_, evaluateCondition(*expression.operands[0]), [&] { return operand(1); },
+        [&] { return operand(2); });
   case Kind::Walrus: return assignInExpression(*expression.operands[0], operand(1));
   case Kind::Lambda: return define(*expression.function);
   case Kind::Tuple:
@@ -66,6 +68,25 @@ Value Interpreter::evaluate(const Expression& expression) {
 Value Interpreter::evaluateIn(Scope& scope, const Expression& expression) {
   const llvm::SaveAndRestore inside(scope_, &scope);
   return evaluate(expression);
+}
+
+/// Only the truth of its operands counts, so `run_time or None` has a value here.
+Value Interpreter::evaluateCondition(const Expression& condition) {
+  const auto isLogical = [](const auto& link) {
+    return link->op == Operator::And || link->op == Operator::Or;
+  };
+  if (condition.kind != Kind::Chain || !llvm::all_of(llvm::drop_begin(condition.operands), isLogical))
+    return truthOf(context_, evaluate(condition));
+  const Visit visit(*this, condition.location);
+  Value left = evaluateCondition(*condition.operands[0]);
+  for (const auto& link : llvm::drop_begin(condition.operands)) {
+    const Visit inLink(*this, link->location);
+    const auto decided = [&] { return left; };
+    const auto undecided = [&] { return evaluateCondition(*link->operands[0]); };
+    left = link->op == Operator::And ? choose(context_, left, undecided, decided)
+                                     : choose(context_, left, decided, undecided);
+  }
+  return left;
 }
 
 Value Interpreter::evaluateName(const Expression& name) {

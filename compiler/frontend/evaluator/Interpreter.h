@@ -99,6 +99,7 @@ private:
   };
 
   // Expressions.cpp
+  Value evaluateCondition(const Expression& condition);
   Value evaluateName(const Expression& name);
   Value evaluateChain(const Expression& chain, std::size_t link, Value left);
   Value evaluateSubscript(const Expression& subscript);

@@ -177,7 +177,7 @@ void Interpreter::runAnnotation(const Statement& annotation) {
 }
 
 void Interpreter::runAssert(const Statement& assertion) {
-  const Value truth = truthOf(context_, evaluate(*assertion.operands[0]));
+  const Value truth = evaluateCondition(*assertion.operands[0]);
   if (integerOf(truth) == 1)
     return;
   // The fields of a run-time assertion's message may have no values yet.

@@ -2,6 +2,7 @@
 #include "compiler/frontend/ir/Arithmetic.h"
 #include "compiler/frontend/ir/Fractions.h"
 #include "compiler/frontend/ir/Scalars.h"
+#include "compiler/frontend/ir/Slopes.h"
 #include "compiler/frontend/ir/Types.h"
 #include "compiler/frontend/library/Library.h"
 #include "dialects/tile/Scalars.h"
@@ -53,6 +54,16 @@ Value sigmoid(Context& context, Value number) {
   const Scalar wide = cast(context, number, type.isF64() ? type : context.builder.getF32Type());
   const Value decay = applyReal<math::ExpOp>(context, applyUnary(context, Operator::Negate, wide));
   return cast(context, applyBinary(context, Operator::Divide, 1, add(context, decay, 1)), type);
+}
+
+Value slope(Call& call) {
+  Context& context = call.context;
+  const Scalar x = cast(context, call["x"], floatTypeFor(context, naturalType(context, call["x"])));
+  // The function may also read the same value from outside, where it counts as a constant.
+  auto start = context.create<mlir::arith::MulFOp>(x.value, cast(context, 1, x.type).value);
+  const Scalar y =
+      cast(context, call.evaluator.invoke(call["function"], {{.value = Scalar{start, x.type}}}), x.type);
+  return Scalar{slopeOf(context, y.value, start), x.type};
 }
 
 Value isNan(Context& context, Value number) {
@@ -148,6 +159,7 @@ void addScalarFunctions(Library& library) {
     const bool isToEven = call.choice("rounding_mode", {"ties-to-even", "ties-away-from-zero"}) == 0;
     return (isToEven ? roundToEven : applyRounding<math::RoundOp>)(call.context, call["x"]);
   });
+  library.addWord("slope", "function x", slope);
   library.addWord("atan2", "x y", applyToReals<math::Atan2Op>);
   library.addWord("copysign", "x y", applyToReals<math::CopySignOp>);
   library.addWord("fmod", "x y", applyToReals<mlir::arith::RemFOp>);

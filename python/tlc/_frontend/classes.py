@@ -27,7 +27,9 @@ SPECIAL_METHODS = [f"__{name}__" for name in (*_PROTOCOLS, *_OPERATORS, *(f"r{na
 
 def is_users(owner: type) -> bool:
     """A kernel sees only the attributes that follow the name of a tensor, or of a library's object."""
-    return str(owner.__module__).partition(".")[0] not in LIBRARIES and not hasattr(owner, "__dlpack__")
+    module = str(owner.__module__)
+    is_library = module.partition(".")[0] in LIBRARIES and not module.startswith("tlc.kernels.")
+    return not is_library and not hasattr(owner, "__dlpack__")
 
 
 def is_scalar(owner: type) -> bool:

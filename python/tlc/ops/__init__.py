@@ -6,12 +6,21 @@ These are declarations. The plans are in the C++ library, under ops/.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tlc.ops._attention import (
+    attention,
+    attention_backward,
+    mla_decode,
+    paged_attention,
+    varlen_attention,
+    varlen_attention_backward,
+)
 from tlc.ops._operation import operation
 from tlc.ops._quantized import bitnet_linear, int_matmul, quantized_matmul
 from tlc.quantization import quantize
 
 __all__ = [
     "attention",
+    "attention_backward",
     "bitnet_linear",
     "conv",
     "conv_backward_data",
@@ -19,12 +28,16 @@ __all__ = [
     "int_matmul",
     "layer_norm",
     "matmul",
+    "mla_decode",
+    "paged_attention",
     "quantize",
     "quantized_matmul",
     "rms_norm",
     "softmax",
     "sparse_compress",
     "sparse_matmul",
+    "varlen_attention",
+    "varlen_attention_backward",
 ]
 
 PerDimension = int | Sequence[int]
@@ -84,22 +97,6 @@ def sparse_matmul(
     **parameters: object,
 ) -> Any:
     """The product of the matrix that `sparse_compress` was given, and b."""
-
-
-@operation
-def attention(
-    q: Any,
-    k: Any,
-    v: Any,
-    causal: bool = False,
-    scale: float | None = None,
-    target: str | None = None,
-    **parameters: object,
-) -> Any:
-    """softmax(scale * q k^T) v over [batch, heads, length, dim]. With `causal`, query i sees keys 0 to i.
-
-    k and v may have fewer heads: neighbouring heads of q then share one. `scale` defaults to 1 / sqrt(dim).
-    """
 
 
 @operation

@@ -1,7 +1,7 @@
 """tlc in PyTorch: custom ops, layers and packed tensors for `torch.compile` and `torch.export`."""
 
 from tlc.torch.custom import custom_op
-from tlc.torch.functional import attention, conv, layer_norm, matmul, rms_norm, softmax
+from tlc.torch.functional import attention, conv, layer_norm, matmul, rms_norm, softmax, varlen_attention
 from tlc.torch.layers import BitLinear, QuantizedLinear
 from tlc.torch.packed import PackedTensor
 
@@ -16,4 +16,5 @@ __all__ = [
     "matmul",
     "rms_norm",
     "softmax",
+    "varlen_attention",
 ]

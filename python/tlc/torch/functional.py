@@ -5,6 +5,8 @@ from torch import Tensor
 from torch.library import custom_op
 
 from tlc import ops
+from tlc.torch._attention import attention as attention
+from tlc.torch._attention import varlen_attention as varlen_attention
 from tlc.torch._convolution import conv as conv
 
 
@@ -27,12 +29,7 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float = 1e-5) -> Te
     return ops.layer_norm(x, weight, bias, eps)
 
 
-@custom_op("tlc::attention", mutates_args=())
-def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False, scale: float | None = None) -> Tensor:
-    return ops.attention(q, k, v, causal, scale)
-
-
-for _op in softmax, rms_norm, layer_norm, attention:
+for _op in softmax, rms_norm, layer_norm:
     _op.register_fake(_like_first)
 
 
