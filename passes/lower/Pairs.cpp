@@ -25,6 +25,23 @@ bool carriesBetweenIterations(const tile::Access& write, ArrayRef<tile::Access> 
   });
 }
 
+/// Why the iterations cannot take turns op by op, in a user's words; empty if they can.
+std::string obstacleToPairs(Operation* loop) {
+  const SmallVector<tile::Access> accesses = tile::accessesWithin(loop);
+  for (const tile::Access& access : accesses) {
+    const std::string name = "`" + Place(access.buffer).name().str() + "`";
+    // ptxas serialises the products of a kernel in which it packs their results at a place of its own choice.
+    if (isAsynchronousAccumulator(tile::rootOf(access.buffer)))
+      return "the loop touches the accumulator " + name + "; copy it to a 16-bit fragment first";
+    if (access.effect == tile::Effect::Atomic)
+      return "the loop has an atomic on " + name + "; give that a loop of its own";
+    if (access.writes() && carriesBetweenIterations(access, accesses, loop))
+      return "an iteration may touch what its neighbour writes to " + name +
+             "; use a reduction, or two loops";
+  }
+  return "";
+}
+
 Value joined(Builder& builder, Value low, Value high) {
   auto first = low.getDefiningOp<simt::HalfOfOp>(), second = high.getDefiningOp<simt::HalfOfOp>();
   if (first && second && first.getPair() == second.getPair() && first.getIndex() == 0 &&
@@ -54,14 +71,18 @@ void buildPairForm(Builder builder, Operation& op, IRMapping& even, IRMapping& o
 
 bool computesInPairs(Operation* loop) {
   auto parallel = dyn_cast<tile::ParallelOp>(loop);
-  if (!parallel || parallel.getExtents().empty() || llvm::none_of(*parallel.getBody(), hasPairForm))
-    return false;
-  const SmallVector<tile::Access> accesses = tile::accessesWithin(loop);
-  return llvm::none_of(accesses, [&](const tile::Access& access) {
-    // ptxas serialises the products of a kernel in which it packs their results at a place of its own choice.
-    return isAsynchronousAccumulator(tile::rootOf(access.buffer)) || access.effect == tile::Effect::Atomic ||
-           (access.writes() && carriesBetweenIterations(access, accesses, loop));
-  });
+  return parallel && !parallel.getExtents().empty() && llvm::any_of(*parallel.getBody(), hasPairForm) &&
+         obstacleToPairs(loop).empty();
+}
+
+void explainPairs(tile::ParallelOp loop, int64_t run) {
+  if (loop.getExtents().empty() || llvm::none_of(*loop.getBody(), hasPairForm))
+    return;
+  const std::string obstacle =
+      run % 2 != 0 ? "a thread has no two neighbours of a row; use a wider tile or fewer threads"
+                   : obstacleToPairs(loop);
+  emitRemark(loop.getLoc()) << "adds and multiplies 16-bit floats "
+                            << (obstacle.empty() ? "two at a time" : "one by one: " + obstacle);
 }
 
 void clonePair(Builder& builder, Block& body, IRMapping& even, IRMapping& odd) {

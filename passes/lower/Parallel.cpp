@@ -159,6 +159,7 @@ void distribute(Lowering& lowering, tile::ParallelOp loop) {
   const int64_t length = std::max<int64_t>(spanOf(vectors), run % 2 == 0 && computesInPairs(loop) ? 2 : 1);
   const int64_t runs = layout.registerCount() / length;
   explainAccesses(loop, vectors, run);
+  explainPairs(loop, run);
   if (llvm::any_of(vectors, std::mem_fn(&VectorAccess::isChecked)))
     revealThreadRange(lowering.kernel);
 

@@ -109,7 +109,6 @@ private:
 
   void computeAndStore(ValueRange first, ValueRange held) {
     if (length_ % 2 == 0 && computesInPairs(loop_)) {
-      emitRemark(loop_->getLoc()) << "adds and multiplies 16-bit floats two at a time";
       repeat(builder_, length_ / 2, Unroll::Yes, [&](Index pair) {
         const Index evenStep = pair * 2, oddStep = evenStep + 1;
         IRMapping even = iteration(first, evenStep), odd = iteration(first, oddStep);

@@ -53,4 +53,5 @@ def test_a_variable_that_sums_loses_no_term(run):
             part += X[j]
         T.atomic_add(Total[0], T.float32(part))"""
     launch(run, body, X=x, Total=total)
+    assert "one by one: an iteration may touch what its neighbour writes to `part`" in messages(run)
     assert total[0] == x.astype(np.float32).sum()
