@@ -12,6 +12,11 @@ def sum_type(dtype):
     return T.int32 if "int" in dtype else T.float64 if dtype == T.float64 else T.float32
 
 
+def count_of(parts):
+    """Of a kernel's optional `parts`, in a form whose range the compiler knows."""
+    return 1 if parts is None else T.clamp(int(parts), 1, MOST_PARTS)
+
+
 def add_parts(Parts, Sum, most=None):
     """For any shape. A number of parts that is bound at launch needs its `most`."""
     splits, count = Parts.shape[0], math.prod(Sum.shape)
