@@ -11,6 +11,7 @@ import drawn_attention
 import drawn_convolutions
 import drawn_products
 import drawn_rows
+import experts
 import gemm_edits
 import packed
 import products
@@ -169,6 +170,9 @@ CASES = {
         "the plain kernel",
         bar=0.95,
     ),
+    "grouped": experts.grouped(rows=65536, groups=64, k=4096, n=2048, bar=1.05),
+    "moe": experts.moe(tokens=8192, experts=64, top=8, hidden=1024, model=4096, bar=1.25),
+    "fp8_scaled": experts.fp8_scaled(tokens=4096, bar=1.00),
     "corpus_mla": corpus_attention.mla(batch=132, heads=128, page=64, longest=4096, bar=1.75),
     "corpus_moe": corpus.moe(tokens=8192, experts=64, top=8, hidden=1024, model=4096, bar=0.97),
     "corpus_paged": corpus_attention.paged(batch=64, heads=32, key_heads=8, page=16, longest=8192, bar=0.99),

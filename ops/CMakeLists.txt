@@ -10,6 +10,7 @@ tlc_component(tlc_ops
   Arguments.cpp
   Attention.cpp
   AttentionTiles.cpp
+  BlockScaled.cpp
   CApi.cpp
   Call.cpp
   Convolution.cpp
@@ -17,6 +18,9 @@ tlc_component(tlc_ops
   ConvolutionShape.cpp
   ConvolutionStem.cpp
   ConvolutionStencil.cpp
+  Experts.cpp
+  Grouped.cpp
+  GroupedTiles.cpp
   Kernels.cpp
   Machine.cpp
   Matmul.cpp

@@ -9,8 +9,6 @@
 namespace tlc::ops {
 namespace {
 
-constexpr std::string_view kActivations[] = {"relu", "silu", "gelu", "gelu_tanh"};
-
 /// A or B, as the kernel takes it.
 struct Factor {
   Operand tensor;

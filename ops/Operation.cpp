@@ -30,6 +30,15 @@ const Operation& operationNamed(std::string_view name) {
       quantizedMatmulOperation(),
       intMatmulOperation(),
       bitnetLinearOperation(),
+      groupedMatmulOperation(),
+      groupedMatmulBackwardDataOperation(),
+      groupedMatmulBackwardWeightOperation(),
+      routeOperation(),
+      applyExpertsOperation(),
+      moeOperation(),
+      quantizeFp8Operation(),
+      scaledMatmulOperation(),
+      groupedScaledMatmulOperation(),
   };
   std::vector<std::string_view> names;
   for (const Operation& operation : operations) {

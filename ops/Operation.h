@@ -35,6 +35,15 @@ const Operation& operationNamed(std::string_view name);
 std::vector<Override> productOverrides(std::initializer_list<Override> others = {});
 
 Operation matmulOperation();
+Operation groupedMatmulOperation();
+Operation groupedMatmulBackwardDataOperation();
+Operation groupedMatmulBackwardWeightOperation();
+Operation routeOperation();
+Operation applyExpertsOperation();
+Operation moeOperation();
+Operation quantizeFp8Operation();
+Operation scaledMatmulOperation();
+Operation groupedScaledMatmulOperation();
 Operation sparseCompressOperation();
 Operation sparseMatmulOperation();
 Operation quantizeOperation();

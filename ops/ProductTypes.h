@@ -10,6 +10,8 @@ inline constexpr std::string_view kDenseTypes[] = {
     "float8_e5m2fnuz", "int8",     "uint8",         "float32",     "float64"};
 inline constexpr Names kSparseTypes(kDenseTypes, std::size(kDenseTypes) - 2);
 
+inline constexpr std::string_view kActivations[] = {"relu", "silu", "gelu", "gelu_tanh"};
+
 inline bool isInteger(std::string_view dtype) { return dtype.find("int") != std::string_view::npos; }
 
 /// What the caller asked for, under either of its names. Otherwise 8-bit operands give a wider type.

@@ -161,6 +161,78 @@ Call bitnetLinear(const DLTensor& x, const QuantizedTensors& quantized, const Bi
                  {{"x", x}, {"bias", valueOf(options.bias)}, {"activation_bits", options.activationBits}}));
 }
 
+Call groupedMatmul(const DLTensor& a, const DLTensor& w, const DLTensor& ends, const std::string& outDtype,
+                   const Settings& settings) {
+  return callWith("grouped_matmul", settings, {{"a", a}, {"w", w}, {"ends", ends}, {"out_dtype", outDtype}});
+}
+
+Call groupedMatmulBackwardData(const DLTensor& dy, const DLTensor& w, const DLTensor& ends,
+                               const std::string& outDtype, const Settings& settings) {
+  return callWith("grouped_matmul_backward_data", settings,
+                  {{"dy", dy}, {"w", w}, {"ends", ends}, {"out_dtype", outDtype}});
+}
+
+Call groupedMatmulBackwardWeight(const DLTensor& dy, const DLTensor& a, const DLTensor& ends,
+                                 const std::string& outDtype, const Settings& settings) {
+  return callWith("grouped_matmul_backward_weight", settings,
+                  {{"dy", dy}, {"a", a}, {"ends", ends}, {"out_dtype", outDtype}});
+}
+
+Call route(const DLTensor& logits, const RouteOptions& options, const Settings& settings) {
+  return callWith("route", settings,
+                  {{"logits", logits}, {"top", options.top}, {"renormalize", options.renormalize}});
+}
+
+Call applyExperts(const DLTensor& x, const Experts& experts, const DLTensor& indices, const DLTensor& weights,
+                  const Settings& settings) {
+  return callWith("apply_experts", settings,
+                  {{"x", x},
+                   {"gate", experts.gate},
+                   {"up", experts.up},
+                   {"down", experts.down},
+                   {"indices", indices},
+                   {"weights", weights},
+                   {"activation", experts.activation}});
+}
+
+Call moe(const DLTensor& x, const Experts& experts, const DLTensor& logits, const RouteOptions& options,
+         const Settings& settings) {
+  return callWith("moe", settings,
+                  {{"x", x},
+                   {"gate", experts.gate},
+                   {"up", experts.up},
+                   {"down", experts.down},
+                   {"logits", logits},
+                   {"top", options.top},
+                   {"renormalize", options.renormalize},
+                   {"activation", experts.activation}});
+}
+
+Call quantizeFp8(const DLTensor& x, std::int64_t blockRows, const std::string& outDtype,
+                 const Settings& settings) {
+  return callWith("quantize_fp8", settings, {{"x", x}, {"block_rows", blockRows}, {"out_dtype", outDtype}});
+}
+
+Call scaledMatmul(const Scaled& a, const Scaled& w, const std::string& outDtype, const Settings& settings) {
+  return callWith("scaled_matmul", settings,
+                  {{"a", a.codes},
+                   {"a_scales", a.scales},
+                   {"w", w.codes},
+                   {"w_scales", w.scales},
+                   {"out_dtype", outDtype}});
+}
+
+Call groupedScaledMatmul(const Scaled& a, const Scaled& w, const DLTensor& ends, const std::string& outDtype,
+                         const Settings& settings) {
+  return callWith("grouped_scaled_matmul", settings,
+                  {{"a", a.codes},
+                   {"a_scales", a.scales},
+                   {"w", w.codes},
+                   {"w_scales", w.scales},
+                   {"ends", ends},
+                   {"out_dtype", outDtype}});
+}
+
 Call attention(const DLTensor& q, const DLTensor& k, const DLTensor& v, const AttentionOptions& options,
                const Settings& settings) {
   return attend("attention", options, settings, {{"q", q}, {"k", k}, {"v", v}});

@@ -81,6 +81,52 @@ struct BitnetOptions {
 TLC_API Call bitnetLinear(const DLTensor& x, const QuantizedTensors& quantized,
                           const BitnetOptions& options = {}, const Settings& settings = {});
 
+/// Rows `ends[g - 1]` to `ends[g]` of a [M, K] are multiplied by w[g], of w [groups, K, N]. docs/experts.md
+/// describes this function and those down to `groupedScaledMatmul`.
+TLC_API Call groupedMatmul(const DLTensor& a, const DLTensor& w, const DLTensor& ends,
+                           const std::string& outDtype = {}, const Settings& settings = {});
+/// The gradient of a.
+TLC_API Call groupedMatmulBackwardData(const DLTensor& dy, const DLTensor& w, const DLTensor& ends,
+                                       const std::string& outDtype = {}, const Settings& settings = {});
+/// The gradient of w.
+TLC_API Call groupedMatmulBackwardWeight(const DLTensor& dy, const DLTensor& a, const DLTensor& ends,
+                                         const std::string& outDtype = {}, const Settings& settings = {});
+
+struct RouteOptions {
+  std::int64_t top = 2;
+  bool renormalize = true;
+};
+
+/// Its outputs are the indices and the weights of each token's experts.
+TLC_API Call route(const DLTensor& logits, const RouteOptions& options = {}, const Settings& settings = {});
+
+struct Experts {
+  DLTensor gate; ///< [experts, model, hidden], like `up`.
+  DLTensor up;
+  DLTensor down; ///< [experts, hidden, model].
+  std::string activation = "silu";
+};
+
+TLC_API Call applyExperts(const DLTensor& x, const Experts& experts, const DLTensor& indices,
+                          const DLTensor& weights, const Settings& settings = {});
+/// `route`, and then `applyExperts`.
+TLC_API Call moe(const DLTensor& x, const Experts& experts, const DLTensor& logits,
+                 const RouteOptions& options = {}, const Settings& settings = {});
+
+/// Its outputs are the codes, and a scale for each block of 128 columns and `blockRows` rows: 1 or 128.
+TLC_API Call quantizeFp8(const DLTensor& x, std::int64_t blockRows = 1, const std::string& outDtype = {},
+                         const Settings& settings = {});
+
+struct Scaled {
+  DLTensor codes;
+  DLTensor scales;
+};
+
+TLC_API Call scaledMatmul(const Scaled& a, const Scaled& w, const std::string& outDtype = {},
+                          const Settings& settings = {});
+TLC_API Call groupedScaledMatmul(const Scaled& a, const Scaled& w, const DLTensor& ends,
+                                 const std::string& outDtype = {}, const Settings& settings = {});
+
 /// docs/attention.md says which ops take which.
 struct AttentionOptions {
   std::optional<bool> causal; ///< By default, only over pages.

@@ -12,6 +12,7 @@ import tlc
 from attention_oracle import Oracle
 from convolving import Conv
 from harness import ROOT, TLC, Runner, assert_close, normal, random
+from test_experts import check_experts
 from test_ops import softmax, wide
 from weights import codes_of, packed_bits
 
@@ -20,6 +21,7 @@ NVIDIA = ["sm_70", "sm_75", "sm_89"]
 AMD = ["gfx90a", "gfx942", "gfx1100", "gfx1200"]
 FAMILIES = {target.name: target.families for target in tlc.targets()}
 WITHOUT_PRODUCTS = ("rows", "sparse_compress", "conv_narrow", "conv_depthwise")  # Checks, or functions.
+WITHOUT_PRODUCTS += ("route", "moe", "apply_experts", "quantize_fp8")  # In their last programs.
 EXAMPLE = ROOT / "examples" / "matmul.py"
 SIZES = {"M": 128, "N": 128, "K": 64}
 
@@ -122,6 +124,7 @@ CHECKS = {
     "sparse": check_sparse,
     "int_matmul": check_int_matmul,
     "quantized": check_quantized,
+    "experts": check_experts,
     "attention": check_attention,
     "attention_backward": check_attention_backward,
     "pages": check_pages,

@@ -14,25 +14,45 @@ from tlc.ops._attention import (
     varlen_attention,
     varlen_attention_backward,
 )
+from tlc.ops._experts import (
+    apply_experts,
+    grouped_matmul,
+    grouped_matmul_backward_data,
+    grouped_matmul_backward_weight,
+    grouped_scaled_matmul,
+    moe,
+    quantize_fp8,
+    route,
+    scaled_matmul,
+)
 from tlc.ops._operation import operation
 from tlc.ops._quantized import bitnet_linear, int_matmul, quantized_matmul
 from tlc.quantization import quantize
 
 __all__ = [
+    "apply_experts",
     "attention",
     "attention_backward",
     "bitnet_linear",
     "conv",
     "conv_backward_data",
     "conv_backward_weight",
+    "grouped_matmul",
+    "grouped_matmul_backward_data",
+    "grouped_matmul_backward_weight",
+    "grouped_scaled_matmul",
     "int_matmul",
     "layer_norm",
     "matmul",
     "mla_decode",
+    "moe",
     "paged_attention",
     "quantize",
+    "quantize_fp8",
     "quantized_matmul",
     "rms_norm",
+    "route",
+    "scaled_matmul",
     "softmax",
     "sparse_compress",
     "sparse_matmul",

@@ -1,0 +1,146 @@
+// The plans of 8-bit floats with a scale for each block: their quantizer, and dense and grouped products.
+#include "ops/Grouped.h"
+#include "ops/ProductTypes.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace tlc::ops {
+namespace {
+
+constexpr std::string_view kQuarters[] = {"float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz",
+                                          "float8_e5m2fnuz"};
+
+Shape scalesShape(Shape shape, std::int64_t blockRows) {
+  shape.end()[-2] = ceilDiv(shape.end()[-2], blockRows);
+  shape.back() = ceilDiv(shape.back(), kScaleBlock);
+  return shape;
+}
+
+void planQuantize(const Arguments& in, Recipe& recipe) {
+  const std::string dtype = in.commonDtype(kFloats, {"x"}), outType = in.dtype("out_dtype", kQuarters[0]);
+  const std::int64_t blockRows = in.integer("block_rows").value_or(1);
+  const Operand x = in.tensor("x");
+  if (blockRows != 1 && blockRows != kScaleBlock)
+    in.refuseValue("block_rows", "1 or 128");
+  if (!llvm::is_contained(kQuarters, outType))
+    in.refuseValue("out_dtype", "an 8-bit float");
+  if (x.rank() < 2)
+    refuse("quantize_fp8 needs a matrix or a batch of them, but {}", x.describe());
+  const Operand codes = recipe.result(x.shape, outType),
+                scales = recipe.result(scalesShape(x.shape, blockRows), "float32");
+  if (x.elements() == 0)
+    return;
+  const auto batched = [&](const Operand& operand) {
+    return recipe.reshaped(operand, {operand.elements() / operand.size(-2) / operand.size(-1),
+                                     operand.size(-2), operand.size(-1)});
+  };
+  recipe.run({"block_scales",
+              "quantize_blocks",
+              {{"square", blockRows > 1}, {"dtype", dtype}, {"out_type", outType}}},
+             {{"X", batched(x)}}, {batched(codes), batched(scales)});
+}
+
+Operand scalesOf(const Arguments& in, std::string_view name, const Operand& codes, std::int64_t blockRows) {
+  Operand scales = in.tensor(name);
+  if (const Shape wanted = scalesShape(codes.shape, blockRows);
+      scales.shape != wanted || scales.dtype != "float32")
+    refuse("{}'s {} must be float32 of shape {}, one for each {}x{} of {}, but it is {} of shape {}",
+           in.operation(), name, spell(wanted), blockRows, kScaleBlock, codes.name, scales.dtype,
+           spell(scales.shape));
+  return scales;
+}
+
+/// As [groups, N, K], whether or not it has groups.
+Operand asStored(const Operand& weights) {
+  Operand stored = weights.transposed();
+  if (stored.rank() == 2) {
+    stored.strides.insert(stored.strides.begin(), stored.size(0) * stored.stride(0));
+    stored.shape.insert(stored.shape.begin(), 1);
+  }
+  return stored;
+}
+
+/// Matrix instructions cannot transpose bytes, so weights whose rows do not run along K are copied.
+Operand withRowsAlongK(const Operand& stored, Recipe& recipe) {
+  if (!liesTransposed(stored) || stored.hasDenseRows())
+    return loadable(stored, recipe);
+  const Operand copy = recipe.temporary(stored.shape, stored.dtype);
+  recipe.run({"copies", "transpose", {{"rank", 3}, {"dtype", stored.dtype}}}, {{"X", stored.transposed()}},
+             {copy});
+  return loadable(copy, recipe);
+}
+
+/// `tables` are those of `listTiles`, if the rows are `grouped`.
+Operand scalesByTile(const Operand& scales, bool grouped, const GroupedTiling& tiling, Inputs tables,
+                     Recipe& recipe) {
+  if (const Operand columns = scales.transposed(); !grouped && scales.size(1) > 1 && columns.hasAlignedRows())
+    return columns;
+  Operand slots = recipe.temporary({scales.size(1), tiling.rowTiles * tiling.tile.rows}, "float32");
+  tables.insert({{"Scales", scales}, {"slots", slots.size(1)}});
+  recipe.run({"block_scales",
+              "scales_by_tile",
+              {{"steps", scales.size(1)}, {"height", tiling.tile.rows}, {"grouped", grouped}}},
+             tables, {slots});
+  return slots;
+}
+
+template <bool grouped>
+void planProduct(const Arguments& in, Recipe& recipe) {
+  const std::string dtype = in.commonDtype(kQuarters, {"a", "w"});
+  const Operand a = in.tensor("a"), w = in.tensor("w");
+  if (a.rank() != 2 || w.rank() != (grouped ? 3 : 2) || a.size(1) != w.size(-2))
+    refuse("{} needs a [M, K] and w [{}K, N], but {} and {}", in.operation(), grouped ? "groups, " : "",
+           a.describe(), w.describe());
+  const Operand aScales = scalesOf(in, "a_scales", a, 1), wScales = scalesOf(in, "w_scales", w, kScaleBlock);
+  const GroupedProduct product{
+      GroupedProduct::Kind::Scaled, grouped ? w.size(0) : 1, a.size(0), a.size(1), w.size(-1), 8};
+  const Operand ends = grouped ? endsOf(in, product.groups) : Operand();
+  const Operand result = recipe.result({product.rows, product.n}, resultType(in, dtype));
+  if (result.elements() == 0)
+    return;
+  const GroupedTiling tiling = chooseTiling(product, in, recipe.machine());
+  Inputs inputs =
+      grouped ? listTiles(ends, product.rows, tiling, recipe) : Inputs{{"workers", tiling.workers}};
+  inputs["ScalesA"] = scalesByTile(aScales, grouped, tiling, inputs, recipe);
+  inputs["ScalesW"] = asStored(wScales);
+  inputs["A"] = loadable(a, recipe);
+  inputs["W"] = withRowsAlongK(asStored(w), recipe);
+  Defines defines = tiling.added({{"K", product.k},
+                                  {"N", product.n},
+                                  {"grouped", grouped},
+                                  {"dtype", dtype},
+                                  {"out_type", result.dtype}});
+  defines.erase("block_K");
+  recipe.run({"grouped", "scaled_matmul", defines}, inputs, {result});
+}
+
+/// A step along K is one block of scales.
+std::vector<Override> scaledOverrides() {
+  std::vector<Override> overrides = groupedOverrides();
+  std::erase_if(overrides, [](const Override& choice) { return choice.name == "block_K"; });
+  return overrides;
+}
+
+} // namespace
+
+Operation quantizeFp8Operation() {
+  return {"quantize_fp8", {"x"}, {"block_rows", "out_dtype"}, {}, planQuantize};
+}
+
+Operation scaledMatmulOperation() {
+  return {"scaled_matmul",
+          {"a", "a_scales", "w", "w_scales"},
+          {"out_dtype"},
+          scaledOverrides(),
+          planProduct<false>};
+}
+
+Operation groupedScaledMatmulOperation() {
+  return {"grouped_scaled_matmul",
+          {"a", "a_scales", "w", "w_scales", "ends"},
+          {"out_dtype"},
+          scaledOverrides(),
+          planProduct<true>};
+}
+
+} // namespace tlc::ops

@@ -1,0 +1,187 @@
+// The plans of an expert layer: routing, a sort by expert, two grouped products, and a weighted sum.
+#include "ops/Grouped.h"
+#include "ops/ProductTypes.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace tlc::ops {
+namespace {
+
+/// A token's logits stay in registers, and the sort has a counter for each expert in shared memory.
+constexpr std::int64_t kMostExperts = 4096;
+
+/// Each is [tokens, top].
+struct Choices {
+  Operand indices;
+  Operand weights;
+};
+
+using Allocate = Operand (Recipe::*)(const Shape&, std::string_view);
+
+void checkExpertCount(const Arguments& in, std::int64_t experts) {
+  if (experts < 1 || experts > kMostExperts)
+    refuse("{} takes 1 to {} experts, not {}", in.operation(), kMostExperts, experts);
+}
+
+Choices route(const Arguments& in, Recipe& recipe, Allocate allocate) {
+  const std::string dtype = in.commonDtype(kFloats, {"logits"});
+  const Operand logits = in.tensor("logits");
+  if (logits.rank() != 2)
+    refuse("{} needs logits [tokens, experts], but {}", in.operation(), logits.describe());
+  const std::int64_t experts = logits.size(1), top = in.integer("top").value_or(2);
+  checkExpertCount(in, experts);
+  if (top < 1 || top > experts)
+    refuse("{}'s top must be from 1 to its {} experts, not {}", in.operation(), experts, top);
+  const Shape shape{logits.size(0), top};
+  Choices choices{(recipe.*allocate)(shape, "int32"), (recipe.*allocate)(shape, "float32")};
+  const Defines defines{{"experts", experts},
+                        {"top", top},
+                        {"renormalize", in.flag("renormalize", true)},
+                        {"rows", experts <= 512 ? 4 : 1},
+                        {"dtype", dtype}};
+  recipe.run({"routing", "route", defines}, {{"Logits", logits}}, {choices.indices, choices.weights});
+  return choices;
+}
+
+class Layer {
+public:
+  Layer(const Arguments& in, Recipe& recipe)
+      : in_(in), recipe_(recipe), dtype_(in.commonDtype(kFloats, {"x", "gate", "up", "down"})),
+        activation_(in.has("activation") ? in.text("activation") : "silu"), x_(in.tensor("x")),
+        gate_(in.tensor("gate")), up_(in.tensor("up")), down_(in.tensor("down")) {
+    if (x_.rank() != 2 || gate_.rank() != 3 || gate_.size(1) != x_.size(1) || up_.shape != gate_.shape ||
+        down_.shape != gate_.transposed().shape)
+      refuse("{} needs x [tokens, model], gate and up [experts, model, hidden], and down [experts, hidden, "
+             "model], but {}, {}, {} and {}",
+             in.operation(), x_.describe(), gate_.describe(), up_.describe(), down_.describe());
+    checkExpertCount(in, experts());
+    if (!llvm::is_contained(kActivations, activation_))
+      refuse("unknown activation '{}'; choose one of {}", activation_, fmt::join(kActivations, ", "));
+  }
+
+  std::int64_t tokens() const { return x_.size(0); }
+  std::int64_t experts() const { return gate_.size(0); }
+
+  void apply(const Choices& choices) {
+    const Operand result = recipe_.result(x_.shape, dtype_);
+    if (result.elements() == 0)
+      return;
+    const Sorted sorted = sort(choices.indices);
+    const Operand rows = recipe_.temporary({sorted.tokens.size(0), x_.size(1)}, dtype_);
+    planGroupedMatmul(gatedProduct(sorted), down_, sorted.ends, rows, in_, recipe_);
+    constexpr std::int64_t kWidest = 2048;
+    const Defines defines{{"top", choices.indices.size(1)},
+                          {"N", x_.size(1)},
+                          {"block_N", std::bit_ceil<std::uint64_t>(std::min(x_.size(1), kWidest))},
+                          {"dtype", dtype_},
+                          {"weight_type", choices.weights.dtype}};
+    recipe_.run({"routing", "combine", defines},
+                {{"Y", rows}, {"Places", sorted.places}, {"Weights", choices.weights}}, {result});
+  }
+
+private:
+  /// The outputs of `sort_pairs` in kernels/routing.py.
+  struct Sorted {
+    Operand ends;
+    Operand tokens;
+    Operand places;
+  };
+
+  Sorted sort(const Operand& indices) {
+    // Every block adds up the counts of all the others, so they should be few.
+    constexpr std::int64_t kPairsPerBlock = 1024, kMostBlocks = 64;
+    Sorted sorted{recipe_.temporary({experts()}, "int32"), recipe_.temporary({indices.elements()}, "int32"),
+                  recipe_.temporary(indices.shape, "int32")};
+    recipe_.run({"routing",
+                 "sort_pairs",
+                 {{"experts", experts()}, {"top", indices.size(1)}, {"index_type", indices.dtype}}},
+                {{"Indices", indices},
+                 {"blocks", std::min(ceilDiv(indices.elements(), kPairsPerBlock), kMostBlocks)}},
+                {sorted.ends, sorted.tokens, sorted.places});
+    return sorted;
+  }
+
+  Operand gatedProduct(const Sorted& sorted) {
+    const GroupedProduct product{GroupedProduct::Kind::Gated,
+                                 experts(),
+                                 sorted.tokens.size(0),
+                                 gate_.size(1),
+                                 gate_.size(2),
+                                 bitsOf(dtype_)};
+    Operand hidden = recipe_.temporary({product.rows, product.n}, dtype_);
+    if (hidden.elements() == 0)
+      return hidden;
+    const GroupedTiling tiling = chooseTiling(product, in_, recipe_.machine());
+    const bool transposed = liesTransposed(gate_);
+    Inputs inputs = listTiles(sorted.ends, product.rows, tiling, recipe_);
+    inputs["A"] = loadable(x_, recipe_);
+    inputs["Rows"] = sorted.tokens;
+    inputs["Gate"] = loadable(transposed ? gate_.transposed() : gate_, recipe_);
+    inputs["Up"] = loadable(transposed ? up_.transposed() : up_, recipe_);
+    const Defines defines{{"K", product.k},
+                          {"N", product.n},
+                          {"activation", activation_},
+                          {"transpose_w", transposed},
+                          {"dtype", dtype_}};
+    // Approximate functions err by no more than a 16-bit result's rounding.
+    recipe_.run({.module = "grouped",
+                 .kernel = "gated_matmul",
+                 .defines = tiling.added(defines),
+                 .fastMath = product.bits == 16},
+                inputs, {hidden});
+    return hidden;
+  }
+
+  const Arguments& in_;
+  Recipe& recipe_;
+  std::string dtype_;
+  std::string_view activation_;
+  Operand x_, gate_, up_, down_;
+};
+
+void planApply(const Arguments& in, Recipe& recipe) {
+  Layer layer(in, recipe);
+  in.commonDtype(kIndexTypes, {"indices"});
+  in.commonDtype(kFloats, {"weights"});
+  const Operand indices = in.tensor("indices"), weights = in.tensor("weights");
+  if (indices.rank() != 2 || indices.size(0) != layer.tokens() || indices.size(1) == 0 ||
+      weights.shape != indices.shape)
+    refuse(
+        "apply_experts needs indices and weights [{} tokens, top], with a top of at least 1, but {} and {}",
+        layer.tokens(), indices.describe(), weights.describe());
+  layer.apply({indices, weights});
+}
+
+void planMoe(const Arguments& in, Recipe& recipe) {
+  Layer layer(in, recipe);
+  if (const Operand logits = in.tensor("logits"); logits.shape != Shape{layer.tokens(), layer.experts()})
+    refuse("moe needs logits for {} tokens and {} experts, but {}", layer.tokens(), layer.experts(),
+           logits.describe());
+  layer.apply(route(in, recipe, &Recipe::temporary));
+}
+
+} // namespace
+
+Operation routeOperation() {
+  return {"route", {"logits"}, {"top", "renormalize"}, {}, [](const Arguments& in, Recipe& recipe) {
+            route(in, recipe, &Recipe::result);
+          }};
+}
+
+Operation applyExpertsOperation() {
+  return {"apply_experts",
+          {"x", "gate", "up", "down", "indices", "weights"},
+          {"activation"},
+          groupedOverrides(),
+          planApply};
+}
+
+Operation moeOperation() {
+  return {"moe",
+          {"x", "gate", "up", "down", "logits"},
+          {"top", "renormalize", "activation"},
+          groupedOverrides(),
+          planMoe};
+}
+
+} // namespace tlc::ops

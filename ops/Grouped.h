@@ -1,0 +1,27 @@
+// What the plans of grouped products share.
+#pragma once
+
+#include "ops/GroupedTiles.h"
+#include "ops/Recipe.h"
+
+namespace tlc::ops {
+
+inline constexpr std::string_view kIndexTypes[] = {"int32", "int64"};
+
+/// Refuses any other `ends` than a vector of integers, with one for each of the `groups` if that is given.
+Operand endsOf(const Arguments& in, std::optional<std::int64_t> groups);
+
+/// Adds the step that lists the tiles, and gives its tables by the names that the kernels have for them.
+Inputs listTiles(const Operand& ends, std::int64_t rows, const GroupedTiling& tiling, Recipe& recipe);
+
+/// Whether the kernel should take weights [groups, K, N] as [groups, N, K].
+bool liesTransposed(const Operand& w);
+
+/// The operand, or a copy of it if that lets TMA load it.
+Operand loadable(const Operand& operand, Recipe& recipe);
+
+/// result [M, N] = a [M, K] times each group's w [groups, K, N].
+void planGroupedMatmul(const Operand& a, const Operand& w, const Operand& ends, const Operand& result,
+                       const Arguments& in, Recipe& recipe);
+
+} // namespace tlc::ops
