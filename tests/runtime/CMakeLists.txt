@@ -16,7 +16,7 @@ tlc_unit_test(hip_launch_test HipTest.cpp LINKS tlc_runtime stand_in_hip)
 tlc_unit_test(oldest_nvrtc_test OldestNvrtcTest.cpp ../simulator/Trial.cpp LINKS tlc_runtime)
 target_compile_definitions(oldest_nvrtc_test PRIVATE TLC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-tlc_unit_test(api_test ApiTest.cpp AttentionTest.cpp ConvolutionTest.cpp LINKS tlc)
+tlc_unit_test(api_test ApiTest.cpp AttentionTest.cpp ConvolutionTest.cpp ExpertsTest.cpp LINKS tlc)
 tlc_unit_test(compare_test CompareTest.cpp LINKS tlc_compiler)
 tlc_unit_test(threads_test ThreadsTest.cpp LINKS tlc_compiler)
 tlc_unit_test(storage_test CacheTest.cpp SavedProgramTest.cpp LINKS tlc)
