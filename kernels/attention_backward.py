@@ -47,8 +47,11 @@ class Pass:
         return T.alloc_shared((rows, padded(padded(X.shape[-1]), tiles.atom)), X.dtype)
 
     def weight(self, product, level, place):
-        changed = product if self.scores.are_plain else self.scores.changed(product, place)
-        return T.exp2(changed * self.scores.factor - level)
+        if self.scores.are_plain:
+            return T.exp2(product * self.scores.factor - level)
+        # With a huge bias, the rounding of `level` alone could overflow.
+        exponent = self.scores.changed(product, place) * self.scores.factor - level
+        return T.exp2(0.0 if exponent > 0 else exponent)
 
     def is_seen(self, sequence, place, needs_mask):
         begin, end = self.scores.window(sequence, place[2])

@@ -12,6 +12,7 @@ import tlc.language as T
 from .sequences import KEYS, QUERIES
 
 LOG2E = math.log2(math.e)
+LARGEST_BIAS = 2.0**126  # Masks are often the lowest float32, which must stay finite as an exponent of two.
 
 
 @dataclass
@@ -71,7 +72,10 @@ class Scores:
         if not self.Bias:
             return capped
         bias = self.Bias[0][self.bias_place(place)]
-        return (capped if bias else -math.inf) if self.Bias[0].dtype == T.bool else capped + T.float32(bias)
+        if self.Bias[0].dtype == T.bool:
+            return capped if bias else -math.inf
+        bias = T.float32(bias)
+        return capped + (T.clamp(bias, -LARGEST_BIAS, LARGEST_BIAS) if T.isfinite(bias) else bias)
 
     def passed(self, biased, place):
         return T.float32(self.score(biased, *place, *self.Extras)) if self.score else biased

@@ -12,6 +12,15 @@
 #include <forward_list>
 
 namespace tlc::ops {
+namespace {
+
+KernelChoice copyOfRows(int rank, const std::string& dtype, std::int64_t width) {
+  constexpr std::int64_t kWidest = 2048;
+  const auto columns = std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(width, 32, kWidest));
+  return {"copies", "copy_rows", {{"rank", rank}, {"dtype", dtype}, {"block_N", columns}}};
+}
+
+} // namespace
 
 Recipe::View::View(Operand from) : operand(std::move(from)), type(dataTypeOf(operand.dtype)) {}
 
@@ -66,10 +75,7 @@ Operand Recipe::aligned(const Operand& operand) {
 }
 
 void Recipe::copy(const Operand& from, const Operand& to) {
-  constexpr std::int64_t kWidest = 2048;
-  const auto columns = std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(to.size(-1), 32, kWidest));
-  run({"copies", "copy_rows", {{"rank", from.rank()}, {"dtype", from.dtype}, {"block_N", columns}}},
-      {{"X", from}, {"width", to.size(-1)}}, {to});
+  run(copyOfRows(from.rank(), from.dtype, to.size(-1)), {{"X", from}, {"width", to.size(-1)}}, {to});
 }
 
 void Recipe::run(const KernelChoice& choice, const Inputs& inputs, std::vector<Operand> outputs) {
@@ -80,6 +86,13 @@ void Recipe::run(const KernelChoice& choice, const Inputs& inputs, std::vector<O
           step.inputs.emplace_back(std::conditional_t<std::is_same_v<Given, Operand>, View, Given>(given));
         },
         inputs.at(parameter.name));
+  for (const auto& input : step.inputs)
+    if (const auto* view = std::get_if<View>(&input);
+        view && view->operand.source == Operand::Source::Argument) {
+      std::byte first{};
+      const runtime::Region region = runtime::Tensor::from(view->at(&first, place_)).region("");
+      read_.push_back({view->operand.index, region.begin - &first, region.end - &first});
+    }
   for (Operand& output : outputs)
     step.outputs.emplace_back(std::move(output));
   steps_.push_back(std::move(step));
@@ -98,17 +111,22 @@ class Recipe::Memory {
 public:
   Memory(const Recipe& recipe, std::span<void* const> addresses, std::span<const DLTensor> results,
          Stream stream)
-      : recipe_(recipe), addresses_(addresses), results_(results), stream_(stream) {
+      : recipe_(recipe), addresses_(addresses), results_(results.begin(), results.end()), stream_(stream) {
     if (results.size() != recipe.results_.size())
       refuse("{} has {} outputs, but 'out' holds {}", recipe.operation_, recipe.results_.size(),
              results.size());
     for (const auto [index, result] : llvm::enumerate(results))
       checkResult(index, result);
-    if (!recipe.temporaryBytes_.empty())
-      device_ = runtime::deviceHolding(recipe.place_);
     for (const std::int64_t bytes : recipe.temporaryBytes_)
-      temporaries_.emplace_back(bytes > 0 ? device_->allocate(bytes, stream) : nullptr, Release{this});
+      allocate(bytes);
+    for (const auto [index, result] : llvm::enumerate(results_))
+      if (!canWrite(index, result))
+        stage(index, result);
   }
+
+  /// The caller's tensors, by their index among the results, for which temporaries stand in.
+  std::span<const std::pair<std::size_t, DLTensor>> staged() const { return staged_; }
+  const DLTensor& result(std::size_t index) const { return results_[index]; }
 
   DLTensor tensorOf(const View& view) {
     const Operand& operand = view.operand;
@@ -133,6 +151,49 @@ private:
 
     void operator()(void* address) const { memory->device_->release(address, memory->stream_); }
   };
+
+  void* allocate(std::int64_t bytes) {
+    if (!device_)
+      device_ = runtime::deviceHolding(recipe_.place_);
+    return temporaries_.emplace_back(bytes > 0 ? device_->allocate(bytes, stream_) : nullptr, Release{this})
+        .get();
+  }
+
+  /// Whether the steps can write it in place: in their own shapes, and over nothing that they read.
+  bool canWrite(std::size_t index, const DLTensor& result) const {
+    const auto tensor = runtime::Tensor::from(result);
+    if (tensor.isEmpty())
+      return true;
+    const runtime::Region written = tensor.region("out");
+    for (const auto& [argument, begin, end] : recipe_.read_)
+      if (auto* base = static_cast<std::byte*>(addresses_[argument]);
+          base + begin < written.end && written.begin < base + end)
+        return false;
+    if (tensor.isContiguous())
+      return true;
+    for (const auto [size, stride] : llvm::zip(tensor.shape, tensor.strides))
+      if (size > 1 && stride == 0)
+        refuse("{}'s out has a stride of 0, so its elements share their memory", recipe_.operation_);
+    return llvm::all_of(recipe_.steps_, [&](const Step& step) {
+      const auto fits = [&](const View& view) {
+        return view.operand.source != Operand::Source::Result || view.operand.index != index ||
+               viewOf(view.operand, result);
+      };
+      return llvm::all_of(step.outputs, fits) && llvm::all_of(step.inputs, [&](const auto& input) {
+               return !std::holds_alternative<View>(input) || fits(std::get<View>(input));
+             });
+    });
+  }
+
+  void stage(std::size_t index, DLTensor& result) {
+    result.dtype = recipe_.resultTypes_[index];
+    staged_.emplace_back(index, result);
+    auto tensor = runtime::Tensor::from(result);
+    tensor.makeContiguous();
+    result.data = allocate(tensor.spanBytes());
+    result.byte_offset = 0;
+    result.strides = nullptr;
+  }
 
   void checkResult(std::size_t index, const DLTensor& result) const {
     const TensorType& wanted = recipe_.results_[index];
@@ -161,25 +222,25 @@ private:
   DLTensor inResult(DLTensor planned, const Operand& operand, const DLTensor& result) {
     planned.data = result.data;
     planned.byte_offset = result.byte_offset;
-    if (runtime::Tensor::from(result).isContiguous())
-      return planned;
+    if (const auto tensor = runtime::Tensor::from(result); !tensor.isContiguous() && !tensor.isEmpty())
+      planned.strides = strides_.emplace_front(viewOf(operand, result).value_or(operand).strides).data();
+    return planned;
+  }
+
+  std::optional<Operand> viewOf(const Operand& operand, const DLTensor& result) const {
     Operand given = operand;
     given.shape.assign(result.shape, result.shape + result.ndim);
     given.strides.assign(result.strides, result.strides + result.ndim);
     const bool isWhole = operand.dtype == recipe_.results_[operand.index].dtype &&
                          operand.elements() == given.elements() &&
                          operand.strides == contiguousStrides(operand.shape);
-    const std::optional<Operand> view = isWhole ? given.viewed(operand.shape) : std::nullopt;
-    if (!view)
-      refuse("{}'s out has the strides {}, with which it cannot be viewed as {}; pass a contiguous one",
-             recipe_.operation_, spell(given.strides), spell(operand.shape));
-    planned.strides = strides_.emplace_front(view->strides).data();
-    return planned;
+    return isWhole ? given.viewed(operand.shape) : std::nullopt;
   }
 
   const Recipe& recipe_;
   std::span<void* const> addresses_;
-  std::span<const DLTensor> results_;
+  llvm::SmallVector<DLTensor, 2> results_;
+  std::vector<std::pair<std::size_t, DLTensor>> staged_;
   Stream stream_;
   std::shared_ptr<runtime::Device> device_;
   llvm::SmallVector<std::unique_ptr<void, Release>, 2> temporaries_;
@@ -226,14 +287,23 @@ std::vector<Program> Recipe::programs(std::span<void* const> addresses) const {
 void Recipe::launch(std::span<void* const> addresses, std::span<const DLTensor> results, Stream stream,
                     const Call::Launcher& launcher) const {
   Memory memory(*this, addresses, results, stream);
+  const auto start = [&](const Program& program, std::span<const Argument> inputs,
+                         std::span<const DLTensor> outputs) {
+    launcher ? launcher(program, inputs, outputs) : program.launch(inputs, outputs, stream);
+  };
   for (const Step& step : steps_)
-    step.withArguments([&](const View& view) { return memory.tensorOf(view); },
-                       [&](const auto& inputs, const auto& outputs) {
-                         if (launcher)
-                           launcher(step.program, inputs, outputs);
-                         else
-                           step.program.launch(inputs, outputs, stream);
-                       });
+    step.withArguments(
+        [&](const View& view) { return memory.tensorOf(view); },
+        [&](const auto& inputs, const auto& outputs) { start(step.program, inputs, outputs); });
+  for (auto [index, to] : memory.staged()) {
+    DLTensor from = memory.result(index);
+    std::int64_t one = 1;
+    if (to.ndim == 0)
+      from.ndim = to.ndim = 1, from.shape = to.shape = to.strides = &one;
+    const std::int64_t width = to.shape[to.ndim - 1];
+    start(programOf(copyOfRows(to.ndim, results_[index].dtype, width), machine_),
+          std::array<Argument, 2>{from, width}, {&to, 1});
+  }
   for (const auto& [temporary, check] : checks_)
     check(memory.download(temporary));
 }

@@ -65,6 +65,12 @@ private:
     std::vector<View> outputs;
   };
 
+  /// Bytes from an argument's first element.
+  struct Extent {
+    std::size_t argument = 0;
+    std::ptrdiff_t begin = 0, end = 0;
+  };
+
   class Memory;
 
   std::string_view operation_;
@@ -75,6 +81,7 @@ private:
   std::vector<std::pair<std::size_t, Shape>> otherShapes_;
   std::vector<std::int64_t> temporaryBytes_;
   std::vector<Step> steps_;
+  std::vector<Extent> read_;
   std::vector<std::pair<std::size_t, std::function<void(std::span<const std::int64_t>)>>> checks_;
 };
 

@@ -86,6 +86,17 @@ def test_a_bias_of_bools_hides_keys_and_whole_rows_give_zeros(run):
 
 
 @HOPPER
+def test_a_row_whose_bias_is_the_lowest_float_takes_the_mean(run):
+    qkv, bias = operands(20, 50), np.zeros((20, 50), np.float32)
+    bias[3], bias[4, 10:], bias[5] = np.finfo(np.float32).min, np.finfo(np.float32).min, -1e9
+    result, lse = run.call(tlc.ops.attention, *qkv, bias=bias, return_lse=True)
+    assert_close(result[0, 0, 3], qkv[2][0, 0].mean(0, np.float64), FORWARD)
+    assert_close(result[:, :, 4], Oracle(*qkv, seen=np.arange(50) < 10).result[:, :, 4], FORWARD)
+    gradients = run.call(tlc.ops.attention_backward, normal(*result.shape), *qkv, result, lse, bias=bias)
+    assert all(np.isfinite(gradient).all() for gradient in gradients)
+
+
+@HOPPER
 def test_the_gradients_of_a_bias_and_through_the_lse(run):
     qkv, bias, d_lse = operands(batch=2), normal(2, 150, 200), normal(2, 2, 150, dtype=np.float32)
     result, lse = run.call(tlc.ops.attention, *qkv, bias=bias, return_lse=True)

@@ -118,3 +118,19 @@ def test_a_parameter_may_be_a_tuple_of_tensors_and_scalars():
     assert_close(weighted_sum([x, y, z, 0.5], count=3), (x + y + z) / 2, 0)
     with pytest.raises(tlc.Error, match="missing item 2 of its argument 'Terms'"):
         weighted_sum((x, y))
+
+
+def test_out_may_overlap_an_operand():
+    x, w = normal(2, 128, 128)
+    want = x.astype(np.float64) @ w
+    assert_close(tlc.ops.matmul(x, w, out=x), want, 1e-3)
+    exponentials = np.exp(w.astype(np.float64))
+    assert_close(tlc.ops.softmax(w, out=w.T), exponentials / exponentials.sum(1, keepdims=True), 2e-3)
+
+
+def test_out_may_be_any_view_of_distinct_elements():
+    a, b, room = normal(3, 5, 24), normal(24, 40), np.zeros((3, 8, 40), np.float16)
+    tlc.ops.matmul(a, b, out=room[:, :5])
+    assert_close(room, np.pad(a.astype(np.float64) @ b, ((0, 0), (0, 3), (0, 0))), 1e-3)
+    with pytest.raises(tlc.Error, match="matmul's out has a stride of 0"):
+        tlc.ops.matmul(a[0], b, out=np.lib.stride_tricks.as_strided(room, (5, 40), (0, 2)))
