@@ -243,6 +243,12 @@ PyObject* callInstance(PyObject* self, PyObject* positional, PyObject* keywords)
   });
 }
 
+/// Names `method` the type's `__call__`, and leaves the slot that Python itself calls as it is.
+void showAsCall(const nb::type_object& type, const nb::object& method) {
+  nb::steal<nb::dict>(PyObject_GenericGetDict(type.ptr(), nullptr))["__call__"] = method;
+  PyType_Modified(reinterpret_cast<PyTypeObject*>(type.ptr()));
+}
+
 } // namespace
 
 void bindShortcuts(nb::module_& module) {
@@ -250,6 +256,7 @@ void bindShortcuts(nb::module_& module) {
   module.attr("ANY_EXTENT") = kAnyExtent;
   nb::class_<Shortcuts>(module, "Shortcuts", nb::type_slots(slots))
       .def(nb::init<nb::object, nb::object>())
+      .def_static("_show_as_call", showAsCall)
       .def("_restart", &Shortcuts::restart)
       .def("_try", &Shortcuts::call)
       .def("_add", &Shortcuts::add)

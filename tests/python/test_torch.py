@@ -82,6 +82,83 @@ def test_a_shortcut_serves_no_other_call(device, monkeypatch):
     assert torch.equal(x, 3 * torch.arange(32.0).view(4, 8) + 1)
 
 
+@tlc.jit
+def mapped(X, function=lambda x: x, block=32):
+    N = T.dynamic("N")
+    X: T.Tensor((N,), T.float32)
+    Y = T.empty((N,), T.float32)
+    with T.Kernel(T.ceildiv(N, block)) as x:
+        for i in T.Parallel(block):
+            Y[x * block + i] = function(X[x * block + i])
+    return X, Y
+
+
+@tlc.jit
+def adder(n, amount):
+    @T.prim_func
+    def add(X: T.Tensor((n,), T.float32)):
+        with T.Kernel(1):
+            for i in T.Parallel(n):
+                X[i] += amount
+
+    return add
+
+
+def test_a_plain_call_is_traced_with_what_it_changes(device):
+    graphs = []
+
+    def step(x, y, a, zero):
+        sums = axpy(x + 1, y, a, zero=zero)
+        return sums, 2 * y
+
+    function = torch.compile(
+        step, fullgraph=True, dynamic=True, backend=lambda graph, _: graphs.append(graph) or graph
+    )
+    for run in function, compiled(step, device):
+        for rows, a, zero in (4, 3.0, 1), (6, 3.0, 1), (6, 5.0, 2):
+            y = torch.ones(rows, 8)
+            sums, doubled = run(torch.ones(rows, 8), y, a, zero)
+            assert (sums.tolist(), y.unique().item(), doubled.unique().item()) == (
+                [zero] * (rows + 1),
+                1 + 2 * a,
+                2 + 4 * a,
+            )
+    assert len(graphs) == 2
+
+
+def test_a_plain_call_is_traced_in_an_autograd_function(device):
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return mapped(x, lambda x: x * x)[1]
+
+        @staticmethod
+        def backward(ctx, dy):
+            return dy * mapped(ctx.saved_tensors[0], function=lambda x: 2 * x)[1]
+
+    x = torch.arange(50.0, requires_grad=True)
+    y = compiled(lambda x: Square.apply(x + 1), device)(x)
+    y.sum().backward()
+    assert torch.equal(y, (x + 1) ** 2)
+    assert torch.equal(x.grad, 2 * (x + 1))
+
+
+def test_every_form_of_kernel_is_traced_and_told_apart(device):
+    tuned = tlc.autotune([{"block": 32}, {"block": 64}], progress=None)(mapped)
+
+    def step(kernel, x, out):
+        kernel(x)
+        adder(8, 100)(x)
+        tuned(x, out=out)
+
+    function = compiled(step, device)
+    for amount in 1, 2:
+        x, out = torch.zeros(8), torch.zeros(8)
+        function(adder(8, amount), x, out)
+        assert x.tolist() == out.tolist() == [100 + amount] * 8
+
+
 def test_a_kernel_as_a_custom_op(device):
     op = tlc.torch.custom_op(f"test_{device}::axpy", axpy)
     torch.library.opcheck(op, (torch.ones(4, 8), torch.zeros(4, 8), 3.0))

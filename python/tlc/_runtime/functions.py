@@ -19,6 +19,7 @@ from tlc._runtime.kernel import Kernel, Options
 from tlc._runtime.program import Program
 from tlc._runtime.shortcuts import Call, Shortcuts
 from tlc._runtime.tensors import Input, input_of, is_tensor, view_of
+from tlc._runtime.traceable import is_traced, key_for, traced_call
 from tlc._runtime.warning import Warner
 from tlc.reports import Error
 
@@ -30,6 +31,7 @@ class JitFunction(Shortcuts):
 
     def __init__(self, definition: Definition, options: Options, warn: Warner | None = None) -> None:
         super().__init__()
+        self._trace_key = key_for(self)
         functools.update_wrapper(self, definition.function)
         self.definition = definition
         self.function = definition.function
@@ -60,6 +62,8 @@ class JitFunction(Shortcuts):
 
     def _call_anew(self, /, *arguments: object, **keywords: object) -> Any:
         """The direct form launches. A factory takes no tensors, and returns a `Kernel` that does."""
+        if is_traced():
+            return traced_call(self._trace_key, arguments, keywords)
         call, values = self.bind(arguments, keywords)
         if self.is_factory_call(call, values):
             return self.kernel(values).compile_if_possible()
@@ -73,6 +77,14 @@ class JitFunction(Shortcuts):
 
     def launch(self, values: Mapping[str, object], out: object) -> tuple[Program, list[object], Any]:
         """Gives the program, its inputs in order, and its result."""
+        program, views = self._prepare(values)
+        inputs = [self.value(values, parameter.name) for parameter in program.signature.inputs]
+        return program, inputs, program.launch(inputs, views, out)
+
+    def program_for(self, values: Mapping[str, object]) -> Program:
+        return self._prepare(values)[0]
+
+    def _prepare(self, values: Mapping[str, object]) -> tuple[Program, list[Input]]:
         tensors = {name: view_of(value, f"'{name}'") for name, value in values.items() if is_tensor(value)}
 
         def inputs_for(program: Program) -> list[Input]:
@@ -84,8 +96,7 @@ class JitFunction(Shortcuts):
         names = [parameter.name for parameter in program.signature.inputs]
         if unused := tensors.keys() - names:
             raise Error(f"'{self.definition.name}' takes no tensor named '{min(unused)}'")
-        inputs = [self.value(values, name) for name in names]
-        return program, inputs, program.launch(inputs, inputs_for(program), out)
+        return program, inputs_for(program)
 
     def bind(
         self, arguments: tuple[object, ...], keywords: dict[str, object]

@@ -12,6 +12,7 @@ from tlc._runtime.frameworks import HOST, Place, on_host
 from tlc._runtime.program import Program, Reporting, inputs_of
 from tlc._runtime.shortcuts import Call, Shortcuts
 from tlc._runtime.tensors import Input, place_of
+from tlc._runtime.traceable import is_traced, key_for, traced_call
 from tlc._runtime.warning import Warner
 from tlc.reports import Error
 
@@ -81,6 +82,7 @@ class Kernel(Reporting):
         self._warn = warn or Warner()
         self._settled: Program | None = None  # The only one, if no tensor is needed to compile it.
         self._shortcuts = Shortcuts()  # It also knows the latest program.
+        self._trace_key = key_for(self)
         self._by_shapes: dict[Hashable, Program] = {}
         self._by_dtypes: dict[Hashable, list[Program]] = {}
 
@@ -104,6 +106,8 @@ class Kernel(Reporting):
     def __call__(self, *values: object, out: object = None) -> Any:
         """Launches on the device that holds the tensors. `out` gives the outputs, else they are new."""
         keywords = {} if out is None else {"out": out}
+        if is_traced():
+            return traced_call(self._trace_key, values, keywords)
         if (result := self._shortcuts._try(values, keywords)) is not NotImplemented:
             return result
         inputs = inputs_of(values)

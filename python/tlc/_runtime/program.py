@@ -145,7 +145,7 @@ class Program(Reporting):
 
     def launch(self, values: Sequence[object], inputs: Sequence[Input], out: object) -> Any:
         """`inputs` are the views of `values`."""
-        given = self._given_outputs(out)
+        given = self.given_outputs(out)
         outputs = [view_of(value, "'out'") for value in given]
         home = Home([*values, *given], place_of([*inputs, *outputs]))
         made = self._allocate_outputs(inputs, home) if out is None else []
@@ -153,7 +153,7 @@ class Program(Reporting):
         self._check_writable(inputs, outputs)
 
         start(self.native, inputs, outputs, home)
-        return self._results([*values, *given, *home.finish(made)])
+        return self.results([*values, *given, *home.finish(made)])
 
     def measure(self, *values: object) -> float:
         """The median microseconds of a launch on the GPU, with nothing in L2. It launches many times."""
@@ -163,7 +163,7 @@ class Program(Reporting):
         self._check_writable(inputs, outputs)
         return self.native.load(_native.Device.holding(home.place)).measure(inputs, outputs, home.stream())
 
-    def _given_outputs(self, out: object) -> list[object]:
+    def given_outputs(self, out: object) -> list[object]:
         if out is None:
             return []
         given = list(out) if isinstance(out, tuple | list) else [out]
@@ -190,7 +190,8 @@ class Program(Reporting):
                     "immutable; pass one that may change, or let the kernel make it with T.empty"
                 )
 
-    def _results(self, values: Sequence[object]) -> Any:
+    def results(self, values: Sequence[object]) -> Any:
+        """What a call returns, of its inputs and then its outputs."""
         signature = self.signature
         names = [parameter.name for parameter in signature.inputs + signature.outputs]
         results = tuple(values[names.index(name)] for name in signature.results)

@@ -47,6 +47,14 @@ class Shortcuts(_native.Shortcuts):
     def __init__(self) -> None:
         super().__init__(current_options, PLAIN)
 
+    def __init_subclass__(cls) -> None:
+        """Dynamo follows `__call__`, which it cannot do into the extension. Python itself goes there."""
+        cls._show_as_call(cls, cls._call_anew)
+
+    def _call_anew(self, /, *arguments: object, **keywords: object) -> Any:
+        """Serves the calls that no shortcut does."""
+        raise NotImplementedError
+
     def _learn(
         self,
         call: Call,

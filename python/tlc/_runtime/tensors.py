@@ -15,7 +15,7 @@ Input = Tensor | bool | int | float
 
 
 def is_tensor(value: object) -> bool:
-    return framework_of(value) is not None
+    return isinstance(value, Tensor) or framework_of(value) is not None
 
 
 def view_of(value: object, label: str = "the argument") -> Tensor:

@@ -12,9 +12,10 @@ from tlc import _native
 from tlc._frontend.defines import defines_of, with_modules
 from tlc._runtime.frameworks import Place
 from tlc._runtime.functions import Function, JitFunction, jit
-from tlc._runtime.program import inputs_of
+from tlc._runtime.program import Program, inputs_of
 from tlc._runtime.shortcuts import Shortcuts
 from tlc._runtime.tensors import Home, Input, input_of, is_tensor, place_of
+from tlc._runtime.traceable import is_traced, key_for, traced_call
 from tlc._tuning.search import Config, Inputs, Progress, Search, Trial, print_progress
 from tlc._tuning.trials import Geometry, Job
 from tlc.reports import Error
@@ -37,14 +38,18 @@ class TunedFunction(Shortcuts):
 
     def __init__(self, function: JitFunction, settings: Settings) -> None:
         super().__init__()
+        self._trace_key = key_for(self)
         functools.update_wrapper(self, function.function)
         self.function, self.definition, self.settings = function, function.definition, settings
+        self.bind, self.value = function.bind, function.value
         self.best: Config | None = None  # Of the latest call that was of a new kind.
         self.trials: list[Trial] = []  # Of the latest search.
         self._chosen: dict[str, Config] = {}
         self._capture: object = None
 
     def _call_anew(self, /, *arguments: object, **keywords: object) -> Any:
+        if is_traced():
+            return traced_call(self._trace_key, arguments, keywords)
         function = self.function
         if (capture := function.capture) is not self._capture:
             self._capture = capture
@@ -67,6 +72,10 @@ class TunedFunction(Shortcuts):
         if self.settings.key is None:
             self._learn(call, program, ordered, function.watches({**config, **values}, program), exact=True)
         return result
+
+    def program_for(self, values: Mapping[str, object]) -> Program:
+        """A trace asks only for the shapes of the results, which every configuration must agree on."""
+        return self.function.program_for({**self.settings.configs[0], **values})
 
     def _call_product(self, constants: dict[str, object], *values: object, out: object = None) -> Any:
         """Of the kernel that a factory returns."""

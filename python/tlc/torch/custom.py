@@ -10,6 +10,7 @@ from tlc import language
 from tlc._runtime.frameworks import HOST, stored_as
 from tlc._runtime.functions import compile
 from tlc._runtime.kernel import Kernel
+from tlc._runtime.program import Program
 from tlc._tuning.trials import Geometry
 from tlc.arithmetic import cdiv
 from tlc.reports import Error, Parameter, Signature
@@ -43,10 +44,17 @@ def custom_op(name: str, kernel: Any, example: Sequence[object] | None = None, *
         raise Error(f"the kernel is compiled already, so it takes no '{min(defines)}'")
     compiled = kernel if isinstance(kernel, Kernel) else compile(kernel, defines=defines)
     signature = (compiled if example is None else compiled.specialize(*example)).signature
+    return define_op(name, signature, compiled, compiled.specialize)
+
+
+def define_op(
+    name: str, signature: Signature, call: Callable[..., Any], specialize: Callable[..., Program]
+) -> Any:
+    """`call` and `specialize` are like those of a `Kernel`."""
 
     def launch(*values: Any) -> Any:
-        outputs = _empty_outputs(compiled, values) if _hides_outputs(signature) else None
-        results = compiled(*values, out=outputs or None)
+        outputs = _empty_outputs(specialize, values) if _hides_outputs(signature) else None
+        results = call(*values, out=outputs or None)
         return results if outputs is None else _as_result(outputs)
 
     op = torch.library.custom_op(
@@ -55,7 +63,7 @@ def custom_op(name: str, kernel: Any, example: Sequence[object] | None = None, *
         mutates_args=[parameter.name for parameter in signature.inputs if parameter.written],
         schema=_schema(signature),
     )
-    op.register_fake(lambda *values: _as_result(_empty_outputs(compiled, values)))
+    op.register_fake(lambda *values: _as_result(_empty_outputs(specialize, values)))
     return op
 
 
@@ -84,7 +92,7 @@ def _hint(number: Any) -> Any:
     return number.node.hint if isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool) else number
 
 
-def _stand_in(index: int, value: Any) -> Any:
+def stand_in(index: int, value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return _hint(value)
     shape, strides = tuple(map(_hint, value.shape)), tuple(map(_hint, value.stride()))
@@ -92,10 +100,10 @@ def _stand_in(index: int, value: Any) -> Any:
     return Geometry(shape, strides, str(value.dtype).removeprefix("torch.")).stand_in(index, place)
 
 
-def _empty_outputs(kernel: Kernel, values: Sequence[Any]) -> list[Any]:
+def _empty_outputs(specialize: Callable[..., Program], values: Sequence[Any]) -> list[Any]:
     """Dynamic sizes stay symbolic. A size that the program was compiled for becomes a guard."""
-    stand_ins = [_stand_in(index, value) for index, value in enumerate(values)]
-    program = kernel.specialize(*stand_ins)
+    stand_ins = [stand_in(index, value) for index, value in enumerate(values)]
+    program = specialize(*stand_ins)
     program.native.infer_outputs(stand_ins)  # It refuses what a launch would.
     parameters = program.manifest["signature"]["parameters"]
     passed = [
