@@ -163,7 +163,7 @@ class Program(Reporting):
         self._check_writable(inputs, outputs)
         return self.native.load(_native.Device.holding(home.place)).measure(inputs, outputs, home.stream())
 
-    def given_outputs(self, out: object) -> list[object]:
+    def given_outputs(self, out: object) -> list[Any]:
         if out is None:
             return []
         given = list(out) if isinstance(out, tuple | list) else [out]

@@ -17,10 +17,8 @@ def key_for(kernel: object) -> str:
 
 
 def is_traced() -> bool:
-    torch = sys.modules.get("torch")
-    return hasattr(torch, "compiler") and (
-        torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting()
-    )  # type: ignore[union-attr]
+    compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    return compiler is not None and (compiler.is_dynamo_compiling() or compiler.is_exporting())
 
 
 def traced_call(key: str, arguments: tuple[object, ...], keywords: dict[str, object]) -> Any:

@@ -21,7 +21,7 @@ _ops: dict[Hashable, Any] = {}
 
 def call(key: str, arguments: tuple[object, ...], keywords: dict[str, object]) -> Any:
     """Dynamo follows this function. A graph may hold tensors and numbers, and the rest is set aside."""
-    given: dict[int | str, Any] = {**dict(enumerate(arguments)), **keywords}
+    given: dict[int | str, Any] = dict([*enumerate(arguments), *keywords.items()])
     held = {name: value for name, value in given.items() if _is_held(value)}
     if not any(map(_has_tensor, held.values())) and (made := _made_by_factory(key, *arguments, **keywords)):
         return lambda *values, **out: call(made, values, out)
@@ -77,7 +77,7 @@ def _launch(key: str, aside: int, names: Sequence[int | str], *held: Any) -> Any
         if out is not None:
             outputs = [
                 place.copy_(value) for place, value in zip(program.given_outputs(out), outputs, strict=True)
-            ]  # type: ignore[attr-defined]
+            ]
     return program.results([*inputs, *outputs])
 
 
