@@ -165,6 +165,7 @@ def scaled_matmul(
     grouped=False,
     block_M=128,
     block_N=128,
+    block_K=SCALE_BLOCK,
     stages=4,
     threads=256,
     across=1,
@@ -178,11 +179,12 @@ def scaled_matmul(
     """
     M, slots, groups, most = T.dynamic("M, slots, groups, most")
     N, K = T.const("N, K")
-    steps = T.ceildiv(K, SCALE_BLOCK)
+    assert SCALE_BLOCK % block_K == 0, "a step along K must lie within one block of scales"
+    blocks = T.ceildiv(K, SCALE_BLOCK)
     A: T.Tensor((M, K), dtype)
     W: T.Tensor((groups, N, K), dtype)
-    ScalesA: T.Tensor((steps, slots), T.float32)
-    ScalesW: T.Tensor((groups, T.ceildiv(N, SCALE_BLOCK), steps), T.float32)
+    ScalesA: T.Tensor((blocks, slots), T.float32)
+    ScalesW: T.Tensor((groups, T.ceildiv(N, SCALE_BLOCK), blocks), T.float32)
     if grouped:
         Starts: T.Tensor((groups + 1,), T.int32)
         Tiles: T.Tensor((most, 3), T.int32)
@@ -190,9 +192,10 @@ def scaled_matmul(
     C = T.empty((M, N), out_type)
 
     def scale(group, step, slot, column):
-        return ScalesA[step, slot] * ScalesW[group, column // SCALE_BLOCK, step]
+        block = step // (SCALE_BLOCK // block_K)
+        return ScalesA[block, slot] * ScalesW[group, column // SCALE_BLOCK, block]
 
-    tile = block_M, block_N, SCALE_BLOCK, stages, threads, across, swapped
+    tile = block_M, block_N, block_K, stages, threads, across, swapped
     product(A, [W], C, (Starts, Tiles, Count), tile, workers, True, lambda x: x, scale=scale)
     return C
 

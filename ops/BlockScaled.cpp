@@ -105,20 +105,12 @@ void planProduct(const Arguments& in, Recipe& recipe) {
   inputs["ScalesW"] = asStored(wScales);
   inputs["A"] = loadable(a, recipe);
   inputs["W"] = withRowsAlongK(asStored(w), recipe);
-  Defines defines = tiling.added({{"K", product.k},
+  const Defines defines = tiling.added({{"K", product.k},
                                   {"N", product.n},
                                   {"grouped", grouped},
                                   {"dtype", dtype},
                                   {"out_type", result.dtype}});
-  defines.erase("block_K");
   recipe.run({"grouped", "scaled_matmul", defines}, inputs, {result});
-}
-
-/// A step along K is one block of scales.
-std::vector<Override> scaledOverrides() {
-  std::vector<Override> overrides = groupedOverrides();
-  std::erase_if(overrides, [](const Override& choice) { return choice.name == "block_K"; });
-  return overrides;
 }
 
 } // namespace
@@ -131,7 +123,7 @@ Operation scaledMatmulOperation() {
   return {"scaled_matmul",
           {"a", "a_scales", "w", "w_scales"},
           {"out_dtype"},
-          scaledOverrides(),
+          groupedOverrides(),
           planProduct<false>};
 }
 
@@ -139,7 +131,7 @@ Operation groupedScaledMatmulOperation() {
   return {"grouped_scaled_matmul",
           {"a", "a_scales", "w", "w_scales", "ends"},
           {"out_dtype"},
-          scaledOverrides(),
+          groupedOverrides(),
           planProduct<true>};
 }
 

@@ -56,7 +56,8 @@ Staging stagingFor(const GroupedProduct& product, const Tile& tile, const Machin
   Staging staging = stagingOf(asBatch(product, tile), tile, machine);
   if (product.kind == Kind::Scaled) {
     constexpr int kMostStages = 8; // The scales need room too.
-    staging.depth = kScaleBlock;
+    // With wmma, the operands of a whole block of scales would not fit in registers.
+    staging.depth = machine.family == "wmma" ? kScaleBlock / 4 : kScaleBlock;
     staging.stages =
         machine.hasAsyncProducts ? std::min(stagesOf(tile, kScaleBlock, machine), kMostStages) : 2;
   }
