@@ -16,6 +16,7 @@ import gemm_edits
 import packed
 import products
 import tlc
+import training
 from case import Case
 from compile_time import BudgetWork, GrowthWork
 from host import CallWork, ColdWork, LaunchWork
@@ -157,6 +158,7 @@ CASES = {
     "call_softmax": Case(CallWork("softmax"), "likewise", "torch.softmax", bar=0.90),
     "softmax": softmax(16384, 8192, bar=2.3),
     "rms_norm": rms_norm(16384, 8192, bar=1.25),
+    "rows_backward": training.rows_backward(bar=1.05),
     **{
         name: Case(work, attention.label(*ATTENTION_SHAPES[name]), "cuDNN", bar=0.80)
         for name, work in ATTENTIONS.items()

@@ -155,6 +155,13 @@ Operand Arguments::tensor(std::string_view name, const Value& value) const {
   return operand;
 }
 
+Operand Arguments::tensorLike(std::string_view name, const Operand& other) const {
+  Operand operand = tensor(name);
+  if (operand.shape != other.shape)
+    refuse("{} needs tensors of one shape, but {} and {}", operation(), other.describe(), operand.describe());
+  return operand;
+}
+
 std::string Arguments::commonDtype(Names allowed, Names tensors) const {
   const std::string first = tensor(tensors.front()).dtype;
   std::vector<std::string> found;

@@ -44,6 +44,8 @@ public:
   Operand tensor(std::string_view name) const { return tensor(name, (*this)[name]); }
   /// Of an argument, or of an item of one.
   Operand tensor(std::string_view name, const Value& value) const;
+  /// A tensor that must have the shape of another.
+  Operand tensorLike(std::string_view name, const Operand& other) const;
   /// The one type of these tensors, which must be among the `allowed`.
   std::string commonDtype(Names allowed, Names tensors) const;
 

@@ -18,6 +18,7 @@ tlc_component(tlc_ops
   ConvolutionShape.cpp
   ConvolutionStem.cpp
   ConvolutionStencil.cpp
+  CrossEntropy.cpp
   Experts.cpp
   Grouped.cpp
   GroupedTiles.cpp
@@ -34,9 +35,12 @@ tlc_component(tlc_ops
   QuantizedWeights.cpp
   PagedAttention.cpp
   Recipe.cpp
+  Rotary.cpp
+  RowGradients.cpp
   Rows.cpp
   ScoreOptions.cpp
   Sparse.cpp
+  Swiglu.cpp
   TileModel.cpp
   Typed.cpp
   ${embedded}

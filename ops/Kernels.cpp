@@ -5,8 +5,14 @@
 
 #include "llvm/ADT/StringMap.h"
 
+#include <algorithm>
+
 namespace tlc::ops {
 namespace {
+
+SourceText sourceOf(const KernelFile& file) {
+  return {std::string(file.text), fmt::format("tlc/kernels/{}.py", file.module)};
+}
 
 Program compileChoice(const KernelChoice& choice, const Machine& machine) {
   CompileOptions options{.kernel = std::string(choice.kernel),
@@ -18,9 +24,8 @@ Program compileChoice(const KernelChoice& choice, const Machine& machine) {
   for (const auto& [name, literal] : choice.defines)
     options.defines[name] = literal.text;
   // The kernels import each other by relative names.
-  for (const auto& [module, text] : kernelFiles())
-    options.modules[fmt::format(".{}", module)] = {std::string(text),
-                                                   fmt::format("tlc/kernels/{}.py", module)};
+  for (const KernelFile& file : kernelFiles())
+    options.modules[fmt::format(".{}", file.module)] = sourceOf(file);
   const SourceText main = options.modules.at(fmt::format(".{}", choice.module));
   return compile(main.text, options, main.fileName);
 }
@@ -36,6 +41,11 @@ std::string keyOf(const KernelChoice& choice, const Machine& machine) {
 }
 
 } // namespace
+
+Function shippedFunction(std::string_view module, std::string_view name) {
+  const KernelFile& file = *std::ranges::find(kernelFiles(), module, &KernelFile::module);
+  return {fmt::format("{}.{}", module, name), {{std::string(module), sourceOf(file)}}};
+}
 
 Program programOf(const KernelChoice& choice, const Machine& machine) {
   // Never destroyed, since a GPU's driver may be gone by then.

@@ -3,6 +3,7 @@
 
 #include "ops/Defines.h"
 #include "ops/Machine.h"
+#include "tlc/Call.h"
 #include "tlc/Program.h"
 
 namespace tlc::ops {
@@ -24,6 +25,9 @@ struct KernelChoice {
   std::string_view preferredFamily;
   std::map<std::string, SourceText> modules; ///< Of functions among the defines.
 };
+
+/// A function of a file in kernels/ that imports no other, to pass to a kernel.
+Function shippedFunction(std::string_view module, std::string_view name);
 
 /// Compiles each choice once.
 Program programOf(const KernelChoice& choice, const Machine& machine);

@@ -240,8 +240,17 @@ void plan(const Arguments& in, Recipe& recipe) {
 } // namespace
 
 void planMatmul(const Operand& a, const Operand& b, const Operand& result, const Arguments& in,
-                Recipe& recipe) {
-  multiply({a}, {b}, result, {.module = "matmul", .kernel = "gemm"}, {}, in, recipe);
+                Recipe& recipe, const std::optional<Epilogue>& epilogue) {
+  KernelChoice choice{.module = "matmul", .kernel = "gemm"};
+  Inputs inputs;
+  if (epilogue) {
+    choice.defines["epilogue"].text = epilogue->function.expression;
+    choice.defines["extra_types"] = passTuple("Extras", epilogue->extras, inputs);
+    choice.modules = epilogue->function.modules;
+    choice.fastMath = epilogue->fastMath;
+  }
+  if (result.elements() > 0)
+    multiply({a}, {b}, result, choice, inputs, in, recipe);
 }
 
 Operation matmulOperation() {

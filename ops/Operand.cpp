@@ -67,6 +67,14 @@ Operand Operand::narrowed(int dimension, std::int64_t length) const {
   return result;
 }
 
+Operand Operand::sliced(int dimension, std::int64_t start, std::int64_t length) const {
+  Operand result = narrowed(dimension, length);
+  const std::int64_t bytes = result.elements() == 0 ? 0 : start * stride(dimension) * elementBytes();
+  result.byteOffset += bytes;
+  result.misalignment = static_cast<int>((misalignment + bytes) & (kAlignment - 1));
+  return result;
+}
+
 std::optional<Operand> Operand::viewed(const Shape& newShape) const {
   Operand result = *this;
   result.shape = newShape;

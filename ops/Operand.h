@@ -19,6 +19,7 @@ struct Operand {
   Shape shape;
   Shape strides; ///< In elements.
   int misalignment = 0;
+  std::int64_t byteOffset = 0; ///< From the start of that tensor.
 
   int rank() const { return static_cast<int>(shape.size()); }
   /// A negative dimension counts from the end.
@@ -38,6 +39,8 @@ struct Operand {
   Operand transposed() const;
   /// The first `length` along a dimension.
   Operand narrowed(int dimension, std::int64_t length) const;
+  /// `length` along a dimension, from `start` on.
+  Operand sliced(int dimension, std::int64_t start, std::int64_t length) const;
   /// The same elements in the same order, unless no strides can give that shape.
   std::optional<Operand> viewed(const Shape& newShape) const;
   /// The same bytes as another type, unless the rows are not whole, aligned elements of it.

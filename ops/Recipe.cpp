@@ -25,7 +25,8 @@ KernelChoice copyOfRows(int rank, const std::string& dtype, std::int64_t width) 
 Recipe::View::View(Operand from) : operand(std::move(from)), type(dataTypeOf(operand.dtype)) {}
 
 DLTensor Recipe::View::at(void* address, DLDevice place) const {
-  return {.data = address,
+  // The offset may be negative, which DLPack's own cannot.
+  return {.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(address) + operand.byteOffset),
           .device = place,
           .ndim = operand.rank(),
           .dtype = type,
@@ -221,7 +222,7 @@ private:
   /// `planned` has the strides that suit a contiguous result.
   DLTensor inResult(DLTensor planned, const Operand& operand, const DLTensor& result) {
     planned.data = result.data;
-    planned.byte_offset = result.byte_offset;
+    planned.byte_offset = result.byte_offset + operand.byteOffset;
     if (const auto tensor = runtime::Tensor::from(result); !tensor.isContiguous() && !tensor.isEmpty())
       planned.strides = strides_.emplace_front(viewOf(operand, result).value_or(operand).strides).data();
     return planned;

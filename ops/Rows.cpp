@@ -1,5 +1,5 @@
 // The plans of softmax and the norms.
-#include "ops/Recipe.h"
+#include "ops/Rows.h"
 
 #include <algorithm>
 #include <bit>
@@ -106,15 +106,13 @@ Operand withDenseRows(Recipe& recipe, const Operand& x) {
   return dense;
 }
 
-void planRows(const Arguments& in, Recipe& recipe, Defines defines, Inputs inputs) {
+void planRows(const Arguments& in, Recipe& recipe, Defines defines, Inputs inputs,
+              bool addsResidual = false) {
   const std::string dtype = in.commonDtype(kFloats, {"x"});
-  const Operand x = in.tensor("x");
-  if (x.rank() == 0 || x.size(-1) == 0)
-    refuse("{} needs rows of at least one element, but {}", in.operation(), x.describe());
+  const Operand x = rowsOf(in, "x");
   for (const auto& [name, input] : inputs)
-    if (const auto* vector = std::get_if<Operand>(&input); vector && vector->shape != Shape{x.size(-1)})
-      refuse("{} needs one {} for each column, but {} and {}", in.operation(), vector->name, x.describe(),
-             vector->describe());
+    if (const auto* vector = std::get_if<Operand>(&input))
+      checkColumns(in, x, *vector);
   const std::int64_t width = x.size(-1);
   const Machine& machine = recipe.machine();
   const bool isSmall = x.elements() <= kSmallestPart * machine.processors;
@@ -137,34 +135,79 @@ void planRows(const Arguments& in, Recipe& recipe, Defines defines, Inputs input
                   {"parts", tiling.parts},
                   {"grain", tiling.grain}});
   inputs["X"] = withDenseRows(recipe, recipe.reshaped(x, shape));
-  recipe.run(
-      {.module = "rows", .kernel = in.operation(), .defines = in.overridden(defines), .fastMath = true},
-      inputs, {recipe.reshaped(recipe.result(x.shape, dtype), shape)});
+  std::vector outputs{recipe.reshaped(recipe.result(x.shape, dtype), shape)};
+  if (addsResidual) {
+    const Operand residual = in.tensorLike("residual", x);
+    defines["residual_type"] = in.commonDtype(kFloats, {"residual"});
+    inputs["Residual"] = withDenseRows(recipe, recipe.reshaped(residual, shape));
+    outputs.push_back(recipe.reshaped(recipe.result(x.shape, residual.dtype), shape));
+  }
+  recipe.run({.module = "rows",
+              .kernel = addsResidual ? "add_norm" : in.operation(),
+              .defines = in.overridden(defines),
+              .fastMath = true},
+             inputs, outputs);
 }
 
 void planSoftmax(const Arguments& in, Recipe& recipe) { planRows(in, recipe, {}, {}); }
 
+template <bool AddsResidual>
 void planRmsNorm(const Arguments& in, Recipe& recipe) {
   planRows(in, recipe, {{"weight_type", in.commonDtype(kFloats, {"weight"})}},
-           {{"Weight", in.tensor("weight")}, {"eps", in.real("eps").value_or(1e-6)}});
+           {{"Weight", in.tensor("weight")}, {"eps", in.real("eps").value_or(kRmsNormEps)}}, AddsResidual);
 }
 
+template <bool AddsResidual>
 void planLayerNorm(const Arguments& in, Recipe& recipe) {
-  planRows(
-      in, recipe, {{"weight_type", in.commonDtype(kFloats, {"weight", "bias"})}},
-      {{"Weight", in.tensor("weight")}, {"Bias", in.tensor("bias")}, {"eps", in.real("eps").value_or(1e-5)}});
+  Defines defines{{"weight_type", in.commonDtype(kFloats, {"weight", "bias"})}};
+  if (AddsResidual)
+    defines["centers"] = true;
+  planRows(in, recipe, defines,
+           {{"Weight", in.tensor("weight")},
+            {"Bias", in.tensor("bias")},
+            {"eps", in.real("eps").value_or(kLayerNormEps)}},
+           AddsResidual);
 }
 
 std::vector<Override> rowOverrides() { return {{"rows"}, {"chunk"}, {"threads"}, {"parts"}}; }
 
 } // namespace
 
+Operand rowsOf(const Arguments& in, std::string_view name) {
+  Operand x = in.tensor(name);
+  if (x.rank() == 0 || x.size(-1) == 0)
+    refuse("{} needs rows of at least one element, but {}", in.operation(), x.describe());
+  return x;
+}
+
+void checkColumns(const Arguments& in, const Operand& x, const Operand& vector) {
+  if (vector.shape != Shape{x.size(-1)})
+    refuse("{} needs one {} for each column, but {} and {}", in.operation(), vector.name, x.describe(),
+           vector.describe());
+}
+
+Operand asMatrix(Recipe& recipe, const Operand& x) {
+  const std::int64_t count = productOf(std::span(x.shape).first(std::max(x.rank() - 1, 0)));
+  return withDenseRows(recipe, recipe.reshaped(x, {count, x.rank() == 0 ? 1 : x.size(-1)}));
+}
+
 Operation softmaxOperation() { return {"softmax", {"x"}, {}, rowOverrides(), planSoftmax}; }
 
-Operation rmsNormOperation() { return {"rms_norm", {"x", "weight"}, {"eps"}, rowOverrides(), planRmsNorm}; }
+Operation rmsNormOperation() {
+  return {"rms_norm", {"x", "weight"}, {"eps"}, rowOverrides(), planRmsNorm<false>};
+}
 
 Operation layerNormOperation() {
-  return {"layer_norm", {"x", "weight", "bias"}, {"eps"}, rowOverrides(), planLayerNorm};
+  return {"layer_norm", {"x", "weight", "bias"}, {"eps"}, rowOverrides(), planLayerNorm<false>};
+}
+
+Operation addRmsNormOperation() {
+  return {"add_rms_norm", {"x", "residual", "weight"}, {"eps"}, rowOverrides(), planRmsNorm<true>};
+}
+
+Operation addLayerNormOperation() {
+  return {
+      "add_layer_norm", {"x", "residual", "weight", "bias"}, {"eps"}, rowOverrides(), planLayerNorm<true>};
 }
 
 } // namespace tlc::ops

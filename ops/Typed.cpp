@@ -282,6 +282,110 @@ Call layerNorm(const DLTensor& x, const DLTensor& weight, const DLTensor& bias, 
   return callWith("layer_norm", settings, {{"x", x}, {"weight", weight}, {"bias", bias}, {"eps", eps}});
 }
 
+Call addRmsNorm(const DLTensor& x, const DLTensor& residual, const DLTensor& weight, double eps,
+                const Settings& settings) {
+  return callWith("add_rms_norm", settings,
+                  {{"x", x}, {"residual", residual}, {"weight", weight}, {"eps", eps}});
+}
+
+Call addLayerNorm(const DLTensor& x, const DLTensor& residual, const DLTensor& weight, const DLTensor& bias,
+                  double eps, const Settings& settings) {
+  return callWith("add_layer_norm", settings,
+                  {{"x", x}, {"residual", residual}, {"weight", weight}, {"bias", bias}, {"eps", eps}});
+}
+
+Call softmaxBackward(const DLTensor& dy, const DLTensor& y, const Settings& settings) {
+  return callWith("softmax_backward", settings, {{"dy", dy}, {"y", y}});
+}
+
+Call rmsNormBackward(const DLTensor& dy, const DLTensor& x, const DLTensor& weight, double eps,
+                     const std::optional<DLTensor>& dresidual, const Settings& settings) {
+  return callWith(
+      "rms_norm_backward", settings,
+      {{"dy", dy}, {"x", x}, {"weight", weight}, {"eps", eps}, {"dresidual", valueOf(dresidual)}});
+}
+
+Call layerNormBackward(const DLTensor& dy, const DLTensor& x, const DLTensor& weight, double eps,
+                       const std::optional<DLTensor>& dresidual, const Settings& settings) {
+  return callWith(
+      "layer_norm_backward", settings,
+      {{"dy", dy}, {"x", x}, {"weight", weight}, {"eps", eps}, {"dresidual", valueOf(dresidual)}});
+}
+
+Call swiglu(const DLTensor& gate, const DLTensor& up, const Settings& settings) {
+  return callWith("swiglu", settings, {{"gate", gate}, {"up", up}});
+}
+
+Call swigluBackward(const DLTensor& dy, const DLTensor& gate, const DLTensor& up, const Settings& settings) {
+  return callWith("swiglu_backward", settings, {{"dy", dy}, {"gate", gate}, {"up", up}});
+}
+
+Call rotary(const DLTensor& q, const DLTensor& k, const DLTensor& cos, const DLTensor& sin,
+            const RotaryOptions& options, const Settings& settings) {
+  return callWith("rotary", settings,
+                  {{"q", q},
+                   {"k", k},
+                   {"cos", cos},
+                   {"sin", sin},
+                   {"interleaved", options.interleaved},
+                   {"head_axis", options.headAxis}});
+}
+
+Call rotaryBackward(const DLTensor& dq, const DLTensor& dk, const DLTensor& cos, const DLTensor& sin,
+                    const RotaryOptions& options, const Settings& settings) {
+  return callWith("rotary_backward", settings,
+                  {{"dq", dq},
+                   {"dk", dk},
+                   {"cos", cos},
+                   {"sin", sin},
+                   {"interleaved", options.interleaved},
+                   {"head_axis", options.headAxis}});
+}
+
+Call crossEntropy(const DLTensor& logits, const DLTensor& labels, const LossOptions& options,
+                  const Settings& settings) {
+  return callWith("cross_entropy", settings,
+                  {{"logits", logits},
+                   {"labels", labels},
+                   {"ignore_index", options.ignoreIndex},
+                   {"reduction", options.reduction}});
+}
+
+Call crossEntropyBackward(const DLTensor& dloss, const DLTensor& logits, const DLTensor& labels,
+                          const DLTensor& lse, const LossOptions& options, const Settings& settings) {
+  return callWith("cross_entropy_backward", settings,
+                  {{"dloss", dloss},
+                   {"logits", logits},
+                   {"labels", labels},
+                   {"lse", lse},
+                   {"ignore_index", options.ignoreIndex},
+                   {"reduction", options.reduction}});
+}
+
+Call linearCrossEntropy(const DLTensor& x, const DLTensor& weight, const DLTensor& labels,
+                        const LossOptions& options, const Settings& settings) {
+  return callWith("linear_cross_entropy", settings,
+                  {{"x", x},
+                   {"weight", weight},
+                   {"labels", labels},
+                   {"ignore_index", options.ignoreIndex},
+                   {"reduction", options.reduction}});
+}
+
+Call linearCrossEntropyBackward(const DLTensor& dloss, const DLTensor& x, const DLTensor& weight,
+                                const DLTensor& labels, const DLTensor& lse, const LossOptions& options,
+                                bool weightGradient, const Settings& settings) {
+  return callWith("linear_cross_entropy_backward", settings,
+                  {{"dloss", dloss},
+                   {"x", x},
+                   {"weight", weight},
+                   {"labels", labels},
+                   {"lse", lse},
+                   {"ignore_index", options.ignoreIndex},
+                   {"reduction", options.reduction},
+                   {"weight_gradient", weightGradient}});
+}
+
 Call conv(const DLTensor& x, const DLTensor& w, const ConvOptions& options, const Settings& settings) {
   return convolve("conv", w.ndim - 2, options, settings, {{"x", x}, {"w", w}});
 }

@@ -180,6 +180,54 @@ TLC_API Call rmsNorm(const DLTensor& x, const DLTensor& weight, double eps = 1e-
 TLC_API Call layerNorm(const DLTensor& x, const DLTensor& weight, const DLTensor& bias, double eps = 1e-5,
                        const Settings& settings = {});
 
+/// The outputs of these two are the norm of x + residual, and that sum.
+TLC_API Call addRmsNorm(const DLTensor& x, const DLTensor& residual, const DLTensor& weight,
+                        double eps = 1e-6, const Settings& settings = {});
+TLC_API Call addLayerNorm(const DLTensor& x, const DLTensor& residual, const DLTensor& weight,
+                          const DLTensor& bias, double eps = 1e-5, const Settings& settings = {});
+
+/// docs/training.md describes the ops from here to the losses. A gradient's op has an output for each
+/// operand.
+TLC_API Call softmaxBackward(const DLTensor& dy, const DLTensor& y, const Settings& settings = {});
+TLC_API Call rmsNormBackward(const DLTensor& dy, const DLTensor& x, const DLTensor& weight, double eps = 1e-6,
+                             const std::optional<DLTensor>& dresidual = {}, const Settings& settings = {});
+TLC_API Call layerNormBackward(const DLTensor& dy, const DLTensor& x, const DLTensor& weight,
+                               double eps = 1e-5, const std::optional<DLTensor>& dresidual = {},
+                               const Settings& settings = {});
+
+TLC_API Call swiglu(const DLTensor& gate, const DLTensor& up, const Settings& settings = {});
+TLC_API Call swigluBackward(const DLTensor& dy, const DLTensor& gate, const DLTensor& up,
+                            const Settings& settings = {});
+
+struct RotaryOptions {
+  bool interleaved = false;
+  std::int64_t headAxis = 1; ///< 1 for [batch, heads, length, dim], and 2 for [batch, length, heads, dim].
+};
+
+TLC_API Call rotary(const DLTensor& q, const DLTensor& k, const DLTensor& cos, const DLTensor& sin,
+                    const RotaryOptions& options = {}, const Settings& settings = {});
+TLC_API Call rotaryBackward(const DLTensor& dq, const DLTensor& dk, const DLTensor& cos, const DLTensor& sin,
+                            const RotaryOptions& options = {}, const Settings& settings = {});
+
+struct LossOptions {
+  std::int64_t ignoreIndex = -100;
+  std::string reduction = "mean"; ///< Or "sum" or "none".
+};
+
+/// Its outputs are the loss and `lse`, which the gradient takes.
+TLC_API Call crossEntropy(const DLTensor& logits, const DLTensor& labels, const LossOptions& options = {},
+                          const Settings& settings = {});
+TLC_API Call crossEntropyBackward(const DLTensor& dloss, const DLTensor& logits, const DLTensor& labels,
+                                  const DLTensor& lse, const LossOptions& options = {},
+                                  const Settings& settings = {});
+/// The same for the logits x weight^T, of which it stores only a range of classes at a time.
+TLC_API Call linearCrossEntropy(const DLTensor& x, const DLTensor& weight, const DLTensor& labels,
+                                const LossOptions& options = {}, const Settings& settings = {});
+TLC_API Call linearCrossEntropyBackward(const DLTensor& dloss, const DLTensor& x, const DLTensor& weight,
+                                        const DLTensor& labels, const DLTensor& lse,
+                                        const LossOptions& options = {}, bool weightGradient = true,
+                                        const Settings& settings = {});
+
 /// A list is empty for the default, has one entry for all the spatial dimensions, or one for each.
 struct ConvOptions {
   std::vector<std::int64_t> stride;

@@ -14,6 +14,7 @@ from convolving import Conv
 from harness import ROOT, TLC, Runner, assert_close, normal, random
 from test_experts import check_experts
 from test_ops import softmax, wide
+from training import check_one_of_each
 from weights import codes_of, packed_bits
 
 # The other tests run sm_80 and sm_90a.
@@ -135,6 +136,9 @@ CHECKS = {
     "conv_depthwise": lambda call, _: check_conv(call, 1),
 }
 
+# Its many programs use no instruction that the others do not, so one target of each wave size checks them.
+TRAINING = {"training": lambda call, _: check_one_of_each(call)}
+
 
 @functools.cache
 def checked_programs(name, target):
@@ -146,7 +150,7 @@ def checked_programs(name, target):
         programs[function.__name__] = runner.program
         return result
 
-    CHECKS[name](call, target)
+    (CHECKS | TRAINING)[name](call, target)
     return programs
 
 
@@ -169,8 +173,13 @@ def test_shipped_kernels_pass_the_sanitizer(name, target):
     assert checked_programs(name, target)
 
 
+@pytest.mark.parametrize("target", ["gfx942", "gfx1200"])
+def test_training_kernels_pass_the_sanitizer(target):
+    assert checked_programs("training", target)
+
+
 def test_no_shipped_kernel_is_left_out():
-    checked = {op for name in CHECKS for op in checked_programs(name, "gfx1200")}
+    checked = {op for name in CHECKS | TRAINING for op in checked_programs(name, "gfx1200")}
     assert set(tlc.ops.__all__) - checked == {"quantize"}  # It runs on the host.
 
 

@@ -27,9 +27,26 @@ from tlc.ops._experts import (
 )
 from tlc.ops._operation import operation
 from tlc.ops._quantized import bitnet_linear, int_matmul, quantized_matmul
+from tlc.ops._training import (
+    add_layer_norm,
+    add_rms_norm,
+    cross_entropy,
+    cross_entropy_backward,
+    layer_norm_backward,
+    linear_cross_entropy,
+    linear_cross_entropy_backward,
+    rms_norm_backward,
+    rotary,
+    rotary_backward,
+    softmax_backward,
+    swiglu,
+    swiglu_backward,
+)
 from tlc.quantization import quantize
 
 __all__ = [
+    "add_layer_norm",
+    "add_rms_norm",
     "apply_experts",
     "attention",
     "attention_backward",
@@ -37,12 +54,17 @@ __all__ = [
     "conv",
     "conv_backward_data",
     "conv_backward_weight",
+    "cross_entropy",
+    "cross_entropy_backward",
     "grouped_matmul",
     "grouped_matmul_backward_data",
     "grouped_matmul_backward_weight",
     "grouped_scaled_matmul",
     "int_matmul",
     "layer_norm",
+    "layer_norm_backward",
+    "linear_cross_entropy",
+    "linear_cross_entropy_backward",
     "matmul",
     "mla_decode",
     "moe",
@@ -51,11 +73,17 @@ __all__ = [
     "quantize_fp8",
     "quantized_matmul",
     "rms_norm",
+    "rms_norm_backward",
+    "rotary",
+    "rotary_backward",
     "route",
     "scaled_matmul",
     "softmax",
+    "softmax_backward",
     "sparse_compress",
     "sparse_matmul",
+    "swiglu",
+    "swiglu_backward",
     "varlen_attention",
     "varlen_attention_backward",
 ]

@@ -11,6 +11,7 @@ from torch.library import custom_op
 from tlc import ops
 from tlc.ops import Padding, PerDimension
 from tlc.reports import Error
+from tlc.torch._autocast import autocast_operands
 
 
 def conv(
@@ -130,3 +131,4 @@ def _conv_gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
 
 
 _conv.register_autograd(_conv_gradients, setup_context=_keep_operands)
+autocast_operands("conv")
