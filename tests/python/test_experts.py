@@ -316,3 +316,5 @@ def test_pytorch_has_both_gradients(device, lay_out):
         assert_close(got.detach().cpu().numpy(), want, 0)
     assert gradients[1].stride() == operands[1].stride()
     torch.library.opcheck(grouped_matmul, tuple(operands))
+    with torch.autocast(device, torch.float16):
+        assert grouped_matmul(operands[0].float(), *operands[1:]).equal(y)

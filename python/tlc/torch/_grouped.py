@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.library import custom_op
 
 from tlc import ops
+from tlc.torch._autocast import autocast_operands
 
 
 @custom_op("tlc::grouped_matmul", mutates_args=())
@@ -46,3 +47,4 @@ def _gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
 
 
 grouped_matmul.register_autograd(_gradients, setup_context=_keep_operands)
+autocast_operands("grouped_matmul")
