@@ -53,32 +53,35 @@ def summarize(
     dtype=T.float16,
     label_type=T.int64,
 ):
-    """Stores the lse of each `columns` logits as a summary, and the label's logit if it is among them."""
+    """Stores the lse of each `columns` logits as a summary, and the label's logit if it is among them.
+
+    Both have a row for each token: unaligned stores along a row would keep odd rows from loading in vectors.
+    """
     count, width = T.dynamic("count"), T.const("width")
     Logits: T.Tensor((count, width), dtype)
     Labels: T.Tensor((count,), label_type)
-    Summaries: T.Tensor((T.dynamic("summaries"), count), T.float32)
-    Picked: T.Tensor((count,), T.float32)
+    Summaries: T.Tensor((count, T.dynamic("summaries")), T.float32)
+    Picked: T.Tensor((count, 1), T.float32)
     with T.Kernel(T.ceildiv(width, columns), T.ceildiv(count, rows), threads=THREADS) as (x, y):
         logits = T.alloc_fragment((rows, columns), T.float32)
+        T.copy(Logits[y * rows, x * columns], logits)
         for i, j in T.Parallel(rows, columns):
-            logit = T.float32(Logits[y * rows + i, x * columns + j])
-            logits[i, j] = logit if x * columns + j < width else -math.inf
+            logits[i, j] = logits[i, j] if x * columns + j < width else -math.inf
         lse = log_sum_exp(logits)
         for i in T.Parallel(rows):
             token = y * rows + i
-            Summaries[first_summary + x, token] = lse[i]
+            Summaries[token, first_summary + x] = lse[i]
             column = Labels[token] - first_class
             if x == 0 and 0 <= column < width:
-                Picked[token] = Logits[token, column]
+                Picked[token, 0] = Logits[token, column]
 
 
 @tlc.jit
 def losses(Summaries, Picked, Labels, classes: T.int64, ignore_index: T.int64, label_type=T.int64):
     """Each token's loss and lse. A label that is no class gives NaN, since a check would have to wait."""
     summaries, count = T.dynamic("summaries"), T.dynamic("count")
-    Summaries: T.Tensor((summaries, count), T.float32)
-    Picked: T.Tensor((count,), T.float32)
+    Summaries: T.Tensor((count, summaries), T.float32)
+    Picked: T.Tensor((count, 1), T.float32)
     Labels: T.Tensor((count,), label_type)
     Losses = T.empty((count,), T.float32)
     Lse = T.empty((count,), T.float32)
@@ -87,12 +90,12 @@ def losses(Summaries, Picked, Labels, classes: T.int64, ignore_index: T.int64, l
             token = block * THREADS + i
             peak, mass = T.alloc_var(T.float32, T.min_value(T.float32)), T.alloc_var(T.float32)
             for summary in T.serial(summaries):
-                peak = T.max(peak, Summaries[summary, token])
+                peak = T.max(peak, Summaries[token, summary])
             for summary in T.serial(summaries):
-                mass += T.exp(Summaries[summary, token] - peak)
+                mass += T.exp(Summaries[token, summary] - peak)
             label, lse = Labels[token], peak + T.log(mass)
             Lse[token] = lse
-            loss = lse - Picked[token] if 0 <= label < classes else math.nan
+            loss = lse - Picked[token, 0] if 0 <= label < classes else math.nan
             Losses[token] = 0.0 if label == ignore_index else loss
     return Losses, Lse
 
@@ -133,7 +136,7 @@ def token_gains(dLoss, Labels, classes: T.int64, ignore_index: T.int64, reductio
 
 def logit_gradient(logit, token, column, Labels, Lse, Gains, first_class):
     """It is also an epilogue of matmul. An ignored token gives zeros whatever its logits are."""
-    gain, is_label = Gains[token], T.int32(Labels[token] - first_class) == T.int32(column)
+    gain, is_label = Gains[token], Labels[token] - first_class == column
     gradient = (T.exp(logit - Lse[token]) - (1.0 if is_label else 0.0)) * gain
     return 0.0 if gain == 0 else gradient
 

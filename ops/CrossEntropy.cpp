@@ -41,8 +41,8 @@ public:
   /// Makes room for the summaries of chunks of up to `width` classes.
   void expect(std::int64_t chunks, std::int64_t width) {
     columns_ = columnsFor(width);
-    inputs_["Summaries"] = recipe_.temporary({chunks * ceilDiv(width, columns_), count_}, "float32");
-    inputs_["Picked"] = recipe_.temporary({count_}, "float32");
+    inputs_["Summaries"] = recipe_.temporary({count_, chunks * ceilDiv(width, columns_)}, "float32");
+    inputs_["Picked"] = recipe_.temporary({count_, 1}, "float32");
   }
 
   void summarize(const Operand& logits, std::int64_t firstClass) {
@@ -59,7 +59,7 @@ public:
     const Operand lse = recipe_.reshaped(recipe_.result(shape_, "float32"), {count_});
     const Operand losses =
         isReduced ? recipe_.temporary({count_}, "float32") : recipe_.reshaped(loss, {count_});
-    inputs_["Summaries"] = std::get<Operand>(inputs_["Summaries"]).narrowed(0, summaries_);
+    inputs_["Summaries"] = std::get<Operand>(inputs_["Summaries"]).narrowed(1, summaries_);
     inputs_["Losses"] = losses;
     run("losses", {}, {losses, lse});
     if (isReduced)

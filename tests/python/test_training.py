@@ -106,6 +106,14 @@ def test_cross_entropy(once, shape, classes, ignored, reduction):
     training.check_cross_entropy(once, logits, labels, ignored, reduction)
 
 
+def test_odd_rows_of_logits_move_in_vectors():
+    logits, labels, lse = np.zeros((4, 50257), bfloat16), np.zeros(4, np.int64), np.zeros(4, np.float32)
+    forward = ops.cross_entropy.programs(logits, labels)[0]
+    backward = ops.cross_entropy_backward.programs(lse[:1], logits, labels, lse)[-1]
+    for program in forward, backward:
+        assert any("reads `Logits` 16 bytes" in remark.message for remark in program.diagnostics)
+
+
 def test_labels_that_are_no_class(once):
     logits, labels = normal(4, 10, dtype=bfloat16), np.array([10, -1, 2**40, IGNORED])
     logits[3] = np.nan
