@@ -64,7 +64,8 @@ class Packed:
         return self.lengths[side], heads, dim
 
     def per_query_shape(self, heads, multiple=1):
-        return heads, T.ceildiv(self.lengths[QUERIES], multiple) * multiple
+        """Sequences start anywhere, so padding would align nothing."""
+        return heads, self.lengths[QUERIES]
 
     def tiles(self, side, size):
         """Sequence n has the tiles from `start // size + n` on: enough, and at most one empty."""

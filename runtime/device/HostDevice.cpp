@@ -19,7 +19,8 @@ void* HostDevice::allocate(std::size_t bytes, Stream /*stream*/) {
   void* address = operator new(bytes, kAlignment, std::nothrow);
   if (address == nullptr)
     throw Error(fmt::format("out of memory: cannot allocate {} bytes", bytes));
-  return address;
+  // NaN, so that a result shows if it depends on scratch that nothing wrote.
+  return std::memset(address, 0xFF, bytes);
 }
 
 void HostDevice::release(void* address, Stream /*stream*/) noexcept { operator delete(address, kAlignment); }

@@ -96,6 +96,13 @@ TLC_DEVICE T atomic_global(int, T* address, Element<T> value, Element<T> expecte
   return old;
 }
 
+// A tensor that is only loaded from is constant.
+template <atomic::Kind kind, atomic::Order order, class T>
+TLC_DEVICE T atomic_global(int line, const T* address, Element<T> unused) {
+  static_assert(kind == atomic::load);
+  return atomic_global<kind, order>(line, const_cast<T*>(address), unused);
+}
+
 #define TLC_RED(type, operands, ...)                                                                         \
   asm volatile("red.global.add." type " [%0], " operands ";" ::"l"(__cvta_generic_to_global(address)),       \
                __VA_ARGS__                                                                                   \

@@ -54,6 +54,13 @@ TLC_DEVICE T atomic_global(int, T* address, Element<T> value, Element<T> expecte
                                                                                       expected);
 }
 
+// A tensor that is only loaded from is constant.
+template <atomic::Kind kind, atomic::Order order, class T>
+TLC_DEVICE T atomic_global(int line, const T* address, Element<T> unused) {
+  static_assert(kind == atomic::load);
+  return atomic_global<kind, order>(line, const_cast<T*>(address), unused);
+}
+
 template <atomic::Kind kind, atomic::Order order, class T>
 TLC_DEVICE T atomic_shared(int, int offset, Element<T> value, Element<T> expected = {}) {
   return atomic::update<kind, atomic::builtin_order<order>, __HIP_MEMORY_SCOPE_WORKGROUP>(

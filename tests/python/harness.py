@@ -162,6 +162,8 @@ def _call_on_gpu(
         return elements.as_strided(value.shape, [stride // value.itemsize for stride in value.strides])
 
     def download(tensor: Any) -> Array:
+        if isinstance(tensor, np.ndarray):
+            pytest.skip("a kernel without tensors runs on the simulator")
         name = str(tensor.dtype).removeprefix("torch.")
         dtype = getattr(ml_dtypes, name) if is_small_float(name) else np.dtype(name)
         array = np.empty(tuple(tensor.shape), dtype)

@@ -48,6 +48,17 @@ def main(X: T.Tensor((100,), T.uint3), Y: T.Tensor((100,), T.uint3)):
 """
 
 
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param("sm_90a", marks=pytest.mark.nvrtc), pytest.param("gfx942", marks=pytest.mark.hiprtc)],
+)
+def test_an_atomic_load_of_a_constant_tensor_assembles(run):
+    rows = pack(Packed.random("uint3", 100).values, "uint3")
+    run(INCREMENT, rows, rows)
+    assert "atomic::load" in run.program.source
+    assert run.program.binary
+
+
 def test_one_tensor_as_both_arguments(run):
     x = Packed.random("uint3", 100)
     rows = pack(x.values, "uint3")
