@@ -151,7 +151,7 @@ def _causal_loss(
 def _imported(
     name: str, checkpoint: Mapping[str, Tensor], config: Mapping[str, Any]
 ) -> quantization.Quantized:
-    parts = [checkpoint[f"{name}.{part}"] for part in ("qweight", "qzeros", "scales")]
+    parts = checkpoint[f"{name}.qweight"], checkpoint[f"{name}.qzeros"], checkpoint[f"{name}.scales"]
     method, layout = config.get("quant_method"), config.get("checkpoint_format", config.get("version"))
     if method == "awq" and str(layout or "gemm").lower() == "gemm":
         return quantization.from_awq(*parts)
@@ -160,9 +160,7 @@ def _imported(
         return quantization.from_gptq(
             *parts, checkpoint.get(f"{name}.g_idx"), config["bits"], version, config.get("group_size")
         )
-    raise Error(
-        f"swap takes checkpoints of GPTQ, or of AWQ's GEMM, but quant_method is {method!r} and the format {layout!r}"
-    )
+    raise Error(f"swap takes GPTQ, or AWQ's GEMM, but quant_method is {method!r} and the format {layout!r}")
 
 
 def _quantized(layer: nn.Module, dtype: str, group_size: int, zero_point: bool) -> quantization.Quantized:
@@ -185,7 +183,7 @@ def swap(
 ) -> Any:
     """Moves a model's attention, norms, linear layers and loss to tlc, in place, and returns it.
 
-    `quantize` names a type of codes for the linear layers, but for those in `keep`. Or else `checkpoint` holds
+    `quantize` names a type of codes for the linear layers, but for those in `keep`. Or `checkpoint` holds
     all the tensors of a model that GPTQ or AWQ quantized, and `config` its `quantization_config`.
     """
     if (checkpoint is None) != (config is None) or (checkpoint is not None and quantize):
