@@ -106,10 +106,10 @@ void planProduct(const Arguments& in, Recipe& recipe) {
   inputs["A"] = loadable(a, recipe);
   inputs["W"] = withRowsAlongK(asStored(w), recipe);
   const Defines defines = tiling.added({{"K", product.k},
-                                  {"N", product.n},
-                                  {"grouped", grouped},
-                                  {"dtype", dtype},
-                                  {"out_type", result.dtype}});
+                                        {"N", product.n},
+                                        {"grouped", grouped},
+                                        {"dtype", dtype},
+                                        {"out_type", result.dtype}});
   recipe.run({"grouped", "scaled_matmul", defines}, inputs, {result});
 }
 

@@ -58,10 +58,10 @@ inline std::int64_t powerOfTwoFrom(std::int64_t count) {
 /// How many blocks share the work, unless the caller chose.
 std::int64_t partsOf(const Arguments& in, std::int64_t planned);
 
-/// Runs a kernel that leaves so many parts of the result, each of that shape, and adds them in their order. If it
-/// adds them `atomically`, it leaves only one.
-void runInParts(const Convolution& conv, KernelChoice choice, const Inputs& inputs, std::int64_t parts, Shape shape,
-                Recipe& recipe, bool atomically = false);
+/// Runs a kernel that leaves so many parts of the result, each of that shape, and adds them in their order.
+/// If it adds them `atomically`, it leaves only one.
+void runInParts(const Convolution& conv, KernelChoice choice, const Inputs& inputs, std::int64_t parts,
+                Shape shape, Recipe& recipe, bool atomically = false);
 
 /// The first choice that takes at most a little longer than the best. With the choices in an order that
 /// depends on no size, most sizes share a few programs.

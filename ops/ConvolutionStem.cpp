@@ -7,7 +7,7 @@ namespace {
 constexpr std::int64_t kMostChannels = 8;
 constexpr std::int64_t kMostColumns = 256; ///< Of the windows, which a tile keeps in registers.
 constexpr std::int64_t kMostPatchBytes = 16 * 1024;
-constexpr std::int64_t kLine = 16;   ///< The pixels in a line of a tile.
+constexpr std::int64_t kLine = 16;    ///< The pixels in a line of a tile.
 constexpr std::int64_t kProduct = 64; ///< The rows that a warpgroup multiplies.
 
 Shape tileOf(std::int64_t pixels, int rank) {
@@ -48,7 +48,8 @@ bool planStem(const Convolution& conv, const Arguments& in, Recipe& recipe) {
                          {"threads", in.integer("threads").value_or(rows / 16 * machine.waveSize)}});
   // Two blocks of one warpgroup fit on a multiprocessor, and one picks its windows while the other stores.
   const std::int64_t blocks = ceilDiv(conv.filters, columns) * (isForward ? 1 : ceilDiv(length, rows));
-  const std::int64_t parts = partsOf(in, std::min(tiles, (rows == kProduct ? 2 : 1) * machine.processors / blocks));
+  const std::int64_t parts =
+      partsOf(in, std::min(tiles, (rows == kProduct ? 2 : 1) * machine.processors / blocks));
 
   Shape lines(conv.x.shape.begin(), conv.x.shape.end() - 1);
   lines.back() *= conv.channels;

@@ -15,13 +15,15 @@ struct Floats {
   std::vector<float> values;
 
   operator DLTensor() {
-    return {values.data(), {kDLCPU, 0}, static_cast<int>(shape.size()), tlc::dataTypeOf("float32"), shape.data()};
+    return {
+        values.data(), {kDLCPU, 0}, static_cast<int>(shape.size()), tlc::dataTypeOf("float32"), shape.data()};
   }
 };
 
 Floats resultOf(const tlc::ops::Call& call) {
   Floats result{call.outputs().at(0).shape};
-  result.values.resize(std::reduce(result.shape.begin(), result.shape.end(), std::int64_t{1}, std::multiplies()));
+  result.values.resize(
+      std::reduce(result.shape.begin(), result.shape.end(), std::int64_t{1}, std::multiplies()));
   call.launch(result);
   return result;
 }
@@ -37,9 +39,11 @@ TEST(Convolution, HasThreePasses) {
 
 TEST(Convolution, OneEntryServesEveryDimension) {
   Floats x{{1, 4, 6, 1}, std::vector<float>(24)}, w{{1, 1, 1, 1}, {1}};
-  EXPECT_THAT(tlc::ops::conv(x, w, {.stride = {2}, .padding = {{1, 2}}}).outputs().at(0).shape, ElementsAre(1, 4, 5, 1));
-  EXPECT_THAT([&] { (void)tlc::ops::conv(x, w, {.dilation = {1, 1, 1}}); },
-              testing::ThrowsMessage<tlc::Error>(testing::HasSubstr("conv: dilation needs an entry for each of 2")));
+  EXPECT_THAT(tlc::ops::conv(x, w, {.stride = {2}, .padding = {{1, 2}}}).outputs().at(0).shape,
+              ElementsAre(1, 4, 5, 1));
+  EXPECT_THAT(
+      [&] { (void)tlc::ops::conv(x, w, {.dilation = {1, 1, 1}}); },
+      testing::ThrowsMessage<tlc::Error>(testing::HasSubstr("conv: dilation needs an entry for each of 2")));
 }
 
 } // namespace
