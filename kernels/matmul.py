@@ -140,13 +140,14 @@ def gemm(
     epilogue=None,
     extra_types=(),
     row_multiple=1,
+    layer=None,
 ):
-    """All sizes are bound at launch, like the division of stream_k.py.
+    """All sizes are bound at launch, like the division of stream_k.py, unless `layer` gives N and K.
 
     C's rows are padded to a `row_multiple`.
     """
     batch = [T.dynamic(f"batch{dimension}") for dimension in range(len(repeats_a))]
-    M, N, K = T.dynamic("M"), T.dynamic("N"), T.dynamic("K")
+    M, (N, K) = T.dynamic("M"), layer or (T.dynamic("N"), T.dynamic("K"))
     A: T.Tensor((*kept(batch, repeats_a), *oriented(transpose_a, M, K)), dtype)
     B: T.Tensor((*kept(batch, repeats_b), *oriented(transpose_b, K, N)), dtype)
     if keeps_whole:

@@ -6,8 +6,17 @@
 
 #include "llvm/ADT/STLExtras.h"
 
+#include <numeric>
+
 namespace tlc::ops {
 namespace {
+
+/// The share of a matrix's rows that do not start on a cache line.
+double straddlingShare(const Operand& matrix) {
+  constexpr std::int64_t kLineBytes = 128;
+  const std::int64_t apart = std::gcd(matrix.stride(-2) * matrix.elementBytes(), kLineBytes);
+  return matrix.hasAlignedRows() ? 1 - static_cast<double>(apart) / kLineBytes : 0;
+}
 
 /// A or B, as the kernel takes it.
 struct Factor {
@@ -160,20 +169,22 @@ void multiply(Factor a, Factor b, const Operand& result, KernelChoice choice, In
   if (!in.has("epilogue")) // It is told the row within a matrix.
     stackRows(batch, a, b);
   const Machine& machine = recipe.machine();
-  const Product product{.batch = productOf(batch),
-                        .m = a.rows(),
-                        .n = b.columns(),
-                        .k = a.columns(),
-                        .bits = bitsOf(dtype),
-                        .resultBits = bitsOf(outType),
-                        .promotes = promote,
-                        .loadsRowsOfA = !a.transposed,
-                        .loadsRowsOfB = b.transposed};
+  Product product{.batch = productOf(batch),
+                  .m = a.rows(),
+                  .n = b.columns(),
+                  .k = a.columns(),
+                  .bits = bitsOf(dtype),
+                  .resultBits = bitsOf(outType),
+                  .promotes = promote,
+                  .loadsRowsOfA = !a.transposed,
+                  .loadsRowsOfB = b.transposed};
   // Loading an element at a time costs more than a copy into aligned rows, unless each is loaded only once.
   constexpr std::int64_t kFewestUses = 65;
   for (Factor* factor : {&a, &b})
     if (machine.hasBulkCopy && (factor == &a ? product.n : product.m) >= kFewestUses)
       factor->tensor = recipe.aligned(factor->tensor);
+  if (machine.hasBulkCopy)
+    product.straddlingA = straddlingShare(a.tensor), product.straddlingB = straddlingShare(b.tensor);
   const auto [tile, staging, division] = choose(in, product, machine);
 
   choice.defines.insert({{"transpose_a", a.transposed},
@@ -192,6 +203,9 @@ void multiply(Factor a, Factor b, const Operand& result, KernelChoice choice, In
                          {"promote", promote},
                          {"dtype", dtype},
                          {"out_type", outType}});
+  // Without TMA, each load checks its bounds, unless the sizes are known. A layer's weight keeps its sizes.
+  if (!machine.hasBulkCopy && product.batch == 1 && product.loadsRowsOfA)
+    choice.defines["layer"] = std::vector{product.n, product.k};
   inputs.insert({{"A", a.tensor},
                  {"B", b.tensor},
                  {"workers", division.workers},

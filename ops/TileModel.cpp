@@ -20,6 +20,9 @@ constexpr double kFillingShare = 0.7;
 constexpr double kUnsharedLoad = 0.7;
 /// The cache also merges the requests of neighbours, unless they are at different places along K.
 constexpr double kMergedLoads = 0.88, kSplitLoads = 1.05;
+/// TMA asks for one cache line at a time. That limits it only where a row of a box straddles two.
+constexpr double kRequestCycles = 2;
+constexpr int kLineBytes = 128;
 /// Reading an instruction's first operand costs as much as this many more columns.
 constexpr double kOperandColumns = 9;
 /// A step whose operand is decoded first has a gap that no other work fills.
@@ -90,10 +93,14 @@ private:
     const double fromCache =
         (loaded(tile_.rows, tile_.across) * bytes + loaded(tile_.columns, tile_.down) * bytesOfB) *
         static_cast<double>(busyProcessors) / machine_.processors;
+    const double lines = (tile_.rows * bytes * (1 + product_.straddlingA) / tile_.across +
+                          tile_.columns * bytesOfB * (1 + product_.straddlingB) / tile_.down) /
+                         kLineBytes;
+    const double requests = product_.straddlingA + product_.straddlingB > 0 ? lines * kRequestCycles : 0;
     const auto [rows, columns] = tile_.ofInstructions();
     const int stages = stagesOf(tile_, static_cast<int>(stage) / (rows + columns), machine_);
     const double cycles = sideBySide({rows * (columns + kOperandColumns) * depth_ / multiplyAdds,
-                                      stage / (kFillingShare * rates.sharedBytes),
+                                      std::max(stage / (kFillingShare * rates.sharedBytes), requests),
                                       fromCache * (isSplit ? kSplitLoads : kMergedLoads) / rates.globalBytes,
                                       2.0 * rates.globalLatency / (stages - 1),
                                       product_.decoding * rows * depth_ / rates.operations});
@@ -133,7 +140,7 @@ double sideBySide(std::initializer_list<double> times) {
 }
 
 int stagesOf(const Tile& tile, int stepBytes, const Machine& machine) {
-  constexpr int kLineBytes = 128, kMostStages = 12;
+  constexpr int kMostStages = 12;
   const auto [rows, columns] = tile.ofInstructions();
   const int staged = (columns > 64 ? 2 : 1) * kLineBytes * rows; // The result leaves in pieces.
   return std::clamp((machine.sharedBytes - staged) / std::max((rows + columns) * stepBytes, 1), 2,

@@ -22,6 +22,8 @@ struct Product {
   std::int64_t bytes = 0; ///< Of both operands in memory, if that is not what their sizes say.
   int codeBits = 0;       ///< If B is packed, and decoded into the registers of a swapped tile.
   double decoding = 0;    ///< The operations that an element of it then takes.
+  double straddlingA = 0; ///< The share of its stored rows whose loads each touch two cache lines.
+  double straddlingB = 0;
 
   auto operator<=>(const Product&) const = default;
 };

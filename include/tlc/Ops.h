@@ -47,8 +47,8 @@ TLC_API Call sparseMatmul(const DLTensor& values, const DLTensor& metadata, cons
 struct QuantizedTensors {
   std::string dtype;
   std::int64_t columns = 0;
-  DLTensor codes{};
-  DLTensor scales{};
+  DLTensor codes;
+  DLTensor scales;
   std::optional<DLTensor> zeros;
   std::optional<DLTensor> order;
   bool interleaved = false;

@@ -180,3 +180,9 @@ def test_a_large_float32_tile_loads_vectors(run, transpose_a, transpose_b):
     c = run.call(tlc.ops.matmul, a, b, transpose_a, transpose_b, block_M=128, block_N=128, splits=1)
     assert_close(c, wide(a.T if transpose_a else a) @ wide(b.T if transpose_b else b), 2e-6)
     assert run.program.source.count("tlc::load_shared_vector<4>") >= 2
+
+
+def test_blocks_share_the_larger_tile_where_rows_straddle_cache_lines():
+    a, b = np.empty((4000, 4040), np.float16), np.empty((4040, 4008), np.float16)
+    (program,) = tlc.ops.matmul.programs(a, b, target="sm_90a")
+    assert any("tma_multicast" in line and "B_map" in line for line in program.source.splitlines())

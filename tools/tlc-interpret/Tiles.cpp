@@ -164,6 +164,7 @@ std::vector<Word> TileOperations::combine(const std::vector<std::vector<Word>>& 
   std::vector<Word> results;
   for (std::size_t position = 0; position < parts.front().size(); ++position) {
     std::vector<Word> terms;
+    terms.reserve(parts.size());
     for (const std::vector<Word>& part : parts)
       terms.push_back(part[position]);
     results.push_back(accumulate(kind, type, terms).back());
