@@ -1,11 +1,13 @@
 """The tables and the chart of docs/performance.md, from what `benchmarks/run.py --json` wrote."""
 
 import math
+import re
 from html import escape
 from typing import Any
 
 Result = dict[str, Any]
-HOST_CASES = ("launch", "compile_cold", "compile_front", "compile_backward", "compile_growth")
+HOST_PREFIXES = ("launch", "call_", "compile_")
+SLOWEST_SHOWN = 3
 ROW, LABELS, PER_DOUBLING, LOWEST, HIGHEST = 19, 340, 110, -1, 3  # Pixels, and powers of two.
 FASTER, SLOWER = "#2a7ab9", "#d9822b"
 
@@ -19,6 +21,10 @@ def duration(microseconds: float) -> str:
 def ratio(result: Result) -> str:
     """Near 1, a third digit says which side is faster."""
     return f"{result['ratio']:.{3 if abs(result['ratio'] - 1) < 0.05 else 2}f}"
+
+
+def is_of_host(result: Result) -> bool:
+    return str(result["case"]).startswith(HOST_PREFIXES)
 
 
 def table(results: list[Result]) -> str:
@@ -35,6 +41,20 @@ def table(results: list[Result]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def parts_table(heading: str, parts: dict[str, Result]) -> str:
+    lines = [f"| {heading} | tlc takes | Ratio |", "|---|---:|---:|"]
+    for name, part in sorted(parts.items(), key=lambda item: item[1]["ratio"]):
+        lines.append(f"| `{name}` | {duration(part['tlc_us'])} | {ratio(part)} |")
+    return "\n".join(lines) + "\n"
+
+
+def slowest_parts(results: list[Result]) -> dict[str, Result]:
+    """A few of each kind of drawn shape."""
+    suites = [result["parts"] for result in results if re.fullmatch(r"drawn_\w+_worst", result["case"])]
+    ranked = [sorted(parts.items(), key=lambda item: item[1]["ratio"]) for parts in suites]
+    return {name: part for parts in ranked for name, part in parts[:SLOWEST_SHOWN]}
+
+
 def tables(results: list[Result]) -> dict[str, str]:
     by_case = {result["case"]: result for result in results}
     shapes = ["| M x N x K | tlc takes | Ratio to cuBLAS | Ratio to Triton |", "|---|---:|---:|---:|"]
@@ -42,9 +62,11 @@ def tables(results: list[Result]) -> dict[str, str]:
         beside_triton = by_case["triton_gemm_suite"]["parts"][shape]
         shapes.append(f"| {shape} | {duration(part['tlc_us'])} | {ratio(part)} | {ratio(beside_triton)} |")
     return {
-        "kernels": table([result for result in results if result["case"] not in HOST_CASES]),
+        "kernels": table([result for result in results if not is_of_host(result)]),
         "shapes": "\n".join(shapes) + "\n",
-        "host": table([by_case[name] for name in HOST_CASES if name in by_case]),
+        "host": table([result for result in results if is_of_host(result)]),
+        "tilelang": parts_table("Kernel", by_case["tilelang_suite"]["parts"]),
+        "slowest": parts_table("Shape", slowest_parts(results)),
     }
 
 
@@ -54,7 +76,7 @@ def chart(results: list[Result]) -> str:
     def x_of(value: float) -> float:
         return round(LABELS + PER_DOUBLING * (math.log2(value) - LOWEST), 1)
 
-    kernels = [result for result in results if result["case"] not in HOST_CASES]
+    kernels = [result for result in results if not is_of_host(result)]
     title = f"The peer's time over tlc's, on an {kernels[0]['device']}"
     width, bottom = x_of(2**HIGHEST) + 20, ROW * (len(kernels) + 2)
     lines = [
