@@ -84,6 +84,10 @@ LogicalResult separate(tile::AllocOp fragment, const AccessesByRange& byRange) {
       return emitError(accesses.front().op->getLoc())
              << "other threads hold `" << fragment.getName()
              << "`, and this group never writes it; pass its values through shared memory";
+    if (!accesses.front().writes())
+      emitWarning(accesses.front().op->getLoc())
+          << "this group reads its own `" << fragment.getName()
+          << "` before it writes it; another group's values reach it only through shared memory";
     const Value own = duplicate(fragment);
     for (const tile::Access& access : accesses)
       redirect(access.op, fragment, own);

@@ -428,3 +428,17 @@ def test_what_has_no_meaning_is_refused_at_its_line(target, body, error):
     body = f"s, f = T.alloc_shared(128, T.float32), T.alloc_fragment(128, T.float32)\n{body}"
     with pytest.raises(tlc.Error, match=rf":\d+:\d+: error: .*{error}"):
         _ = compiled(target, body, 256, X=whole(128)).program
+
+
+def test_a_group_is_warned_if_it_starts_from_a_fragment_that_another_filled():
+    body = """
+    f = T.alloc_fragment(128, T.float32)
+    if T.get_thread_binding() < 128:
+        T.copy(X, f)
+    else:
+        for i in T.Parallel(128):
+            f[i] += 1
+        T.copy(f, Y)
+    """
+    with pytest.warns(tlc.CompileWarning, match="this group reads its own `f` before it writes it"):
+        compiled("sm_90a", body, 256, X=whole(128), Y=nans(128, "f4"))
