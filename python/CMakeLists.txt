@@ -7,7 +7,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/tlc)
 nanobind_add_module(tlc_python NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN tlc STABLE_ABI
-  binding/Module.cpp binding/Ops.cpp binding/Packing.cpp binding/Reports.cpp binding/Shortcuts.cpp binding/Tensor.cpp binding/Watches.cpp)
+  binding/Module.cpp binding/Ops.cpp binding/Packing.cpp binding/Reports.cpp binding/Shortcuts.cpp binding/Tensor.cpp binding/Watches.cpp
+  binding/Xla.cpp)
 target_link_libraries(tlc_python PRIVATE tlc tlc_settings)
 set_target_properties(tlc_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN/lib)

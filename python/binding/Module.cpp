@@ -5,6 +5,7 @@
 #include "python/binding/Shortcuts.h"
 #include "python/binding/Tensor.h"
 #include "python/binding/Watches.h"
+#include "python/binding/Xla.h"
 
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
@@ -264,6 +265,7 @@ NB_MODULE(_native, module) {
   bindWatches(module);
   bindShortcuts(module);
   bindOps(module);
+  bindXla(module);
   module.def("version", &version);
 }
 

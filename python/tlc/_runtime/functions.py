@@ -19,7 +19,7 @@ from tlc._runtime.kernel import Kernel, Options
 from tlc._runtime.program import Program
 from tlc._runtime.shortcuts import Call, Shortcuts
 from tlc._runtime.tensors import Input, input_of, is_tensor, view_of
-from tlc._runtime.traceable import is_traced, key_for, traced_call
+from tlc._runtime.traceable import has_jax_tracer, is_traced, jax_call, key_for, traced_call
 from tlc._runtime.warning import Warner
 from tlc.reports import Error
 
@@ -64,6 +64,8 @@ class JitFunction(Shortcuts):
         """The direct form launches. A factory takes no tensors, and returns a `Kernel` that does."""
         if is_traced():
             return traced_call(self._trace_key, arguments, keywords)
+        if has_jax_tracer([*arguments, *keywords.values()]):
+            return jax_call(self, arguments, keywords)
         call, values = self.bind(arguments, keywords)
         if self.is_factory_call(call, values):
             return self.kernel(values).compile_if_possible()

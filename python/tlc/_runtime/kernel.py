@@ -12,7 +12,7 @@ from tlc._runtime.frameworks import HOST, Place, on_host
 from tlc._runtime.program import Program, Reporting, inputs_of
 from tlc._runtime.shortcuts import Call, Shortcuts
 from tlc._runtime.tensors import Input, place_of
-from tlc._runtime.traceable import is_traced, key_for, traced_call
+from tlc._runtime.traceable import has_jax_tracer, is_traced, jax_call, key_for, traced_call
 from tlc._runtime.warning import Warner
 from tlc.reports import Error
 
@@ -110,6 +110,8 @@ class Kernel(Reporting):
             return traced_call(self._trace_key, values, keywords)
         if (result := self._shortcuts._try(values, keywords)) is not NotImplemented:
             return result
+        if has_jax_tracer(values):
+            return jax_call(self, values, keywords)
         inputs = inputs_of(values)
         program = self._for_positional(inputs)
         result = program.launch(values, inputs, out)

@@ -1,8 +1,9 @@
-"""Lets `torch.compile` and `torch.export` meet a call of a kernel, without this package importing PyTorch."""
+"""Lets the tracers of PyTorch and JAX meet a call of a kernel, without this package importing either."""
 
 import itertools
 import sys
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 # A trace holds no object, but its key in this table.
@@ -25,3 +26,17 @@ def traced_call(key: str, arguments: tuple[object, ...], keywords: dict[str, obj
     from tlc.torch._tracing import call
 
     return call(key, arguments, keywords)
+
+
+def has_jax_tracer(values: Iterable[object]) -> bool:
+    tracer = getattr(sys.modules.get("jax.core"), "Tracer", None)
+    return tracer is not None and any(
+        has_jax_tracer(value) if isinstance(value, tuple | list) else isinstance(value, tracer)
+        for value in values
+    )
+
+
+def jax_call(kernel: object, arguments: tuple[object, ...], keywords: dict[str, object]) -> Any:
+    from tlc._runtime.xla import call
+
+    return call(kernel, arguments, keywords)

@@ -15,7 +15,7 @@ from tlc._runtime.functions import Function, JitFunction, jit
 from tlc._runtime.program import Program, inputs_of
 from tlc._runtime.shortcuts import Shortcuts
 from tlc._runtime.tensors import Home, Input, input_of, is_tensor, place_of
-from tlc._runtime.traceable import is_traced, key_for, traced_call
+from tlc._runtime.traceable import has_jax_tracer, is_traced, jax_call, key_for, traced_call
 from tlc._tuning.search import Config, Inputs, Progress, Search, Trial, print_progress
 from tlc._tuning.trials import Geometry, Job
 from tlc.reports import Error
@@ -50,6 +50,8 @@ class TunedFunction(Shortcuts):
     def _call_anew(self, /, *arguments: object, **keywords: object) -> Any:
         if is_traced():
             return traced_call(self._trace_key, arguments, keywords)
+        if has_jax_tracer([*arguments, *keywords.values()]):
+            return jax_call(self, arguments, keywords)
         function = self.function
         if (capture := function.capture) is not self._capture:
             self._capture = capture
