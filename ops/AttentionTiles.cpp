@@ -22,6 +22,7 @@ constexpr double kLineCycles = 2.8, kPartialLines = 1.75;
 /// A query is loaded, and its result stored.
 constexpr double kLinesOfAQuery = 2.75;
 constexpr double kMergeCycles = 3900;
+constexpr std::int64_t kResidentMerges = 16;
 /// How much of a tile the last worker is still busy with when the others are done.
 constexpr double kImbalance = 0.32;
 /// As kernels/attention.py has it.
@@ -63,12 +64,19 @@ public:
     const auto bytes =
         static_cast<double>(cachedBytes() + 4 * shape_.batch * shape_.heads * shape_.queries * shape_.dim);
     return sideBySide({working, bytes / (machine_.rates.memoryBytes * machine_.processors)}) +
-           (tiles.splits > 1 ? kMergeCycles : 0);
+           (tiles.splits > 1 ? mergeCycles() : 0);
   }
 
   std::int64_t cachedBytes() const { return 4 * shape_.batch * shape_.keyHeads * shape_.keys * shape_.dim; }
 
 private:
+  /// A block merges one query, so many queries take several waves of blocks.
+  double mergeCycles() const {
+    const std::int64_t waves =
+        ceilDiv(shape_.batch * shape_.heads * shape_.queries, kResidentMerges * machine_.processors);
+    return kMergeCycles + static_cast<double>(waves - 1) * 2 * machine_.rates.globalLatency;
+  }
+
   double meanCausalSteps(const AttentionTiles& tiles) const {
     const std::int64_t count = std::max<std::int64_t>(ceilDiv(shape_.queries, tiles.queries), 1);
     const std::int64_t stride = ceilDiv(count, 256); // A sample tells enough of a long sequence.
