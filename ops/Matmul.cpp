@@ -204,7 +204,10 @@ void multiply(Factor a, Factor b, const Operand& result, KernelChoice choice, In
                          {"dtype", dtype},
                          {"out_type", outType}});
   // Without TMA, each load checks its bounds, unless the sizes are known. A layer's weight keeps its sizes.
-  if (!machine.hasBulkCopy && product.batch == 1 && product.loadsRowsOfA)
+  // Short loops are left as they are, since ptxas would unroll them until it spills.
+  constexpr std::int64_t kLongLoop = 1024;
+  if (!machine.hasBulkCopy && product.batch == 1 && product.loadsRowsOfA && product.k >= kLongLoop &&
+      tile.rows >= 128)
     choice.defines["layer"] = std::vector{product.n, product.k};
   inputs.insert({{"A", a.tensor},
                  {"B", b.tensor},

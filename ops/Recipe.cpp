@@ -188,12 +188,16 @@ private:
 
   void stage(std::size_t index, DLTensor& result) {
     result.dtype = recipe_.resultTypes_[index];
-    staged_.emplace_back(index, result);
     auto tensor = runtime::Tensor::from(result);
+    const auto kept = [&] {
+      return strides_.emplace_front(tensor.strides.begin(), tensor.strides.end()).data();
+    };
+    result.strides = kept();
+    staged_.emplace_back(index, result);
     tensor.makeContiguous();
     result.data = allocate(tensor.spanBytes());
     result.byte_offset = 0;
-    result.strides = nullptr;
+    result.strides = kept();
   }
 
   void checkResult(std::size_t index, const DLTensor& result) const {
@@ -300,7 +304,7 @@ void Recipe::launch(std::span<void* const> addresses, std::span<const DLTensor> 
     DLTensor from = memory.result(index);
     std::int64_t one = 1;
     if (to.ndim == 0)
-      from.ndim = to.ndim = 1, from.shape = to.shape = to.strides = &one;
+      from.ndim = to.ndim = 1, from.shape = from.strides = to.shape = to.strides = &one;
     const std::int64_t width = to.shape[to.ndim - 1];
     start(programOf(copyOfRows(to.ndim, results_[index].dtype, width), machine_),
           std::array<Argument, 2>{from, width}, {&to, 1});

@@ -41,7 +41,7 @@ class Recipe;
 
 /// An op whose arguments are checked and whose programs are compiled. It holds the addresses of its tensors,
 /// and may be launched any number of times.
-class [[nodiscard]] TLC_API Call {
+class [[nodiscard, gnu::visibility("default")]] Call { // GCC takes no TLC_API beside a standard attribute.
 public:
   using Launcher = std::function<void(const Program& program, std::span<const Argument> inputs,
                                       std::span<const DLTensor> outputs)>;

@@ -95,8 +95,8 @@ def convolution(op, channels, groups, batches=(2,), **options):
 # result then takes. A ring that wraps also orders one tile's end before the next one's, so attention runs
 # once more with too few keys for that.
 CASES = {
-    "matmul": matmul(384, 384, 800, block_M=128, block_N=128, threads=256, stages=4, paired=False),
-    "matmul_large_tiles": matmul(512, 256, 864, block_M=128, block_N=256, threads=256, paired=True),
+    "matmul": matmul(384, 384, 800, block_M=128, block_N=128, threads=256, stages=4, paired=False, splits=1),
+    "matmul_large_tiles": matmul(512, 256, 864, block_M=128, block_N=256, threads=256, paired=True, splits=1),
     "matmul_split_k": matmul(64, 128, 1280, splits=2),
     "matmul_float32": matmul(128, 128, 80, np.float32),
     "sparse_matmul": sparse_matmul(128, 256, 640),
@@ -107,8 +107,8 @@ CASES = {
     "rms_norm_chunks": over_rows(tlc.ops.rms_norm, 40000, 1, chunk=16384),
     "layer_norm": over_rows(tlc.ops.layer_norm, 4096, 2),
     "layer_norm_chunks": over_rows(tlc.ops.layer_norm, 40000, 2, chunk=16384),
-    "attention": attention(64, 200, (320, 128)),
-    "attention_causal": attention(128, 384, (384,), causal=True),
+    "attention": attention(64, 200, (320, 128), block_Q=128, block_K=128, threads=256, splits=1),
+    "attention_causal": attention(128, 384, (384,), causal=True, block_Q=128, block_K=128, threads=256),
     "quantized_matmul_few": quantized_matmul(2),
     "quantized_matmul_many": quantized_matmul(100),
     "conv": convolution(tlc.ops.conv, 64, 1, splits=1),

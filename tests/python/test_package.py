@@ -69,6 +69,7 @@ def test_no_imports_form_a_circle():
         name = ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
         nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
         imports[name] = {source_of(node, alias) for node in nodes for alias in node.names} - {"tlc"}
+    del imports["tlc._runtime.traceable"]  # It calls up to a framework's layer, once that framework traces.
     order = list(graphlib.TopologicalSorter(imports).static_order())
     assert order.index("tlc._runtime.tensors") < order.index("tlc._runtime.launching")
 

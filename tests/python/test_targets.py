@@ -14,7 +14,7 @@ from convolving import Conv
 from harness import ROOT, TLC, Runner, assert_close, normal, random
 from test_experts import check_experts
 from test_ops import softmax, wide
-from training import check_one_of_each
+from training_oracle import check_one_of_each
 from weights import codes_of, packed_bits
 
 # The other tests run sm_80 and sm_90a.

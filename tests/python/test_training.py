@@ -7,9 +7,9 @@ import pytest
 from ml_dtypes import bfloat16
 
 import tlc
-import training
+import training_oracle as training
 from harness import assert_close, normal
-from training import IGNORED, labels_for, wide
+from training_oracle import IGNORED, labels_for, wide
 
 ops = tlc.ops
 
