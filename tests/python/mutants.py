@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from tlc.kernels.matmul import gemm
 
 import tlc
 
@@ -59,6 +60,15 @@ def matmul(m, n, k, dtype=np.float16, **options):
     return lambda target: tlc.ops.matmul(a, b, target=target, **options)
 
 
+def stream_k(m, n, k):
+    """A plan would give each of so few tiles to blocks of its own. Here a block's share spans several."""
+    a, b, steps = noise(m, k), noise(k, n), k // 64
+    tiles = {"block_M": 64, "block_N": 64, "threads": 128, "stages": 3, "splits_k": True}
+    return lambda target: gemm.with_options(target=target)(
+        a, b, 3, share=tlc.cdiv(steps * n // 64, 3), span=steps, **tiles
+    )
+
+
 def sparse_matmul(m, n, k):
     values, metadata = noise(m, k // 2), np.full((m, k // 16), 0x4444, np.int16)
     return lambda target: tlc.ops.sparse_matmul(values, metadata, noise(k, n), target=target)
@@ -70,7 +80,13 @@ def over_rows(op, width, vectors, **options):
 
 def attention(dim, queries, key_counts, **options):
     q, keys = noise(1, 1, queries, dim), [noise(1, 1, count, dim) for count in key_counts]
-    return lambda target: [tlc.ops.attention(q, k, k.copy(), target=target, **options) for k in keys]
+
+    def run(target):
+        """Hopper's plan would pick tiles for each count of keys."""
+        tiles = {"block_Q": 128, "block_K": 128, "threads": 256} if target == "sm_90a" else {}
+        return [tlc.ops.attention(q, k, k.copy(), target=target, splits=1, **tiles, **options) for k in keys]
+
+    return run
 
 
 def quantized_matmul(tokens):
@@ -95,9 +111,9 @@ def convolution(op, channels, groups, batches=(2,), **options):
 # result then takes. A ring that wraps also orders one tile's end before the next one's, so attention runs
 # once more with too few keys for that.
 CASES = {
-    "matmul": matmul(384, 384, 800, block_M=128, block_N=128, threads=256, stages=4, paired=False, splits=1),
-    "matmul_large_tiles": matmul(512, 256, 864, block_M=128, block_N=256, threads=256, paired=True, splits=1),
-    "matmul_split_k": matmul(64, 128, 1280, splits=2),
+    "matmul": matmul(376, 376, 800, block_M=128, block_N=128, threads=256, stages=4, paired=False, splits=1),
+    "matmul_large_tiles": matmul(504, 248, 864, block_M=128, block_N=256, threads=256, paired=True, splits=1),
+    "matmul_split_k": stream_k(64, 256, 1280),
     "matmul_float32": matmul(128, 128, 80, np.float32),
     "sparse_matmul": sparse_matmul(128, 256, 640),
     "softmax": over_rows(tlc.ops.softmax, 4096, 0),
@@ -107,8 +123,8 @@ CASES = {
     "rms_norm_chunks": over_rows(tlc.ops.rms_norm, 40000, 1, chunk=16384),
     "layer_norm": over_rows(tlc.ops.layer_norm, 4096, 2),
     "layer_norm_chunks": over_rows(tlc.ops.layer_norm, 40000, 2, chunk=16384),
-    "attention": attention(64, 200, (320, 128), block_Q=128, block_K=128, threads=256, splits=1),
-    "attention_causal": attention(128, 384, (384,), causal=True, block_Q=128, block_K=128, threads=256),
+    "attention": attention(64, 200, (320, 128)),
+    "attention_causal": attention(128, 384, (384,), causal=True),
     "quantized_matmul_few": quantized_matmul(2),
     "quantized_matmul_many": quantized_matmul(100),
     "conv": convolution(tlc.ops.conv, 64, 1, splits=1),

@@ -8,19 +8,21 @@ from mutants import CASES, TARGETS, mutants_of
 
 # The most survivors of each call. docs/synchronization.md says why they stay.
 EXCUSED = {
-    ("matmul", "sm_90a"): Counter(sync_warp=18, wgmma_fence=12),
-    ("matmul_large_tiles", "sm_90a"): Counter(sync_warp=3),
-    ("matmul_split_k", "sm_90a"): Counter(sync_warp=2),
+    ("matmul", "sm_90a"): Counter(sync_warp=2, fence_proxy_async=2),
+    ("matmul_large_tiles", "sm_90a"): Counter(sync_warp=2, fence_proxy_async=4),
+    ("matmul_split_k", "sm_90a"): Counter(sync_warp=4, tma_store_drain=1, barrier=1, tma_store_wait=1),
+    ("quantized_matmul_few", "sm_90a"): Counter(sync_warp=1, wgmma_wait=1),
     ("sparse_matmul", "sm_90a"): Counter(sync_warp=2),
     ("softmax_cluster", "sm_90a"): Counter(barrier=1),
     ("attention", "sm_90a"): Counter(sync_warp=6),
     ("attention_causal", "sm_90a"): Counter(sync_warp=6, mbarrier_wait=1),
-    ("quantized_matmul_many", "sm_90a"): Counter(sync_warp=7, wgmma_wait=2, fence_proxy_async=2),
+    ("quantized_matmul_many", "sm_90a"): Counter(sync_warp=2),
     ("conv", "sm_90a"): Counter(sync_warp=3),
     ("conv_backward_weight", "sm_90a"): Counter(sync_warp=3),
-    ("conv_depthwise_weight", "sm_90a"): Counter(sync_warp=1, fence_proxy_async=1, mbarrier_wait=1),
-    ("conv_backward_weight", "sm_80"): Counter(cp_async_wait=1),
     ("conv_depthwise", "sm_80"): Counter(barrier=1),
+    ("matmul_split_k", "sm_80"): Counter(barrier=1),
+    ("quantized_matmul_many", "sm_80"): Counter(barrier=1),
+    ("matmul_split_k", "sm_75"): Counter(barrier=1),
     ("attention", "sm_75"): Counter(barrier=1),
     ("attention_causal", "sm_75"): Counter(barrier=1),
 }
