@@ -27,12 +27,15 @@ struct MatrixInstruction {
   int parts = 1;
   /// Runs in the background, reading B, and A unless it is in registers, from shared memory by descriptor.
   bool asynchronous = false;
-  bool needsKMajor = false;   ///< It cannot transpose what it reads by descriptor.
-  bool swapsOperands = false; ///< It is given B, then A, and so leaves the transpose of its own result.
-  bool takesNibbles = false;  ///< `k` and the layouts then count bytes, of two elements each.
-  bool isSparse = false;      ///< A is 2:4 sparse, and holds half of `k`.
-  tile::Layout a, b, d;       ///< Over (m, k), (k, n) and (m, n).
-  tile::Layout metadata;      ///< Over (m, k / 16), in 16-bit words.
+  bool needsKMajor = false;    ///< It cannot transpose what it reads by descriptor.
+  bool swapsOperands = false;  ///< It is given B, then A, and so leaves the transpose of its own result.
+  bool takesNibbles = false;   ///< `k` and the layouts then count bytes, of two elements each.
+  bool isSparse = false;       ///< A is 2:4 sparse, and holds half of `k`.
+  tile::Layout a, b, d;        ///< Over (m, k), (k, n) and (m, n).
+  tile::Layout metadata;       ///< Over (m, k / 16), in 16-bit words.
+  llvm::StringRef scaleType;   ///< Of the scales that it applies to both operands; empty if it takes none.
+  int scaleBlock = 0;          ///< So many elements along K share a scale.
+  tile::Layout scaleA, scaleB; ///< Over (m, blocks) and (n, blocks), where the scales are in registers.
 };
 
 enum class Vendor : std::uint8_t { Nvidia, Amd };

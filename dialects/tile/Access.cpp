@@ -78,8 +78,9 @@ void GemmOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   const Phase phase = getAsynchronous() ? Phase::Start : Phase::Whole;
   for (const Value operand : {getA(), getB(), getC()})
     accesses.push_back({*this, operand, Effect::Read, proxy, phase});
-  if (getMetadata())
-    accesses.push_back({*this, getMetadata(), Effect::Read, proxy, phase});
+  for (const Value operand : {getMetadata(), getScaleA(), getScaleB()})
+    if (operand)
+      accesses.push_back({*this, operand, Effect::Read, proxy, phase});
   accesses.push_back({*this, getC(), Effect::Write, proxy, phase});
 }
 

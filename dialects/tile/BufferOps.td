@@ -167,7 +167,7 @@ def Tile_FillOp : Tile_AccessOp<"fill", [Tile_ElementOf<"value">]> {
   let assemblyFormat = "$buffer `with` $value attr-dict `:` qualified(type($buffer))";
 }
 
-def Tile_GemmOp : Tile_AccessOp<"gemm"> {
+def Tile_GemmOp : Tile_AccessOp<"gemm", [AttrSizedOperandSegments]> {
   let summary = "c = a * b, plus c if `accumulate` holds";
   let description = [{
     The operands have rank 2 and any space but local. `dispatch-gemms` names the target's `instruction`, and
@@ -180,27 +180,36 @@ def Tile_GemmOp : Tile_AccessOp<"gemm"> {
     With `metadata`, A is 2:4 sparse, and `a` holds the two kept values of each four along K. The metadata's integers
     hold a nibble for each such group, lowest first: the places of the two values, in two bits each. Of 32-bit values
     one in two is kept, and its nibble is 0b0100 or 0b1110.
+
+    With `scale_a` [M, K / block], each `block` elements along K of a row of A are multiplied by their scale, and with
+    `scale_b` [N, K / block] those of a column of B. Scales lie in that order whether or not their operand is transposed.
   }];
   let arguments = (ins Tile_Buffer:$a, Tile_Buffer:$b, Tile_Buffer:$c, I1:$accumulate,
-                       Optional<Tile_Buffer>:$metadata, UnitAttr:$transpose_a, UnitAttr:$transpose_b,
+                       Optional<Tile_Buffer>:$metadata, Optional<Tile_Buffer>:$scale_a, Optional<Tile_Buffer>:$scale_b,
+                       UnitAttr:$transpose_a, UnitAttr:$transpose_b,
                        DefaultValuedAttr<Tile_WarpPolicy, "WarpPolicy::Square">:$policy,
                        UnitAttr:$transpose_metadata, UnitAttr:$tf32, UnitAttr:$unwaited,
                        OptionalAttr<StrAttr>:$instruction, OptionalAttr<DenseI64ArrayAttr>:$groups,
                        UnitAttr:$asynchronous, OptionalAttr<DenseBoolArrayAttr>:$signed_nibbles, UnitAttr:$carried);
   let assemblyFormat = [{
     $a `,` $b `into` $c `accumulate` $accumulate $policy
-    (`sparse` `(` $metadata^ `:` qualified(type($metadata)) `)`)? attr-dict
+    (`sparse` `(` $metadata^ `:` qualified(type($metadata)) `)`)?
+    (`scale_a` `(` $scale_a^ `:` qualified(type($scale_a)) `)`)?
+    (`scale_b` `(` $scale_b^ `:` qualified(type($scale_b)) `)`)? attr-dict
     `:` qualified(type($a)) `,` qualified(type($b)) `,` qualified(type($c))
   }];
   let builders = [OpBuilder<(ins "mlir::Value":$a, "mlir::Value":$b, "mlir::Value":$c, "mlir::Value":$accumulate,
                                  "bool":$transposeA, "bool":$transposeB, "WarpPolicy":$policy), [{
-    build($_builder, $_state, a, b, c, accumulate, nullptr, transposeA, transposeB, policy, false, false, false,
-          nullptr, nullptr, false, nullptr, false);
+    build($_builder, $_state, a, b, c, accumulate, nullptr, nullptr, nullptr, transposeA, transposeB, policy,
+          false, false, false, nullptr, nullptr, false, nullptr, false);
   }]>];
   let extraClassDeclaration = [{
     int64_t getM() { return getC().getType().getShape()[0]; }
     int64_t getN() { return getC().getType().getShape()[1]; }
     int64_t getK() { return getB().getType().getShape()[getTransposeB() ? 1 : 0]; }
+    bool isScaled() { return getScaleA() || getScaleB(); }
+    /// How many elements along K share one of these scales.
+    int64_t getScaleBlock(mlir::TypedValue<BufferType> scales) { return getK() / scales.getType().getShape()[1]; }
     /// How many elements along K one nibble of the metadata describes.
     int64_t getSparseGroup() { return getA().getType().getElementBits() == 32 ? 2 : 4; }
   }];

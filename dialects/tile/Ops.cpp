@@ -219,6 +219,10 @@ LogicalResult GemmOp::verify() {
   if (m != getM() || stored * (getMetadata() ? 2 : 1) != getK() ||
       oriented(getB(), getTransposeB()).second != getN())
     return emitOpError("has operands whose sizes disagree");
+  for (const auto& [scales, rows] : {std::pair(getScaleA(), getM()), std::pair(getScaleB(), getN())})
+    if (const ArrayRef<int64_t> shape = scales ? scales.getType().getShape() : ArrayRef<int64_t>();
+        scales && (shape.size() != 2 || shape[0] != rows || shape[1] < 1 || getK() % shape[1] != 0))
+      return emitOpError("needs a row of scales for each row of A or column of B, whose blocks divide K");
   if (!getMetadata())
     return success();
   const BufferType metadata = getMetadata().getType();

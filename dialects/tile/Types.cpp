@@ -117,6 +117,9 @@ std::string dtypeName(Type elementType) {
       .Case([](Float8E5M2Type) { return "float8_e5m2"; })
       .Case([](Float8E4M3FNUZType) { return "float8_e4m3fnuz"; })
       .Case([](Float8E5M2FNUZType) { return "float8_e5m2fnuz"; })
+      .Case([](Float8E8M0FNUType) { return "float8_e8m0fnu"; })
+      .Case([](Float6E2M3FNType) { return "float6_e2m3fn"; })
+      .Case([](Float6E3M2FNType) { return "float6_e3m2fn"; })
       .Case([](Float4E2M1FNType) { return "float4_e2m1fn"; })
       .Default([&](Type) { return "float" + bits; });
 }
