@@ -57,9 +57,12 @@ KernelPass linearizeGrid;
 KernelPass splitRoles;
 KernelPass hoistIndices;
 KernelPass scheduleLoops;
+KernelPass splitIssuer;
 KernelPass expandStages;
 KernelPass overlapEpilogues;
+KernelPass placeTwins;
 KernelPass placeWaits;
+KernelPass allocateTmem;
 KernelPass allocateShared;
 
 KernelPass budgetRegisters;

@@ -323,6 +323,42 @@ def Simt_TouchOp : Simt_Call<"touch", "The same float, as the result of an instr
 def Simt_RefreshRegistersOp : Simt_Call<"refresh_registers", "Writes `count` elements again, unchanged, in a way that the compiler cannot move out of a loop",
     (ins I64Attr:$count), (ins Simt_Pointer:$registers), (outs), 0>;
 
+// Tensor memory. An address there is `lane << 16 | column`.
+
+def Simt_ElectOneOp : Simt_Call<"elect_one", "elect.sync: true in one lane of a full warp, and always the same one",
+    (ins), (ins), (outs I1:$result)>;
+def Simt_Tcgen05AllocOp : Simt_Call<"tcgen05_alloc",
+    "A warp takes columns, writes their address to shared memory, and gives up the right to more",
+    (ins I64Attr:$columns), (ins Simt_Integer:$offset)>;
+def Simt_Tcgen05DeallocOp : Simt_Call<"tcgen05_dealloc", "tcgen05.dealloc", (ins I64Attr:$columns),
+    (ins Simt_Integer:$address)>;
+def Simt_Tcgen05LoadOp : Simt_Call<"tcgen05_load", "tcgen05.ld in the shape 32x32b, 16x128b or 16x256b, by its `bits`",
+    (ins I64Attr:$bits, I64Attr:$words), (ins Simt_Pointer:$registers, Simt_Integer:$address)>;
+def Simt_Tcgen05StoreOp : Simt_Call<"tcgen05_store", "tcgen05.st in the same shapes",
+    (ins I64Attr:$bits, I64Attr:$words), (ins Simt_Integer:$address, Simt_Pointer:$registers)>;
+def Simt_Tcgen05WaitLoadsOp : Simt_Call<"tcgen05_wait_loads", "tcgen05.wait::ld", (ins), (ins)>;
+def Simt_Tcgen05WaitStoresOp : Simt_Call<"tcgen05_wait_stores", "tcgen05.wait::st", (ins), (ins)>;
+def Simt_Tcgen05FenceBeforeOp : Simt_Call<"tcgen05_fence_before", "tcgen05.fence::before_thread_sync", (ins), (ins)>;
+def Simt_Tcgen05FenceAfterOp : Simt_Call<"tcgen05_fence_after", "tcgen05.fence::after_thread_sync", (ins), (ins)>;
+def Simt_Tcgen05DescriptorOp : Simt_Call<"tcgen05_descriptor", "Like `matrix_descriptor`, for tcgen05",
+    (ins I64Attr:$leading_bytes, I64Attr:$stride_bytes, I64Attr:$swizzle_bytes), (ins Simt_Integer:$offset),
+    (outs I64:$result), 0, [Pure]>;
+def Simt_Tcgen05MmaOp : Simt_Call<"tcgen05_mma", "One thread starts d = a * b (+ d), 128 rows by `n`, in `f32`",
+    (ins I64Attr:$n, TypeAttr:$a_type, TypeAttr:$b_type, BoolAttr:$transpose_a, BoolAttr:$transpose_b),
+    (ins Simt_Integer:$d, I64:$a, I64:$b, I1:$accumulate)>;
+def Simt_Tcgen05MmaTmemOp : Simt_Call<"tcgen05_mma_tmem", "The same with a in tensor memory",
+    (ins I64Attr:$n, TypeAttr:$a_type, TypeAttr:$b_type, BoolAttr:$transpose_b),
+    (ins Simt_Integer:$d, Simt_Integer:$a, I64:$b, I1:$accumulate)>;
+def Simt_Tcgen05MmaScaledOp : Simt_Call<"tcgen05_mma_scaled",
+    "The same with a scale for each `block` along K, from byte `first` of its cell; `u8` holds two `f4E2M1FN`",
+    (ins I64Attr:$n, TypeAttr:$a_type, TypeAttr:$b_type, TypeAttr:$scale_type, I64Attr:$block),
+    (ins Simt_Integer:$d, I64:$a, I64:$b, Simt_Integer:$scales_a, Simt_Integer:$scales_b, Simt_Integer:$first,
+         I1:$accumulate)>;
+def Simt_Tcgen05CommitOp : Simt_Call<"tcgen05_commit", "Arrives at an mbarrier once this thread's products have ended",
+    (ins), (ins Simt_Integer:$offset)>;
+def Simt_Tcgen05CommitInOp : Simt_Call<"tcgen05_commit_in", "The same in the cluster's blocks whose ranks are the bits of `blocks`",
+    (ins), (ins Simt_Integer:$blocks, Simt_Integer:$offset)>;
+
 // The user's C.
 
 def Simt_SharedBufferOp : Simt_Call<"shared_buffer", "A pointer to the shared buffer of so many bytes at `offset`",

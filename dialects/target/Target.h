@@ -27,6 +27,9 @@ struct MatrixInstruction {
   int parts = 1;
   /// Runs in the background, reading B, and A unless it is in registers, from shared memory by descriptor.
   bool asynchronous = false;
+  /// One thread starts it, with D, and A unless that is in shared memory, in tensor memory. `threads` and the
+  /// layouts are then those of the moves between there and registers.
+  bool usesTmem = false;
   bool needsKMajor = false;    ///< It cannot transpose what it reads by descriptor.
   bool swapsOperands = false;  ///< It is given B, then A, and so leaves the transpose of its own result.
   bool takesNibbles = false;   ///< `k` and the layouts then count bytes, of two elements each.
@@ -50,6 +53,7 @@ struct Target {
   int sharedBytesPerMultiprocessor = 0;
   int registersPerMultiprocessor = 0;
   int registersPerThread = 0;
+  int tmemColumns = 0; ///< Of a multiprocessor's tensor memory.
   Rates rates;
   bool hasMatrixLoad = false;                  ///< ldmatrix
   bool hasMatrixStore = false;                 ///< stmatrix

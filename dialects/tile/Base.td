@@ -31,7 +31,7 @@ class Tile_Enum<string name, list<string> cases>
   let cppNamespace = "::tlc::tile";
 }
 
-def Tile_Space : Tile_Enum<"Space", ["Global", "Shared", "Fragment", "Local"]>;
+def Tile_Space : Tile_Enum<"Space", ["Global", "Shared", "Fragment", "Local", "Tmem"]>;
 def Tile_TensorKind : Tile_Enum<"TensorKind", ["Argument", "Output", "Scratch"]>;
 def Tile_WarpPolicy : Tile_Enum<"WarpPolicy", ["Square", "FullRow", "FullCol"]>;
 def Tile_Reduction : Tile_Enum<"Reduction", ["Sum", "Max", "Min", "AbsSum", "AbsMax", "And", "Or", "Xor"]>;
@@ -47,7 +47,7 @@ def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
   let summary = "a mutable array in one memory space";
   let description = [{
     `!tile.buffer<128x64xf16, shared>`. A `fragment` is spread over the block's registers; each thread has its
-    own copy of a `local`. Only `global` buffers have dynamic sizes. Unsigned elements are spelt `ui8`; their
+    own copy of a `local`. `tmem` is tensor memory, which only products and copies reach. Only `global` buffers have dynamic sizes. Unsigned elements are spelt `ui8`; their
     values, like all scalars, are signless.
   }];
   let parameters = (ins ArrayRefParameter<"int64_t">:$shape, "mlir::Type":$elementType, "Space":$space);

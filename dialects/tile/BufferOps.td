@@ -1,21 +1,23 @@
 // Buffers, and what a program does with them.
 
 def Tile_AllocOp : Tile_Op<"alloc"> {
-  let summary = "An uninitialised shared, fragment or local buffer";
+  let summary = "An uninitialised buffer on the chip";
   let description = [{
     Passes add the attributes. A fragment gets a `layout`. A shared buffer gets an `offset` in bytes, `slots` if
     a pipeline keeps several versions of it, and `atom_bytes` unless it is plain row-major: its rows are then cut
     into pieces of that size, and swizzled as TMA and wgmma expect. With `warp_rows`, each wave alone writes so many
     rows of it and sends them out by TMA. A local buffer of integers may say what it `holds`: the least value, the
     greatest, and a divisor of all. A fragment that stands outside the groups which hold it says how many `threads` they have.
+    A buffer in tensor memory has the `layout` of the fragment that it is the twin of, and gets its first `column`.
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<Tile_LayoutAttr>:$layout, OptionalAttr<I64Attr>:$atom_bytes,
                        OptionalAttr<I64Attr>:$slots, OptionalAttr<I64Attr>:$offset, OptionalAttr<I64Attr>:$warp_rows,
-                       OptionalAttr<DenseI64ArrayAttr>:$holds, OptionalAttr<I64Attr>:$threads);
+                       OptionalAttr<DenseI64ArrayAttr>:$holds, OptionalAttr<I64Attr>:$threads,
+                       OptionalAttr<I64Attr>:$column);
   let results = (outs Res<Tile_Buffer, "", [MemAlloc]>:$result);
   let assemblyFormat = "$name attr-dict `:` qualified(type($result))";
   let builders = [OpBuilder<(ins "BufferType":$type, "llvm::StringRef":$name), [{
-    build($_builder, $_state, type, name, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+    build($_builder, $_state, type, name, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
   }]>];
   let hasVerifier = 1;
 }

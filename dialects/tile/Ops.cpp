@@ -124,8 +124,9 @@ LogicalResult AllocOp::verify() {
   const Space space = getType().getSpace();
   if (space == Space::Global)
     return emitOpError("cannot be global");
-  if ((getLayout() && space != Space::Fragment) ||
-      ((getAtomBytes() || getSlots() || getOffset()) && space != Space::Shared))
+  const bool isTmem = space == Space::Tmem;
+  if ((getLayout() && space != Space::Fragment && !isTmem) || (getColumn() && !isTmem) ||
+      ((getAtomBytes() || getOffset() || (getSlots() && !isTmem)) && space != Space::Shared))
     return emitOpError("has an attribute of another space");
   return verifyLayout(*this, getLayoutAttr(), getType().getShape());
 }

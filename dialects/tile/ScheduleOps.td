@@ -82,6 +82,15 @@ def Tile_RoleOp : Tile_Op<"role", [NoTerminator, SingleBlock, NoRegionArguments,
   let hasVerifier = 1;
 }
 
+def Tile_TmemOp : Tile_Op<"tmem"> {
+  let summary = "Takes so many columns of tensor memory for the whole kernel";
+  let description = [{
+    `offset` is where shared memory holds the mbarriers at which products end, and then the columns' address.
+  }];
+  let arguments = (ins I64Attr:$columns, OptionalAttr<I64Attr>:$offset);
+  let assemblyFormat = "`columns` $columns attr-dict";
+}
+
 def Tile_CommitOp : Tile_Op<"commit"> {
   let summary = "Closes a group of asynchronous copies, which may be empty";
   let assemblyFormat = "attr-dict";

@@ -59,7 +59,7 @@ Type BufferType::parse(AsmParser& parser) {
     return {};
   const std::optional<Space> space = symbolizeSpace(name);
   if (!space) {
-    parser.emitError(start, "expected the space global, shared, fragment or local");
+    parser.emitError(start, "expected the space global, shared, fragment, local or tmem");
     return {};
   }
   return parser.getChecked<BufferType>(start, parser.getContext(), shape, element, *space);

@@ -34,7 +34,7 @@ struct Place {
   int64_t elementBytes() const { return buffer.getType().getElementBits() / 8; }
 
   /// Other threads can see it.
-  bool isMemory() const { return space() == tile::Space::Global || space() == tile::Space::Shared; }
+  bool isMemory() const { return space() != tile::Space::Fragment && space() != tile::Space::Local; }
   /// The rows that each wave has to itself, or 0.
   int64_t warpRows() const { return alloc() ? static_cast<int64_t>(alloc().getWarpRows().value_or(0)) : 0; }
   bool isEntire() const;

@@ -1,7 +1,7 @@
 // Types and layouts that do not parse.
 // RUN: tlc-opt --split-input-file --verify-diagnostics %s
 
-// expected-error @below {{expected the space global, shared, fragment or local}}
+// expected-error @below {{expected the space global, shared, fragment, local or tmem}}
 %a = tile.alloc "a" : !tile.buffer<4xf32, constant>
 
 // -----
