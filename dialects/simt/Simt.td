@@ -264,6 +264,10 @@ def Simt_MeetClusterOp : Simt_Call<"meet_cluster", "barrier.cluster, after which
     (ins), (ins)>;
 def Simt_ClusterArriveOp : Simt_Call<"cluster_arrive", "The first half of `meet_cluster`, which does not wait", (ins), (ins)>;
 def Simt_ClusterWaitOp : Simt_Call<"cluster_wait", "The second half of `meet_cluster`", (ins), (ins)>;
+def Simt_ClusterReleaseOp : Simt_Call<"cluster_release", "A `cluster_arrive` that also publishes the thread's accesses", (ins), (ins)>;
+def Simt_FenceClusterOp : Simt_Call<"fence_cluster", "fence.acq_rel.cluster", (ins), (ins), (outs), 0>;
+def Simt_CopySharedToOp : Simt_Call<"copy_shared_to", "Reads up to 16 bytes, and stores them in the cluster's block of this rank",
+    (ins I64Attr:$bytes), (ins Simt_Integer:$rank, Simt_Integer:$to, Simt_Integer:$from)>;
 def Simt_SendSharedOp : Simt_Call<"send_shared",
     "Reads 4 or 16 bytes, and st.async stores them in the cluster's block of this rank, whose mbarrier counts them",
     (ins I64Attr:$bytes), (ins Simt_Integer:$rank, Simt_Integer:$to, Simt_Integer:$from, Simt_Integer:$barrier)>;

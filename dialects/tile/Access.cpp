@@ -96,6 +96,11 @@ void ClusterReduceOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   accesses.push_back({*this, getBuffer(), Effect::Write});
 }
 
+void ClusterCopyOp::getAccesses(SmallVectorImpl<Access>& accesses) {
+  accesses.push_back({*this, getSource(), Effect::Read});
+  accesses.push_back({*this, getDestination(), Effect::Write});
+}
+
 void ClusterGatherOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   accesses.push_back({*this, getSource(), Effect::Read});
   accesses.push_back({*this, getInbox(), Effect::Write});

@@ -38,9 +38,15 @@ def Tile_MbarriersOp : Tile_Op<"mbarriers"> {
 
 def Tile_MbarrierArriveOp : Tile_Op<"mbarrier.arrive"> {
   let summary = "Each thread arrives; with `after_copies`, once its asynchronous copies have landed";
-  let description = "Such a late arrival publishes those copies alone, unless it `publishes_stores` too.";
-  let arguments = (ins Tile_Mbarriers:$barriers, Index:$index, UnitAttr:$after_copies, UnitAttr:$publishes_stores);
-  let assemblyFormat = "$barriers `[` $index `]` attr-dict";
+  let description = [{
+    Such a late arrival publishes those copies alone, unless it `publishes_stores` too. With a `rank`, the mbarrier is
+    that of this block of the cluster.
+  }];
+  let arguments = (ins Tile_Mbarriers:$barriers, Index:$index, UnitAttr:$after_copies, UnitAttr:$publishes_stores,
+                       Optional<Index>:$rank);
+  let assemblyFormat = "$barriers `[` $index `]` (`in` $rank^)? attr-dict";
+  let builders = [OpBuilder<(ins "mlir::Value":$barriers, "mlir::Value":$index, "bool":$afterCopies, "bool":$publishesStores),
+                            "build($_builder, $_state, barriers, index, afterCopies, publishesStores, mlir::Value());">];
 }
 
 def Tile_MbarrierExpectOp : Tile_Op<"mbarrier.expect"> {
@@ -57,10 +63,28 @@ def Tile_MbarrierWaitOp : Tile_Op<"mbarrier.wait"> {
 
 def Tile_MbarrierLoadOp : Tile_Op<"mbarrier.load", [NoTerminator, SingleBlock, NoRegionArguments]> {
   let summary = "Starts the bulk copy in its body, which the present phase then waits for; it does not arrive";
-  let description = "One thread starts it, or, where control depends on the thread, each that reaches it.";
-  let arguments = (ins Tile_Mbarriers:$barriers, Index:$index);
+  let description = [{
+    One thread starts it, or, where control depends on the thread, each that reaches it. The cluster's blocks whose
+    ranks are the bits of `blocks` all get what the first of them loads.
+  }];
+  let arguments = (ins Tile_Mbarriers:$barriers, Index:$index, DefaultValuedOptionalAttr<I64Attr, "0">:$blocks);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = "$barriers `[` $index `]` attr-dict-with-keyword $bodyRegion";
+}
+
+def Tile_ClusterBarrierOp : Tile_Op<"cluster_barrier"> {
+  let summary = "Each thread arrives at the cluster's barrier, or waits until all threads of its blocks have, or both";
+  let arguments = (ins UnitAttr:$arrives, UnitAttr:$waits);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ClusterCopyOp : Tile_AccessOp<"cluster_copy"> {
+  let summary = "Copies shared memory to `destination` in the cluster's block of this rank";
+  let description = "Only the user's barriers order it against that block's threads.";
+  let arguments = (ins Tile_Buffer:$source, Tile_Buffer:$destination, Index:$rank);
+  let assemblyFormat = [{
+    $source `to` $destination `in` $rank attr-dict `:` qualified(type($source)) `,` qualified(type($destination))
+  }];
 }
 
 def Tile_AsyncVectorOp : Tile_AccessOp<"async_vector"> {
