@@ -2,6 +2,8 @@
 #include "compiler/Targets.h"
 
 #include "dialects/target/Target.h"
+#include "runtime/device/cuda/Architecture.h"
+#include "runtime/device/cuda/Nvrtc.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -27,10 +29,15 @@ InstructionInfo describe(const MatrixInstruction& instruction) {
           instruction.accumulatorType.str()};
 }
 
+bool suitsToolchain(const Target& target) {
+  const auto architecture = runtime::cuda::Architecture::of(target.name);
+  return !architecture || !architecture->isFamily() || runtime::cuda::supportsFamilyTargets();
+}
+
 /// Each vendor's targets stand in the table from old to new.
 std::optional<std::string> newestTarget(const Device& gpu) {
   for (const Target& target : llvm::reverse(allTargets()))
-    if (gpu.runs(target.name.str()))
+    if (gpu.runs(target.name.str()) && suitsToolchain(target))
       return target.name.str();
   return std::nullopt;
 }

@@ -31,7 +31,8 @@ Machine Machine::of(DLDevice place, std::string_view target) {
 
 bool Machine::multiplies(std::string_view dtype) const {
   return llvm::any_of(findTarget(target)->instructions, [&](const MatrixInstruction& instruction) {
-    return llvm::is_contained(instruction.operandTypes, llvm::StringRef(dtype));
+    return instruction.scaleType.empty() &&
+           llvm::is_contained(instruction.operandTypes, llvm::StringRef(dtype));
   });
 }
 

@@ -38,12 +38,16 @@ bool fitsRegisters(int rows, int columns, bool promotes) {
          kMostSums.at(groups) + (promotes && groups < 3 ? 16 : 0);
 }
 
+/// Whether shared memory holds several stages of the largest tiles, and their loads can keep up.
+bool isRoomy(const Product& product, const Machine& machine) {
+  return machine.sharedBytes >= 144 * 1024 && (product.bits == 16 || machine.hasBulkCopy);
+}
+
 std::vector<Tile> plainTiles(const Product& product, const Machine& machine) {
   if (product.bits == 64)
     return {{64, 64}};
   std::vector<Tile> tiles = {{128, 128}, {64, 128}, {64, 64}};
-  const bool isRoomy = product.bits == 16 ? machine.sharedBytes >= 144 * 1024 : machine.hasBulkCopy;
-  if (isRoomy && !product.promotes)
+  if (isRoomy(product, machine) && !product.promotes)
     tiles.push_back({128, 256});
   return tiles;
 }
@@ -163,8 +167,7 @@ Staging stagingOf(const Product& product, const Tile& tile, const Machine& machi
   const int perimeter = tile.rows + tile.columns;
   if (!usesWgmma(product, machine)) {
     // With steps of 64 bytes, several stages fit in the smallest shared memory.
-    const int bytes =
-        machine.sharedBytes >= 144 * 1024 && (product.bits == 16 || machine.hasBulkCopy) ? 128 : 64;
+    const int bytes = isRoomy(product, machine) ? 128 : 64;
     return {.depth = std::max(bytes * 8 / product.bits, 16),
             .stages = std::min(4, 192 * 1024 / (perimeter * bytes)),
             .threads = std::max(2 * tile.rows, kWarpgroup)};

@@ -133,7 +133,8 @@ LogicalResult addScratchTensors(ModuleOp module, const PipelineOptions& options)
 }
 
 LogicalResult runPipeline(ModuleOp module, const PipelineOptions& options) {
-  const PassContext context{*findTarget(options.target), options};
+  const Target target = findTarget(options.target)->without(options.withoutInstructions);
+  const PassContext context{target, options};
   if (const auto names = llvm::map_to_vector(allPasses(), std::mem_fn(&Pass::name));
       !options.afterPass.empty() && !llvm::is_contained(names, options.afterPass))
     return emitError(module.getLoc())

@@ -18,7 +18,10 @@ struct PipelineOptions {
 
   std::string target; ///< A name that `findTarget` knows.
   Assumptions assumptions;
-  std::string preferredFamily; ///< Of matrix instructions; empty for the best one.
+  std::string preferredFamily;                  ///< Of matrix instructions; empty for the best one.
+  std::vector<std::string> withoutInstructions; ///< Rows that are taken out of the target's table.
+  std::function<void(const std::string&)>
+      onInstruction; ///< Gets the name of the row that each product takes.
   bool fastMath = false;
   bool verifyEachPass = false;
   /// Unless it is 0, each pipelined loop gets a legal schedule that this draws, and not the best one.

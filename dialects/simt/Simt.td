@@ -301,7 +301,10 @@ def Simt_MmaOp : Simt_Call<"mma", "d += a * b by the target's mma.sync (row, col
 def Simt_MmaNibblesOp : Simt_Call<"mma_nibbles", "The same on bytes that hold two 4-bit integers each",
     (ins I64Attr:$m, I64Attr:$n, I64Attr:$k, BoolAttr:$signed_a, BoolAttr:$signed_b),
     (ins Simt_Pointer:$d, Simt_Pointer:$a, Simt_Pointer:$b)>;
-def Simt_MmaSparseOp : Simt_Call<"mma_sparse", "The same by mma.sp, with selector 0 of two 16-bit words of metadata",
+def Simt_MmaScaledOp : Simt_Call<"mma_scaled", "The same with a scale for each `block` along K; a byte holds two 4-bit floats",
+    (ins I64Attr:$m, I64Attr:$n, I64Attr:$k, I64Attr:$block),
+    (ins Simt_Pointer:$d, Simt_Pointer:$a, Simt_Pointer:$b, Simt_Pointer:$scale_a, Simt_Pointer:$scale_b)>;
+def Simt_MmaSparseOp : Simt_Call<"mma_sparse", "`mma` by mma.sp, with selector 0 of two 16-bit words of metadata",
     (ins I64Attr:$m, I64Attr:$n, I64Attr:$k),
     (ins Simt_Pointer:$d, Simt_Pointer:$a, Simt_Pointer:$b, Simt_Pointer:$metadata)>;
 

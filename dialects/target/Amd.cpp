@@ -32,8 +32,11 @@ MatrixInstruction rdna4Wmma(const Names& types, llvm::StringRef sums) {
   return swapped("wmma", types, sums, runs(8, 2), runs(8, 2));
 }
 
-MatrixInstruction mfma(const Names& types, llvm::StringRef sums, int64_t run) {
-  return swapped("mfma", types, sums, runs(run, 4), runs(4, 4));
+/// A lane holds `count` runs of an operand, each after those of all other lanes.
+MatrixInstruction mfma(const Names& types, llvm::StringRef sums, int64_t run, int64_t count = 1) {
+  tile::Layout operand = runs(run, 4);
+  operand.registers = tile::normalize({{run, kColumn, 1}, {count, kColumn, 4 * run}});
+  return swapped("mfma", types, sums, operand, runs(4, 4));
 }
 
 } // namespace
@@ -57,6 +60,17 @@ Rows cdna2() {
 Rows cdna3() {
   return {mfma({"float16"}, "float32", 4), mfma({"bfloat16"}, "float32", 4), mfma({"float32"}, "float32", 1),
           mfma({"int8"}, "int32", 8), mfma({"float8_e4m3fnuz", "float8_e5m2fnuz"}, "float32", 8)};
+}
+
+// The deeper shapes have twice the rate, and CDNA3's serve a short K. AMD numbers 16-bit operands in runs of
+// 8, but in two runs of 4 a result can feed the next product as it is.
+Rows cdna4() {
+  const Names quarters = {"float8_e4m3fn", "float8_e5m2"};
+  return {mfma({"float16"}, "float32", 4, 2),  mfma({"float16"}, "float32", 4),
+          mfma({"bfloat16"}, "float32", 4, 2), mfma({"bfloat16"}, "float32", 4),
+          mfma({"float32"}, "float32", 1),     mfma({"int8"}, "int32", 16),
+          mfma({"int8"}, "int32", 8),          mfma(quarters, "float32", 16, 2),
+          mfma(quarters, "float32", 8)};
 }
 
 } // namespace tlc::instructions

@@ -18,6 +18,7 @@ Rows rdna3();
 Rows rdna4();
 Rows cdna2();
 Rows cdna3();
+Rows cdna4();
 
 inline constexpr int kRow = 0;
 inline constexpr int kColumn = 1;
@@ -29,5 +30,8 @@ MatrixInstruction row(llvm::StringRef family, std::vector<llvm::StringRef> opera
 
 /// The 4-bit instruction whose registers are, byte for byte, those of an 8-bit one.
 MatrixInstruction nibbles(MatrixInstruction bytes);
+
+/// The same rows, marked as never having run on hardware.
+Rows untried(Rows rows);
 
 } // namespace tlc::instructions

@@ -14,11 +14,11 @@ using instructions::Rows;
 constexpr int kKibibyte = 1024;
 
 /// Each generation has what those before it had.
-enum class Generation : std::uint8_t { Volta, Turing, Ampere, Hopper };
+enum class Generation : std::uint8_t { Volta, Turing, Ampere, Hopper, Blackwell };
 
 /// The chips with the most shared memory are also those with the widest matrix units.
-Rates ratesOf(Generation generation, int sharedKibibytes) {
-  if (generation == Generation::Hopper || sharedKibibytes > 164)
+Rates ratesOf(int sharedKibibytes) {
+  if (sharedKibibytes > 164)
     return {.multiplyAdds = 2048, .operations = 128, .globalBytes = 56, .memoryBytes = 14};
   return {.multiplyAdds = sharedKibibytes == 164 ? 1024 : 512};
 }
@@ -34,7 +34,7 @@ Target nvidia(llvm::StringRef name, llvm::StringRef description, Generation gene
           .sharedBytesPerMultiprocessor = sharedKibibytes * kKibibyte,
           .registersPerMultiprocessor = 65536,
           .registersPerThread = 255,
-          .rates = ratesOf(generation, sharedKibibytes),
+          .rates = ratesOf(sharedKibibytes),
           .hasMatrixLoad = generation >= Generation::Turing,
           .hasMatrixStore = generation >= Generation::Hopper,
           .hasNamedBarriers = true,
@@ -43,24 +43,26 @@ Target nvidia(llvm::StringRef name, llvm::StringRef description, Generation gene
           .hasHalfPairAtomics = true,
           .hasVectorAtomics = generation >= Generation::Hopper,
           .hasBulkCopy = generation >= Generation::Hopper,
-          .hasMulticast = generation == Generation::Hopper,
+          // The smaller chips have clusters too, but their multicast is slow.
+          .hasMulticast = generation >= Generation::Hopper && sharedKibibytes > 164,
           .hasRegisterHandoff = generation >= Generation::Hopper,
           .hasDependentLaunch = generation >= Generation::Hopper,
           .instructions = std::move(rows)};
 }
 
-Target amd(llvm::StringRef name, llvm::StringRef description, int waveSize, int multiprocessors, Rows rows) {
+Target amd(llvm::StringRef name, llvm::StringRef description, int waveSize, int multiprocessors,
+           int sharedKibibytes, Rows rows) {
   return {.name = name,
           .vendor = Vendor::Amd,
           .description = description,
           .waveSize = waveSize,
           .multiprocessors = multiprocessors,
-          .sharedBytesPerBlock = 64 * kKibibyte,
-          .sharedBytesPerMultiprocessor = 64 * kKibibyte,
+          .sharedBytesPerBlock = sharedKibibytes * kKibibyte,
+          .sharedBytesPerMultiprocessor = sharedKibibytes * kKibibyte,
           .registersPerMultiprocessor = 131072,
           .registersPerThread = 8 * waveSize,
           .rates = {.multiplyAdds = 512},
-          .instructions = std::move(rows)};
+          .instructions = instructions::untried(std::move(rows))};
 }
 
 std::vector<Target> makeTargets() {
@@ -75,17 +77,20 @@ std::vector<Target> makeTargets() {
           nvidia("sm_90a", "NVIDIA Hopper (H100, H200)", Hopper, 132, 228, hopper()),
           nvidia("sm_100", "NVIDIA Blackwell (B200), by mma", Ampere, 148, 228, blackwell()),
           nvidia("sm_103", "NVIDIA Blackwell (B300), by mma", Ampere, 148, 228, blackwell()),
+          nvidia("sm_100f", "NVIDIA Blackwell (B200, B300)", Blackwell, 148, 228, blackwell()),
           nvidia("sm_120", "NVIDIA Blackwell (RTX 50), by mma", Ampere, 170, 100, blackwell()),
           nvidia("sm_121", "NVIDIA Blackwell (GB10), by mma", Ampere, 48, 100, blackwell()),
-          amd("gfx90a", "AMD CDNA2 (MI200)", 64, 104, cdna2()),
-          amd("gfx942", "AMD CDNA3 (MI300)", 64, 304, cdna3()),
-          amd("gfx1100", "AMD RDNA3 (RX 7900)", 32, 48, rdna3()),
-          amd("gfx1101", "AMD RDNA3 (RX 7800)", 32, 30, rdna3()),
-          amd("gfx1102", "AMD RDNA3 (RX 7600)", 32, 16, rdna3()),
-          amd("gfx1150", "AMD RDNA3.5 (Radeon 890M)", 32, 8, rdna3()),
-          amd("gfx1151", "AMD RDNA3.5 (Radeon 8060S)", 32, 20, rdna3()),
-          amd("gfx1200", "AMD RDNA4 (RX 9060)", 32, 16, rdna4()),
-          amd("gfx1201", "AMD RDNA4 (RX 9070)", 32, 32, rdna4())};
+          nvidia("sm_120f", "NVIDIA Blackwell (RTX 50, GB10)", Blackwell, 170, 100, blackwell()),
+          amd("gfx90a", "AMD CDNA2 (MI200)", 64, 104, 64, cdna2()),
+          amd("gfx942", "AMD CDNA3 (MI300)", 64, 304, 64, cdna3()),
+          amd("gfx950", "AMD CDNA4 (MI350)", 64, 256, 160, cdna4()),
+          amd("gfx1100", "AMD RDNA3 (RX 7900)", 32, 48, 64, rdna3()),
+          amd("gfx1101", "AMD RDNA3 (RX 7800)", 32, 30, 64, rdna3()),
+          amd("gfx1102", "AMD RDNA3 (RX 7600)", 32, 16, 64, rdna3()),
+          amd("gfx1150", "AMD RDNA3.5 (Radeon 890M)", 32, 8, 64, rdna3()),
+          amd("gfx1151", "AMD RDNA3.5 (Radeon 8060S)", 32, 20, 64, rdna3()),
+          amd("gfx1200", "AMD RDNA4 (RX 9060)", 32, 16, 64, rdna4()),
+          amd("gfx1201", "AMD RDNA4 (RX 9070)", 32, 32, 64, rdna4())};
 }
 
 } // namespace
@@ -116,6 +121,19 @@ MatrixInstruction instructions::nibbles(MatrixInstruction bytes) {
   bytes.operandTypes = {"int4", "uint4"};
   bytes.takesNibbles = true;
   return bytes;
+}
+
+Rows instructions::untried(Rows rows) {
+  for (MatrixInstruction& instruction : rows)
+    instruction.isUntried = true;
+  return rows;
+}
+
+Target Target::without(llvm::ArrayRef<std::string> instructionNames) const {
+  Target rest = *this;
+  llvm::erase_if(rest.instructions,
+                 [&](const auto& row) { return llvm::is_contained(instructionNames, row.name); });
+  return rest;
 }
 
 const MatrixInstruction* Target::findInstruction(llvm::StringRef instructionName) const {

@@ -10,10 +10,12 @@
 namespace tlc {
 
 struct InstructionInfo {
-  std::string name;                      ///< Its family, with ".sp" for the 2:4 sparse form.
+  std::string name;                      ///< Its family, with ".sp" or ".block_scale" for those forms.
   std::string shape;                     ///< "m x n x k", where n may be a range such as "8..256".
   std::vector<std::string> operandTypes; ///< A and B may each have any of these.
   std::string accumulatorType;
+  std::string scaleType; ///< Empty unless it takes block scales.
+  int scaleBlock = 0;
 
   bool operator==(const InstructionInfo&) const = default;
 };

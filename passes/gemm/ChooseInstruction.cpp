@@ -65,6 +65,18 @@ Type operandType(const MatrixInstruction& instruction, tile::GemmOp gemm, Value 
   return {};
 }
 
+/// Whether the table has the same instruction with a shorter K, which needs less padding.
+bool isTooDeep(const MatrixInstruction& instruction, tile::GemmOp gemm, const Target& target) {
+  const auto form = [](const MatrixInstruction& row) {
+    return std::tie(row.family, row.operandTypes, row.accumulatorType, row.isSparse, row.scaleType,
+                    row.scaleBlock);
+  };
+  return llvm::any_of(target.instructions, [&](const MatrixInstruction& other) {
+    return form(other) == form(instruction) &&
+           llvm::alignTo(gemm.getK(), other.k) < llvm::alignTo(gemm.getK(), instruction.k);
+  });
+}
+
 /// C's own type, and then the one that a narrower C is summed in.
 SmallVector<Type> sumTypes(tile::GemmOp gemm) {
   const Type own = Place(gemm.getC()).elementType();
@@ -85,7 +97,7 @@ std::optional<Choice> chooseInstruction(tile::GemmOp gemm, tile::WarpPolicy poli
       for (const MatrixInstruction& instruction : context.target.instructions) {
         if ((!family.empty() && family != instruction.family) || instruction.isSparse != isSparse ||
             instruction.accumulatorType != tile::dtypeName(sum) ||
-            (isSparse && gemm.getK() % instruction.k != 0))
+            (isSparse && gemm.getK() % instruction.k != 0) || isTooDeep(instruction, gemm, context.target))
           continue;
         const Type a = operandType(instruction, gemm, gemm.getA(), widens);
         const Type b = operandType(instruction, gemm, gemm.getB(), widens);

@@ -78,6 +78,8 @@ public:
   virtual ~Device() = default;
 
   virtual std::string description() const = 0;
+  /// The model of GPU and its driver, which are all that its results depend on. The simulator has none.
+  virtual std::string identity() const { return ""; }
   virtual DLDevice place() const = 0;
   /// 0 for a device that stands in for any GPU.
   virtual int multiprocessors() const = 0;

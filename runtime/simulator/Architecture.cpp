@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <optional>
 
 namespace tlc::simulator {
@@ -22,9 +23,12 @@ Generation generationOf(const std::string& target) {
                               .Case("sm_89", Ada)
                               .StartsWith("sm_8", Ampere)
                               .Case("sm_90a", Hopper)
+                              .Case("sm_100f", Blackwell10)
+                              .Case("sm_120f", Blackwell12)
                               .StartsWith("sm_1", Blackwell)
                               .Case("gfx90a", Cdna2)
                               .Case("gfx942", Cdna3)
+                              .Case("gfx950", Cdna4)
                               .StartsWith("gfx11", Rdna3)
                               .StartsWith("gfx120", Rdna4)
                               .Default(std::nullopt);
@@ -38,7 +42,7 @@ Generation generationOf(const std::string& target) {
 Architecture::Architecture(std::string target) : name_(std::move(target)), generation_(generationOf(name_)) {}
 
 bool Architecture::includes(Generation generation) const {
-  return generation_ <= Blackwell ? generation <= generation_ : generation == generation_;
+  return generation == generation_ || (generation_ < Cdna2 && generation <= std::min(generation_, Blackwell));
 }
 
 void Architecture::require(int line, Feature feature) const {
@@ -54,7 +58,7 @@ void Architecture::require(int line, Feature feature) const {
   case Feature::VectorAtomic: return check(includes(Hopper), "vector atomics");
   case Feature::BulkCopy: return check(includes(Hopper), "TMA, nor its mbarriers and proxy fence");
   case Feature::Cluster: return check(includes(Hopper), "clusters");
-  case Feature::RegisterHandoff: return check(generation_ == Hopper, "setmaxnreg");
+  case Feature::RegisterHandoff: return check(includes(Hopper) && generation_ != Blackwell, "setmaxnreg");
   case Feature::Wgmma: return check(generation_ == Hopper, "wgmma");
   }
 }

@@ -8,7 +8,7 @@
 
 namespace tlc::simulator {
 
-/// NVIDIA's come first, each with the warp instructions of those before it.
+/// NVIDIA's come first, each with the warp instructions of those before it up to `Blackwell`.
 enum class Generation : std::uint8_t {
   Volta,
   Turing,
@@ -16,8 +16,11 @@ enum class Generation : std::uint8_t {
   Ada,
   Hopper,
   Blackwell,
+  Blackwell10, ///< With what only capability 10.x has.
+  Blackwell12, ///< With what only capability 12.x has.
   Cdna2,
   Cdna3,
+  Cdna4,
   Rdna3,
   Rdna4
 };
@@ -29,7 +32,7 @@ public:
 
   const std::string& name() const { return name_; }
   int waveSize() const {
-    return generation_ == Generation::Cdna2 || generation_ == Generation::Cdna3 ? 64 : 32;
+    return generation_ >= Generation::Cdna2 && generation_ <= Generation::Cdna4 ? 64 : 32;
   }
 
   /// Whether this has the warp instructions that came with `generation`.

@@ -92,6 +92,15 @@ MmaForm mfma(Generation generation, int k, MatrixType sums, const Types& types) 
       [](int quarter, int i) { return 4 * quarter + i; });
 }
 
+/// CDNA4's deepest form. A lane has 32 elements: of 8-bit floats, 16 from each half of K.
+MmaForm deepMfma(const Types& types) {
+  const int run = 128 / bitsOf(types[0]);
+  return amd(
+      Cdna4, 64, 128, F32, types, 32,
+      [&](int quarter, int i) { return run * quarter + i % run + 64 * (i / run); },
+      [](int quarter, int i) { return 4 * quarter + i; });
+}
+
 std::vector<MmaForm> allForms() {
   return {quadPairs(),
 
@@ -134,7 +143,17 @@ std::vector<MmaForm> allForms() {
           mfma(Cdna3, 16, F32, {BF16}),
           mfma(Cdna3, 4, F32, {F32}),
           mfma(Cdna3, 32, I32, {I8}),
-          mfma(Cdna3, 32, F32, {E4M3Fnuz, E5M2Fnuz})};
+          mfma(Cdna3, 32, F32, {E4M3Fnuz, E5M2Fnuz}),
+
+          mfma(Cdna4, 16, F32, {F16}),
+          mfma(Cdna4, 32, F32, {F16}),
+          mfma(Cdna4, 16, F32, {BF16}),
+          mfma(Cdna4, 32, F32, {BF16}),
+          mfma(Cdna4, 4, F32, {F32}),
+          mfma(Cdna4, 32, I32, {I8}),
+          mfma(Cdna4, 64, I32, {I8}),
+          mfma(Cdna4, 32, F32, {E4M3, E5M2}),
+          deepMfma({E4M3, E5M2})};
 }
 
 } // namespace

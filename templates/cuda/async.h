@@ -63,8 +63,16 @@ TLC_DEVICE void prefetch_tensor_map(const TensorMap& map) {
                  "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])                    \
                  : "memory");
 
+// PTX 8.6 lets a load name the block's own shared memory. It is the same instruction on Hopper, but on sm_120
+// the older spelling becomes a call into the driver, and ptxas then ignores setmaxnreg.
+#if TLC_NVRTC_VERSION >= 1208
+#define TLC_OWN_SHARED "shared::cta"
+#else
+#define TLC_OWN_SHARED "shared::cluster"
+#endif
+
 #define TLC_TMA_LOAD(rank, list)                                                                             \
-  TLC_TMA(rank, "shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, " list "], [%2];",           \
+  TLC_TMA(rank, TLC_OWN_SHARED ".global.mbarrier::complete_tx::bytes [%0], [%1, " list "], [%2];",           \
           shared_address(barrier))
 #define TLC_TMA_STORE(rank, list) TLC_TMA(rank, "global.shared::cta.bulk_group [%1, " list "], [%0];", 0)
 
@@ -98,8 +106,8 @@ TLC_DEVICE void tma_multicast(int line, int offset, const TensorMap& map, int ba
 
 #define TLC_TMA_LOAD_PIXELS(rank, list, offsets)                                                             \
   if constexpr (sizeof...(coordinates) == 2 * rank - 2)                                                      \
-    asm volatile("cp.async.bulk.tensor." #rank                                                               \
-                 "d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes "                             \
+    asm volatile("cp.async.bulk.tensor." #rank "d." TLC_OWN_SHARED                                           \
+                 ".global.im2col.mbarrier::complete_tx::bytes "                                              \
                  "[%0], [%1, " list "], [%2], " offsets ";" ::"r"(shared_address(offset)),                   \
                  "l"(&map), "r"(shared_address(barrier)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]),    \
                  "r"(at[4]), "h"(u16(at[rank])), "h"(u16(at[rank + 1])), "h"(u16(at[rank + 2]))              \

@@ -44,6 +44,12 @@ using Sums = Vector<T, 16 * 16 / kWaveSize>;
 
 #define TLC_WMMA(A, B, builtin) TLC_MMA(16, f32, A, B, builtin, a, b, c)
 #define TLC_MFMA(k, D, A, B, builtin) TLC_MMA(k, D, A, B, builtin, a, b, c, 0, 0, 0)
+// The same instructions take AMD's own 8-bit floats on CDNA3, and OCP's on CDNA4.
+#define TLC_QUARTER_MFMA(Fp8, Bf8)                                                                           \
+  TLC_MFMA(32, f32, Fp8, Fp8, mfma_f32_16x16x32_fp8_fp8)                                                     \
+  TLC_MFMA(32, f32, Fp8, Bf8, mfma_f32_16x16x32_fp8_bf8)                                                     \
+  TLC_MFMA(32, f32, Bf8, Fp8, mfma_f32_16x16x32_bf8_fp8)                                                     \
+  TLC_MFMA(32, f32, Bf8, Bf8, mfma_f32_16x16x32_bf8_bf8)
 #define TLC_INTEGER_WMMA(k, S, U, builtin)                                                                   \
   TLC_MMA(k, i32, S, S, builtin, true, a, true, b, c, false)                                                 \
   TLC_MMA(k, i32, S, U, builtin, true, a, false, b, c, false)                                                \
@@ -72,10 +78,27 @@ TLC_MFMA(4, f32, f32, f32, mfma_f32_16x16x4f32)
 TLC_MFMA(16, i32, i8, i8, mfma_i32_16x16x16i8)
 #else
 TLC_MFMA(32, i32, i8, i8, mfma_i32_16x16x32_i8)
-TLC_MFMA(32, f32, e4m3fnuz, e4m3fnuz, mfma_f32_16x16x32_fp8_fp8)
-TLC_MFMA(32, f32, e4m3fnuz, e5m2fnuz, mfma_f32_16x16x32_fp8_bf8)
-TLC_MFMA(32, f32, e5m2fnuz, e4m3fnuz, mfma_f32_16x16x32_bf8_fp8)
-TLC_MFMA(32, f32, e5m2fnuz, e5m2fnuz, mfma_f32_16x16x32_bf8_bf8)
+#endif
+#if defined(__gfx942__)
+TLC_QUARTER_MFMA(e4m3fnuz, e5m2fnuz)
+#elif defined(__gfx950__)
+TLC_QUARTER_MFMA(e4m3, e5m2)
+TLC_MFMA(32, f32, f16, f16, mfma_f32_16x16x32_f16)
+TLC_MFMA(32, f32, bf16, bf16, mfma_f32_16x16x32_bf16)
+TLC_MFMA(64, i32, i8, i8, mfma_i32_16x16x64_i8)
+
+template <class T>
+constexpr int kFormat = is_type<T, e4m3>   ? 0
+                        : is_type<T, e5m2> ? 1
+                                           : 4;
+
+// Two scales that are the constant 0 select the form without scales.
+#define TLC_DEEP_MFMA(A, B)                                                                                  \
+  TLC_MMA(128, f32, A, B, mfma_scale_f32_16x16x128_f8f6f4, a, b, c, kFormat<A>, kFormat<B>, 0, 0, 0, 0)
+TLC_DEEP_MFMA(e4m3, e4m3)
+TLC_DEEP_MFMA(e4m3, e5m2)
+TLC_DEEP_MFMA(e5m2, e4m3)
+TLC_DEEP_MFMA(e5m2, e5m2)
 #endif
 #endif
 

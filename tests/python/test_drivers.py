@@ -33,7 +33,8 @@ START_CUDA = FORK_AND_START.format(library="libcuda.so.1", start="cuInit")
 
 @needs_stand_ins
 @pytest.mark.parametrize(
-    ("capability", "target"), [(86, "sm_86"), (90, "sm_90a"), (110, "sm_103"), (61, "sm_90a")]
+    ("capability", "target"),
+    [(86, "sm_86"), (90, "sm_90a"), (103, "sm_100f"), (110, "sm_103"), (121, "sm_120f"), (61, "sm_90a")],
 )
 def test_the_first_gpu_is_the_default_and_fork_still_works(capability, target):
     environment = machine(capability, STAND_IN_MULTIPROCESSORS=46, CUDA_CACHE_DISABLE=0, TLC_CACHE_MB=0)

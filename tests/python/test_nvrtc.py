@@ -141,6 +141,21 @@ def test_a_gpu_that_is_newer_than_nvrtc_runs(capability):
     assert "Stand-in" in command(machine(capability, TLC_NVRTC=OLDEST_NVRTC), *RUN)
 
 
+@pytest.mark.parametrize("capability", [100, 103, 120, 121])
+def test_family_targets_need_nvrtc_and_a_driver_of_12_9(capability, nvrtc_13):
+    def default(nvrtc, cuda=99000):
+        manifest = command(machine(capability, cuda, TLC_NVRTC=nvrtc), "compile", AXPY, "--emit=manifest")
+        return json.loads(manifest)["target"]
+
+    family = f"sm_{capability // 10}0f"
+    assert default(nvrtc_13) == family
+    assert default(OLDEST_NVRTC) == default(nvrtc_13, cuda=12080) == f"sm_{capability}"
+    assert "Stand-in" in command(machine(capability, TLC_NVRTC=nvrtc_13), *RUN)
+    error = command(machine(capability, TLC_NVRTC=OLDEST_NVRTC), *RUN, f"--target={family}", status=1)
+    assert f"NVRTC 12.0 cannot compile for {family}, which needs NVRTC 12.9" in error
+    assert f"cannot run code for {family}" in command(machine(110), *RUN, f"--target={family}", status=1)
+
+
 LAUNCH = """
 import sys, tlc
 from tlc._native import Tensor

@@ -31,7 +31,7 @@ class PassConfigKey(str, metaclass=_Keys):
 def target_of(target: object) -> str | None:
     """tlc's name for a target of TileLang's, or None for that of the GPU at hand."""
     text = " ".join(map(str, target.values())) if isinstance(target, Mapping) else str(target or "auto")
-    if found := re.search(r"\b(sm_\d+|gfx\w+)", text):
+    if found := re.search(r"\b(sm_1[02]0f|sm_\d+|gfx\w+)", text):
         names = (known.name for known in targets() if known.name.removesuffix("a") == found[0])
         return next(names, found[0])
     if re.match(r"auto|cuda|cutedsl|hip|rocm", text):

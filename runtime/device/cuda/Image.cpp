@@ -26,7 +26,7 @@ Architecture targetOf(const CompiledVariant& variant) {
 
 std::string compileImage(const CompiledVariant& variant, int capability, Release driver) {
   checkNvrtcSuits(driver);
-  if (targetOf(variant).capability != capability)
+  if (!targetOf(variant).isFor(capability))
     return compileForLater(variant.source, variant.manifest, capability, driver);
   return variant.stored ? assemble(variant.source, variant.manifest).binary : variant.assembly().binary;
 }
@@ -38,7 +38,7 @@ std::string imageFor(const CompiledVariant& variant, int capability, Release dri
     return compileImage(variant, capability, driver);
 
   const Release compiler = compilerOf(variant.stored->ptx);
-  if (targetOf(variant).capability != capability && driver.loadsPtxOf(compiler))
+  if (!targetOf(variant).isFor(capability) && driver.loadsPtxOf(compiler))
     return variant.stored->ptx;
   if (targetOf(variant).binaryRunsOn(capability) && driver.loadsBinariesOf(compiler))
     return variant.stored->binary;

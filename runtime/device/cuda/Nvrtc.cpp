@@ -16,6 +16,8 @@ namespace tlc {
 namespace runtime::cuda {
 namespace {
 
+constexpr Release kFirstWithFamilies{12, 9};
+
 struct Nvrtc : gpu::Rtc {
   static const Nvrtc& get() {
     static const Nvrtc nvrtc{{"NVRTC", "nvrtc", templates::Backend::Cuda, findNvrtc()}};
@@ -70,12 +72,18 @@ std::vector<std::string> compile(const std::string& source, const Manifest& mani
                                  const std::vector<gpu::Rtc::Output>& outputs,
                                  std::vector<const char*> options = {}) {
   const Nvrtc& nvrtc = Nvrtc::get();
+  if (architecture.isFamily() && nvrtc.release() < kFirstWithFamilies)
+    throw Error(
+        fmt::format("NVRTC {} cannot compile for {}, which needs NVRTC {}; set TLC_NVRTC to a later one, "
+                    "or compile for sm_{}",
+                    nvrtc.release().text(), manifest.target, kFirstWithFamilies.text(),
+                    architectureOf(manifest).capability));
   if (!nvrtc.knows(architecture.capability))
     throw Error(fmt::format(
         "NVRTC {} cannot compile for {}, which needs NVRTC 12; set TLC_NVRTC to such a libnvrtc.so",
         nvrtc.release().text(), manifest.target));
   const std::string name = fmt::format("--gpu-architecture={}_{}{}", image == Image::Ptx ? "compute" : "sm",
-                                       architecture.capability, architecture.specific ? "a" : "");
+                                       architecture.capability, architecture.suffix);
   // Fast math needs no switch: the source names the approximate instructions itself.
   options.insert(options.end(), {name.c_str(), "--std=c++20"});
   // NVRTC's own cache is the driver's, which it would start. A hit there also skips ptxas and its report.
@@ -123,6 +131,11 @@ void checkNvrtcSuits(Release driver) {
                   driver.text(), nvrtc.release().text(), nvrtc.path, remedy));
 }
 
+bool supportsFamilyTargets() {
+  return (!hasNvrtc() || Nvrtc::get().release() >= kFirstWithFamilies) &&
+         driverRelease().value_or(kFirstWithFamilies) >= kFirstWithFamilies;
+}
+
 std::string describeNvrtc() {
   const Nvrtc& nvrtc = Nvrtc::get();
   const std::optional<Release> driver = driverRelease();
@@ -138,7 +151,7 @@ std::string describeNvrtc() {
 Assembly assemble(const std::string& source, const Manifest& manifest) {
   const Nvrtc& nvrtc = Nvrtc::get();
   const Architecture target = architectureOf(manifest);
-  const Architecture architecture{nvrtc.nearestKnown(target.capability), target.specific};
+  const Architecture architecture{nvrtc.nearestKnown(target.capability), target.suffix};
   const std::vector<std::string> results =
       compile(source, manifest, architecture, Image::Binary, {nvrtc.ptx, nvrtc.binary, nvrtc.log},
               {"--ptxas-options=-v"});

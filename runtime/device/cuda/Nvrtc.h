@@ -16,6 +16,9 @@ std::string compileForLater(const std::string& source, const Manifest& manifest,
 /// Throws, and says what to install, unless a driver of that release loads what NVRTC compiles.
 void checkNvrtcSuits(Release driver);
 
+/// False if NVRTC or the driver is too old for targets such as sm_100f.
+bool supportsFamilyTargets();
+
 /// Its release, its file and why it was chosen. Throws if it does not suit the driver.
 std::string describeNvrtc();
 

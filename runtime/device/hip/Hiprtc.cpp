@@ -7,6 +7,8 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <fmt/core.h>
+
 namespace tlc {
 namespace runtime::hip {
 namespace {
@@ -33,6 +35,19 @@ void readResource(llvm::StringRef name, llvm::StringRef value, KernelResources& 
     kernel.spillStoreBytes = kernel.spillLoadBytes = number * kRegisterBytes;
 }
 
+/// A hipRTC that does not know gfx950 crashes when it is given that name, and `hiprtcVersion` does not tell
+/// its release. So its clang is asked, for a target that all releases know.
+void checkKnowsTarget(const Hiprtc& hiprtc, const Manifest& manifest) {
+  const auto hasClang20 = [&] {
+    gpu::compile(hiprtc, "static_assert(__clang_major__ >= 20);", manifest,
+                 {"--offload-arch=gfx90a", "-std=c++20"}, {});
+  };
+  if (manifest.target == "gfx950" && !succeeds(hasClang20))
+    throw Error(
+        fmt::format("hipRTC ({}) cannot compile for {}, which needs ROCm 7.0; set TLC_HIPRTC to a later one",
+                    hiprtc.path, manifest.target));
+}
+
 } // namespace
 
 ResourceReport parseResourceReport(std::string_view log) {
@@ -51,6 +66,7 @@ ResourceReport parseResourceReport(std::string_view log) {
 
 Assembly assemble(const std::string& source, const Manifest& manifest) {
   const Hiprtc& hiprtc = Hiprtc::get();
+  checkKnowsTarget(hiprtc, manifest);
   const std::string architecture = "--offload-arch=" + manifest.target;
   const std::vector<std::string> results =
       gpu::compile(hiprtc, source, manifest,

@@ -33,7 +33,7 @@ def get_device_properties(*_, **__):
     if architecture.startswith("gfx"):
         major, minor = int(architecture[3:-2]), int(architecture[-2])
     else:
-        major, minor = divmod(int(architecture.strip("sma_")), 10)
+        major, minor = divmod(int(architecture.strip("smaf_")), 10)
     name = description.split()[0] + " " + description.split("(")[1].split(")")[0].split(",")[0]
     return Device(name, architecture, major, minor, *sizes)
 
@@ -80,7 +80,7 @@ def determine_fp8_type(fp8_format="e4m3", device=None):
     usual, fnuz = {"e4m3": (T.float8_e4m3fn, T.float8_e4m3fnuz), "e5m2": (T.float8_e5m2, T.float8_e5m2fnuz)}[
         fp8_format
     ]
-    return fnuz if GPU.is_amd and GPU.major < 12 else usual
+    return fnuz if GPU.is_amd and GPU.major < 12 and not target_is_gfx950() else usual
 
 
 determine_torch_fp8_type = determine_fp8_type
