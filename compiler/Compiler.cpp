@@ -25,7 +25,8 @@ frontend::Options frontendOptions(const CompileOptions& options) {
   frontend::Options result{.kernel = options.kernel,
                            .defines = options.defines,
                            .multiprocessors = options.multiprocessors,
-                           .target = options.target};
+                           .target = options.target,
+                           .keepsGradientRules = options.gradient.has_value()};
   for (const auto& [name, type] : options.arguments)
     result.arguments[name] = {type.shape, type.dtype};
   for (const TensorType& type : options.positionalArguments)

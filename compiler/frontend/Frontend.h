@@ -32,6 +32,7 @@ struct Options {
   int multiprocessors = 0;
   std::map<std::string, ModuleText> modules; ///< An import finds these before any file.
   std::string target = "sm_90a";             ///< It answers questions about the device.
+  bool keepsGradientRules = false;           ///< The program will be differentiated.
 };
 
 /// Evaluates the chosen kernel of the main buffer of `sources`, to which imported files are added. Errors,

@@ -69,6 +69,20 @@ void CallOp::getAccesses(SmallVectorImpl<Access>& accesses) {
     }
 }
 
+void CustomGradientOp::getAccesses(SmallVectorImpl<Access>& accesses) {
+  for (const Value operand : getOperands())
+    if (isa<BufferType>(operand.getType()))
+      accesses.push_back({*this, operand, Effect::Read});
+  if (!getResult())
+    accesses.push_back({*this, getValue(), Effect::Write});
+}
+
+void GradientsOp::getAccesses(SmallVectorImpl<Access>& accesses) {
+  for (const Value operand : getOperands())
+    if (isa<BufferType>(operand.getType()))
+      accesses.push_back({*this, operand, Effect::Read});
+}
+
 void FillOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   accesses.push_back({*this, getBuffer(), Effect::Write});
 }

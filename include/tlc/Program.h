@@ -4,6 +4,7 @@
 #include "tlc/Arguments.h"
 #include "tlc/Device.h"
 #include "tlc/Error.h"
+#include "tlc/Gradient.h"
 #include "tlc/Reports.h"
 #include "tlc/Trace.h"
 
@@ -11,6 +12,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -47,6 +49,7 @@ struct CompileOptions {
   /// `onIr` gets the IR each time that the pass of this name has run. If it throws, the compilation ends.
   std::string afterPass;
   std::function<void(const std::string& ir)> onIr;
+  std::optional<GradientOptions> gradient; ///< Compiles the kernel's gradient.
 };
 
 struct SaveOptions {
