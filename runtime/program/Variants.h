@@ -13,8 +13,9 @@ struct CompiledVariant {
   std::string source;
   Manifest manifest;
   std::vector<Diagnostic> diagnostics;
-  std::vector<std::string> untried;        ///< Its matrix instructions that have never run on hardware.
-  std::optional<runtime::Assembly> stored; ///< Of a program that was saved with its binaries.
+  std::vector<std::string> untried;             ///< Its matrix instructions that have never run on hardware.
+  std::vector<std::string> withoutInstructions; ///< Those that it was compiled to avoid.
+  std::optional<runtime::Assembly> stored;      ///< Of a program that was saved with its binaries.
   /// Of a variant that is traced. Its signature ends with one more scalar, the address of their buffer.
   std::optional<runtime::StampTable> stamps;
   mutable runtime::Lazy<runtime::Assembly> assembled;
@@ -41,7 +42,7 @@ public:
   virtual std::shared_ptr<const CompiledVariant> variant(const VariantKey& key) = 0;
   /// The same, without any instruction that fails its self-check on the device.
   virtual std::shared_ptr<const CompiledVariant> variantOn(const std::shared_ptr<Device>& /*device*/,
-                                                           const VariantKey& key) {
+                                                           Stream /*stream*/, const VariantKey& key) {
     return variant(key);
   }
   /// Whether `variant` would succeed. Trying adds nothing to `compiled`.
