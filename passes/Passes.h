@@ -36,6 +36,7 @@ KernelPass dispatchGemms;
 ProgramPass unpackBuffers;
 KernelPass rotateRows;
 KernelPass inferLayouts;
+KernelPass deferReductions;
 KernelPass expandReductions;
 
 KernelPass extractLoads;

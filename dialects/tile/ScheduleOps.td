@@ -137,7 +137,7 @@ def Tile_WaveReduceOp : Tile_AccessOp<"wave_reduce"> {
   let summary = "The part of a reduction that needs no memory: over registers, then across a wave's lanes";
   let description = [{
     Both operands are fragments of one rank. Along `dimension`, the destination has one element for each
-    group of threads that shuffles cannot join.
+    group of threads that shuffles cannot join; or one for each thread, which takes no shuffles.
   }];
   let arguments = (ins Tile_Reduction:$kind, Tile_Buffer:$source, Tile_Buffer:$destination, I64Attr:$dimension);
   let assemblyFormat = [{
