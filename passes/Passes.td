@@ -31,12 +31,17 @@ def : Pass<"unroll-neighbours", "Unrolls a short loop over `Y[4 * j + n]` within
 def : Pass<"simplify", "Uses ranges and divisibility to decide comparisons, and to make divisions cheap or remove them.">;
 def : Pass<"fold-windows", "Makes a plain view of windows that only reshape a contiguous image.">;
 def : Pass<"form-groups", "Makes a group of each arm of a branch on the thread's index that holds tile statements or barriers.">;
+def : Pass<"agree-on-control", [{
+  In TileLang's kernels, where each thread has loaded or been sent the condition or the bounds around a tile statement,
+  gives all of them the first thread's, and stops the launch if another differs.
+}]>;
 def : Pass<"assign-fragments", [{
   Leaves each fragment with one range of threads. A group that writes it takes over the block's statements on it; one that
   only reads it gets it in shared memory.
 }]>;
 def : Pass<"merge-groups", "Gives each range of threads one group, with its own copy of the loops around its pieces.">;
 def : Pass<"isolate-groups", "Has each group number its threads from 0, and declare its own fragments.">;
+def : Pass<"bind-lanes", "Gives the iterations of a parallel loop that exchanges values between lanes to the threads in order.">;
 def : Pass<"settle-hand-sync", [{
   Checks barriers that are written by hand against the target, and keeps their loops in order. In a kernel with none, drops the
   waits and fences that its user has spelt out.
