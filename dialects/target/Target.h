@@ -23,8 +23,8 @@ struct MatrixInstruction {
   int m = 0, n = 0, k = 0;
   int maxN = 0; ///< One instruction covers any multiple of `n` up to this.
   int threads = 0;
-  bool isUntried =
-      false; ///< It has never run on hardware, so it checks itself on each GPU before its first use.
+  /// It has never run on hardware, so it checks itself on each GPU before its first use.
+  bool isUntried = false;
   /// The hardware's own shape is this many times smaller along both m and n: parts of a wave each run one.
   int parts = 1;
   /// Runs in the background, reading B, and A unless it is in registers, from shared memory by descriptor.

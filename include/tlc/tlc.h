@@ -1,5 +1,5 @@
 // The C++ API of tlc. Everything in it is thread-safe, reports failure by throwing `tlc::Error`, and never
-// prints or exits.
+// exits. It prints only the warning of a failed self-check that no `onWarning` takes.
 //
 //     tlc::Program program = tlc::compileFile("add.py", {.defines = {{"N", "1024"}}});
 //     program.launch(inputs, outputs, stream);
@@ -14,4 +14,5 @@
 #include "tlc/Program.h"
 #include "tlc/Quantized.h"
 #include "tlc/Reports.h"
+#include "tlc/SelfTest.h"
 #include "tlc/Trace.h"

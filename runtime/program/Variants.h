@@ -13,7 +13,7 @@ struct CompiledVariant {
   std::string source;
   Manifest manifest;
   std::vector<Diagnostic> diagnostics;
-  std::vector<std::string> untried;             ///< Its matrix instructions that have never run on hardware.
+  std::vector<std::string> instructions;        ///< The rows of the target's table that its products take.
   std::vector<std::string> withoutInstructions; ///< Those that it was compiled to avoid.
   std::optional<runtime::Assembly> stored;      ///< Of a program that was saved with its binaries.
   /// Of a variant that is traced. Its signature ends with one more scalar, the address of their buffer.
