@@ -56,6 +56,24 @@ typedef struct tlc_compile_options {
 TLC_API tlc_error* tlc_compile(const char* source, size_t bytes, const tlc_compile_options* options,
                                tlc_program** program);
 
+typedef enum tlc_gradient_part {
+  TLC_GRADIENT_WHOLE,
+  TLC_GRADIENT_FORWARD,
+  TLC_GRADIENT_BACKWARD
+} tlc_gradient_part;
+
+/* As `tlc::GradientOptions`. Zero or NULL leaves a field at its default. */
+typedef struct tlc_gradient_options {
+  const char* const* wrt; /* The names of the tensors whose gradients are wanted. */
+  size_t wrt_count;
+  bool deterministic;
+  tlc_gradient_part part;
+} tlc_gradient_options;
+
+/* Like `tlc_compile`, but the program is the kernel's gradient. `gradient` may be NULL too. */
+TLC_API tlc_error* tlc_compile_gradient(const char* source, size_t bytes, const tlc_compile_options* options,
+                                        const tlc_gradient_options* gradient, tlc_program** program);
+
 /* With binaries, saving needs NVRTC or hipRTC, and launching on a GPU does not. */
 TLC_API tlc_error* tlc_program_save(const tlc_program* program, const char* path, bool with_binaries);
 TLC_API tlc_error* tlc_program_load(const char* path, tlc_program** program);

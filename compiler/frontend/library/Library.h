@@ -65,6 +65,7 @@ void addProducts(Library& library);
 void addRings(Library& library);
 void addScalarFunctions(Library& library);
 void addEffects(Library& library);
+void addGradients(Library& library);
 
 /// `object.name`, for anything but a module of the user's.
 Value getAttribute(Context& context, Value object, const std::string& name);
