@@ -49,6 +49,7 @@ tlc_component(tlc_frontend USES_MLIR
   library/Decorators.cpp
   library/Effects.cpp
   library/Folds.cpp
+  library/Gradients.cpp
   library/Library.cpp
   library/Math.cpp
   library/Methods.cpp

@@ -22,6 +22,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def prim_func(function: Callable[..., Any]) -> PrimFunc: ...
 def macro(function: _Function) -> _Function: ...
+def custom_gradient(rule: Callable[..., Any]) -> Callable[[_Function], _Function]: ...
 )";
 
 std::string parametersOf(const Builtin& builtin) {
@@ -48,7 +49,7 @@ int main() {
   const std::vector<std::string> names = Library::get().namesUnder(Library::kLanguage);
   fmt::print("{}", kPrelude);
   for (const std::string& name : std::set(names.begin(), names.end())) {
-    if (name == "prim_func" || name == "macro")
+    if (name == "prim_func" || name == "macro" || name == "custom_gradient")
       continue;
     const Builtin* builtin = Library::get().findBuiltin(Library::kLanguage + name);
     // Types stand in annotations, where a function or a variable may not.

@@ -104,6 +104,12 @@ private:
             math::TruncOp, math::RoundOp, math::RoundEvenOp>(op))
       return;
     builder_.setInsertionPointAfter(op);
+    // A slope is the same whether or not the program keeps its gradient rules.
+    if (auto marked = dyn_cast<tile::CustomGradientOp>(op); marked && marked.getResult()) {
+      const mlir::Value slope = of(builder_, marked.getValue());
+      slopes_[marked.getResult()] = slope;
+      return;
+    }
     if (isa<arith::SelectOp, arith::ExtFOp, arith::TruncFOp>(op)) {
       IRMapping mapping;
       for (const mlir::Value operand : op->getOperands().drop_front(isa<arith::SelectOp>(op) ? 1 : 0))

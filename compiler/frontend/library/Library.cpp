@@ -110,9 +110,9 @@ std::string methodPrefix(Value object) {
 } // namespace
 
 Library::Library() {
-  for (const auto addGroup :
-       {addPythonFunctions, addObjects, addMethods, addMath, addDecorators, addStorage, addControl,
-        addTileOperations, addFolds, addWindows, addProducts, addRings, addScalarFunctions, addEffects})
+  for (const auto addGroup : {addPythonFunctions, addObjects, addMethods, addMath, addDecorators, addStorage,
+                              addControl, addTileOperations, addFolds, addWindows, addProducts, addRings,
+                              addScalarFunctions, addEffects, addGradients})
     addGroup(*this);
   tilelang::addVocabulary(*this);
 }
