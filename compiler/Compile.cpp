@@ -28,6 +28,32 @@ std::string readSource(const std::string& path) {
   return text;
 }
 
+GradientOptions gradientFromC(const tlc_gradient_options& given) {
+  if (const int part = given.part; part < TLC_GRADIENT_WHOLE || part > TLC_GRADIENT_BACKWARD)
+    throw Error(fmt::format("{} is not a tlc_gradient_part", part));
+  GradientOptions converted{.deterministic = given.deterministic,
+                            .part = static_cast<GradientOptions::Part>(given.part)};
+  for (const char* name : runtime::spanOf(given.wrt, given.wrt_count, "wrt"))
+    converted.wrt.emplace_back(runtime::notNull(name, "a name in wrt"));
+  return converted;
+}
+
+Program compileFromC(const char* source, size_t bytes, const tlc_compile_options* options,
+                     std::optional<GradientOptions> gradient) {
+  using runtime::notNull;
+  const tlc_compile_options given = options ? *options : tlc_compile_options{};
+  const auto textOf = [](const char* text) { return text ? text : ""; };
+  CompileOptions converted{.kernel = textOf(given.kernel),
+                           .target = textOf(given.target),
+                           .fastMath = given.fast_math,
+                           .preferredFamily = textOf(given.preferred_family),
+                           .gradient = std::move(gradient)};
+  for (const tlc_define& define : runtime::spanOf(given.defines, given.define_count, "defines"))
+    converted.defines[notNull(define.name, "name")] = notNull(define.value, "value");
+  return compile({notNull(source, "source"), bytes}, converted,
+                 given.file_name ? given.file_name : "<source>");
+}
+
 } // namespace
 
 Program compile(const std::string& source, const CompileOptions& options, const std::string& fileName) {
@@ -41,20 +67,17 @@ Program compileFile(const std::string& path, const CompileOptions& options) {
 
 } // namespace tlc
 
-// NOLINTNEXTLINE(readability-identifier-naming): C's name
+// NOLINTBEGIN(readability-identifier-naming): C's names
 tlc_error* tlc_compile(const char* source, size_t bytes, const tlc_compile_options* options,
                        tlc_program** program) {
-  using namespace tlc::runtime;
-  return giveProgram(program, [&] {
-    const tlc_compile_options given = options ? *options : tlc_compile_options{};
-    const auto textOf = [](const char* text) { return text ? text : ""; };
-    tlc::CompileOptions converted{.kernel = textOf(given.kernel),
-                                  .target = textOf(given.target),
-                                  .fastMath = given.fast_math,
-                                  .preferredFamily = textOf(given.preferred_family)};
-    for (const tlc_define& define : spanOf(given.defines, given.define_count, "defines"))
-      converted.defines[notNull(define.name, "name")] = notNull(define.value, "value");
-    return tlc::compile({notNull(source, "source"), bytes}, converted,
-                        given.file_name ? given.file_name : "<source>");
+  return tlc::runtime::giveProgram(program, [&] { return tlc::compileFromC(source, bytes, options, {}); });
+}
+
+tlc_error* tlc_compile_gradient(const char* source, size_t bytes, const tlc_compile_options* options,
+                                const tlc_gradient_options* gradient, tlc_program** program) {
+  return tlc::runtime::giveProgram(program, [&] {
+    return tlc::compileFromC(source, bytes, options,
+                             tlc::gradientFromC(gradient ? *gradient : tlc_gradient_options{}));
   });
 }
+// NOLINTEND(readability-identifier-naming)

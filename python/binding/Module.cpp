@@ -147,6 +147,11 @@ void bindDevices(nb::module_& module) {
 }
 
 void bindPrograms(nb::module_& module) {
+  nb::enum_<GradientOptions::Part>(module, "GradientPart")
+      .value("whole", GradientOptions::Part::Whole)
+      .value("forward", GradientOptions::Part::Forward)
+      .value("backward", GradientOptions::Part::Backward);
+
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::init<>())
       .def_rw("kernel", &CompileOptions::kernel)
@@ -155,6 +160,9 @@ void bindPrograms(nb::module_& module) {
       .def_rw("fast_math", &CompileOptions::fastMath)
       .def_rw("prefer", &CompileOptions::preferredFamily)
       .def_rw("multiprocessors", &CompileOptions::multiprocessors)
+      .def("differentiate",
+           [](CompileOptions& options, std::vector<std::string> wrt, bool deterministic,
+              GradientOptions::Part part) { options.gradient = {std::move(wrt), deterministic, part}; })
       .def("add_module",
            [](CompileOptions& options, const std::string& name, const nb::bytes& text,
               const nb::bytes& fileName) { options.modules[name] = {stringOf(text), stringOf(fileName)}; });

@@ -74,7 +74,8 @@ struct Slot {
 struct Shortcut {
   Shortcut(nb::handle plan, const nb::dict& keywords)
       : owner(plan.attr("program")), program(nb::cast<Program>(owner.attr("native"))),
-        allocate(plan.attr("allocate")), defaults(nb::cast<nb::tuple>(plan.attr("defaults"))),
+        allocate(plan.attr("allocate")), declines(plan.attr("declines")),
+        defaults(nb::cast<nb::tuple>(plan.attr("defaults"))),
         inputs(nb::cast<std::vector<std::size_t>>(plan.attr("inputs"))),
         outputs(nb::cast<std::vector<std::size_t>>(plan.attr("outputs"))),
         results(nb::cast<std::vector<std::size_t>>(plan.attr("results"))),
@@ -86,7 +87,8 @@ struct Shortcut {
   nb::object owner;
   Program program;
   nb::object allocate;
-  nb::tuple defaults; ///< Scalars in slots after the call's own.
+  nb::object declines; ///< None, or a test of the values that sends a call to Python after all.
+  nb::tuple defaults;  ///< Scalars in slots after the call's own.
   std::vector<std::size_t> inputs;
   std::vector<std::size_t> outputs; ///< Past the last slot if they are to be allocated.
   std::vector<std::size_t> results;
@@ -172,6 +174,8 @@ public:
         fits = shortcut->slots[slot].read(values[slot], arguments[slot]);
       if (!fits || !std::ranges::all_of(shortcut->watches, &Watches::hold))
         continue;
+      if (!shortcut->declines.is_none() && shortcut->declines(values).is(Py_True))
+        break;
       std::swap(shortcuts_[index], shortcuts_[index / 2]);
       latest = shortcut->owner;
       return shortcut->launch(values, arguments);

@@ -8,6 +8,7 @@ from types import ModuleType
 from tlc import _moved, _native
 from tlc._native import gpu_count, has_hiprtc, has_nvrtc
 from tlc._runtime.functions import JitFunction, compile, jit
+from tlc._runtime.gradients import vjp
 from tlc._runtime.kernel import Kernel
 from tlc._runtime.launching import launch_options, record_launches, record_traces
 from tlc._runtime.packing import pack, unpack
@@ -44,6 +45,7 @@ __all__ = [
     "record_traces",
     "targets",
     "unpack",
+    "vjp",
 ]
 __version__ = _native.version()
 

@@ -81,6 +81,7 @@ class Operation:
 
 class Function:
     def __init__(self, expression: str) -> None: ...
+    def differentiate(self, wrt: Sequence[str], deterministic: bool, part: GradientPart, /) -> None: ...
     def add_module(self, name: str, text: bytes, file_name: bytes) -> None: ...
 
 class Call:
@@ -103,6 +104,11 @@ class Shortcuts:
     def _show_as_call(subclass: type, method: object, /) -> None: ...
     def _try(self, arguments: tuple[object, ...], keywords: dict[str, object], /) -> Any: ...
     def _add(self, plan: object, keywords: dict[str, object], /) -> None: ...
+
+class GradientPart(enum.Enum):
+    whole = 0
+    forward = 1
+    backward = 2
 
 class CompileOptions:
     kernel: str

@@ -2,6 +2,7 @@
 #include "compiler/frontend/Frontend.h"
 #include "tools/tlc-interpret/Interpreter.h"
 
+#include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Error.h"
@@ -15,7 +16,8 @@ namespace {
 constexpr int kFailed = 1, kUndefined = 3;
 
 struct Flags {
-  cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE")};
+  cl::opt<std::string> file{cl::Positional, cl::Required,
+                            cl::desc("FILE: a kernel, or IR that ends in .mlir")};
   cl::list<std::string> defines{"D", cl::desc("NAME=VALUE: a parameter, a size or a scalar")};
   cl::list<std::string> inputs{"in", cl::desc("NAME=FILE: an argument as row-major bytes, or a memory")};
   cl::list<std::string> outputs{"out", cl::desc("NAME=FILE: where to save a tensor, or a memory")};
@@ -74,7 +76,10 @@ int main(int argc, char** argv) {
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(readFile(flags.file), {});
   const mlir::SourceMgrDiagnosticHandler printer(sources, &context);
-  const mlir::OwningOpRef module = frontend::buildProgram(sources, {.defines = arguments.numbers}, context);
+  const mlir::OwningOpRef module =
+      llvm::StringRef(flags.file).ends_with(".mlir")
+          ? mlir::parseSourceFile<mlir::ModuleOp>(sources, &context)
+          : frontend::buildProgram(sources, {.defines = arguments.numbers}, context);
   if (!module)
     return kFailed;
 

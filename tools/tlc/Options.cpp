@@ -1,6 +1,7 @@
 // Declares the commands and their options.
 #include "tools/tlc/Options.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 
@@ -45,6 +46,12 @@ cl::opt<bool> fastMath("fast-math", cl::desc("Allow approximate division and fun
 cl::opt<std::string> prefer("prefer", cl::value_desc("FAMILY"),
                             cl::desc("The only family of matrix instructions to use"), cl::sub(withFile),
                             cl::cat(category));
+cl::opt<std::string>
+    gradient("gradient", cl::value_desc("A,B"), cl::ValueOptional,
+             cl::desc("Take the kernel's gradient by these tensors (default: all its floats)"),
+             cl::sub(withFile), cl::cat(category));
+cl::opt<bool> deterministic("deterministic", cl::desc("Make a gradient give the same bits on every run"),
+                            cl::sub(withFile), cl::cat(category));
 
 cl::opt<Emit> emit("emit", cl::desc("What to write"), cl::init(Emit::Source),
                    cl::values(clEnumValN(Emit::Input, "input", "the tile dialect, from the front end"),
@@ -115,6 +122,22 @@ std::map<std::string, std::string> splitAssignments(const cl::list<std::string>&
       throw UsageError(fmt::format("{} names '{}' twice", flag, name.str()));
   }
   return values;
+}
+
+std::optional<GradientOptions> chosenGradient() {
+  if (gradient.getNumOccurrences() == 0) {
+    if (deterministic)
+      throw UsageError("--deterministic is an option of --gradient");
+    return std::nullopt;
+  }
+  GradientOptions options{.deterministic = deterministic};
+  if (!gradient.empty())
+    for (const llvm::StringRef name : llvm::split(gradient.getValue(), ','))
+      options.wrt.push_back(name.trim().str());
+  if (llvm::is_contained(options.wrt, ""))
+    throw UsageError(
+        fmt::format("--gradient takes names with commas between them, not '{}'", gradient.getValue()));
+  return options;
 }
 
 Command chosenCommand() {
@@ -188,7 +211,8 @@ Options parseCommandLine(int count, char** words) {
                               .target = target,
                               .fastMath = fastMath,
                               .preferredFamily = prefer,
-                              .afterPass = stopAfter.empty() ? printAfter : stopAfter},
+                              .afterPass = stopAfter.empty() ? printAfter : stopAfter,
+                              .gradient = chosenGradient()},
                   .stops = !stopAfter.empty(),
                   .emit = emit,
                   .output = exportCommand ? folder : output,

@@ -67,8 +67,8 @@ bool asksForFastMath(Context& context, Value passConfigs, Value compileFlags) {
 
 void addDecorators(Library& library) {
   library.add("tlc.", "jit",
-              "function? out_idx? * fast_math? pass_configs? compile_flags? target?@ prefer?@ ~target_host "
-              "~execution_backend ~verbose ~debug_root_path",
+              "function? out_idx? * fast_math? pass_configs? compile_flags? target?@ prefer?@ "
+              "differentiable?@ ~target_host ~execution_backend ~verbose ~debug_root_path",
               jit);
   library.addWord("prim_func", "function", [](Call& call) {
     decorated(call).role = Function::Role::PrimFunc;

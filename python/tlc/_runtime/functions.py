@@ -44,13 +44,21 @@ class JitFunction(Shortcuts):
         self._scalars: frozenset[str] = frozenset()  # The parameters that proved to be run-time scalars.
 
     def with_options(
-        self, *, target: str | None = None, fast_math: bool | None = None, prefer: str | None = None
+        self,
+        *,
+        target: str | None = None,
+        fast_math: bool | None = None,
+        prefer: str | None = None,
+        differentiable: bool | None = None,
     ) -> "JitFunction":
         """The same function under other options. It is remembered, with all that it has compiled."""
-        options = self.options.updated(target, fast_math, prefer)
+        options = self.options.updated(target, fast_math, prefer, differentiable)
         if options not in self._relatives:
-            self._relatives[options] = JitFunction(self.definition, options, self.warn)
+            self._relatives[options] = self._under(options)
         return self._relatives[options]
+
+    def _under(self, options: Options) -> "JitFunction":
+        return JitFunction(self.definition, options, self.warn)
 
     @property
     def capture(self) -> Capture:
@@ -206,7 +214,7 @@ def jit(function: Function | None = None, /, **keywords: Any) -> Any:
 
 def marker(keywords: Mapping[str, Any], definer: FrameType) -> Callable[[Function], JitFunction]:
     """`jit` with these keywords, as it stands in that frame."""
-    options = Options().updated(keywords.get("target"), keywords.get("fast_math"), keywords.get("prefer"))
+    options = Options().updated(*map(keywords.get, ("target", "fast_math", "prefer", "differentiable")))
     # No closure holds a local that only the kernel's annotations mention.
     around = dict(definer.f_locals) if definer.f_code.co_flags & inspect.CO_OPTIMIZED else {}
 
@@ -237,6 +245,7 @@ def compile(
     kernel: str | None = None,
     fast_math: bool | None = None,
     prefer: str | None = None,
+    differentiable: bool | None = None,
 ) -> Kernel:
     """Compiles source text, a file or a function. A string of one line is a path.
 
@@ -254,5 +263,5 @@ def compile(
             found = Capture(_definition_of(source)).source
     found = with_modules(replace(found, kernel=kernel or found.kernel), defines or {})
     return Kernel(
-        found, options.updated(target, fast_math, prefer), defines_of(defines or {})
+        found, options.updated(target, fast_math, prefer, differentiable), defines_of(defines or {})
     ).compile_if_possible()

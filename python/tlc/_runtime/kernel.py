@@ -3,16 +3,18 @@
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from tlc import _native
 from tlc._frontend.defines import Defines
 from tlc._frontend.sources import Source
+from tlc._runtime.cotangents import complete, cotangent_names, wrong_count
 from tlc._runtime.frameworks import HOST, Place, on_host
-from tlc._runtime.program import Program, Reporting, inputs_of
+from tlc._runtime.program import Gradient, Program, Reporting, inputs_of
 from tlc._runtime.shortcuts import Call, Shortcuts
-from tlc._runtime.tensors import Input, place_of
-from tlc._runtime.traceable import has_jax_tracer, is_traced, jax_call, key_for, traced_call
+from tlc._runtime.tensors import Input, is_tensor, place_of, view_of
+from tlc._runtime.traceable import described, has_jax_tracer, is_traced, jax_call, key_for, traced_call
 from tlc._runtime.warning import Warner
 from tlc.reports import Error
 
@@ -26,13 +28,31 @@ class Options:
     fast_math: bool = False
     prefer: str | None = None
     multiprocessors: int = 0
+    differentiable: bool = False
+    gradient: Gradient | None = None
 
-    def updated(self, target: str | None, fast_math: bool | None, prefer: str | None) -> "Options":
+    def updated(
+        self,
+        target: str | None,
+        fast_math: bool | None,
+        prefer: str | None,
+        differentiable: bool | None = None,
+    ) -> "Options":
         for name, value in ("target", target), ("prefer", prefer):
             if not isinstance(value, str | None):
                 raise Error(f"'{name}' must be a string, not {value!r}")
         fast_math = self.fast_math if fast_math is None else bool(fast_math)
-        return Options(target or self.target, fast_math, prefer or self.prefer)
+        differentiable = self.differentiable if differentiable is None else bool(differentiable)
+        if differentiable and self.gradient:
+            raise Error("a gradient cannot be differentiated again")
+        return Options(
+            target or self.target, fast_math, prefer or self.prefer, 0, differentiable, self.gradient
+        )
+
+    def of_gradient(self, gradient: Gradient) -> "Options":
+        if self.gradient:
+            raise Error("a gradient cannot be differentiated again")
+        return replace(self, differentiable=False, gradient=gradient)
 
     def for_place(self, place: Place) -> "Options":
         """What was left open is that of the GPU there."""
@@ -64,10 +84,23 @@ def compile_program(
     native.fast_math = options.fast_math
     native.prefer = options.prefer or ""
     native.multiprocessors = options.multiprocessors
+    if gradient := options.gradient:
+        native.differentiate(gradient.wrt, gradient.deterministic, _native.GradientPart[gradient.part])
     for name, module in source.modules:
         native.add_module(name, module.text, os.fsencode(module.file_name))
     file_name = os.fsencode(source.file_name)
-    return Program(_native.compile(source.text, file_name, native, named, positional, warn))
+    program = Program(_native.compile(source.text, file_name, native, named, positional, warn))
+    if options.differentiable:
+        types = {name: _blank(tensor) for name, tensor in named.items()}, list(map(_blank, positional))
+        program.differentiate = cache(
+            lambda part: compile_program(source, options.of_gradient(part), defines, *types, warn)
+        )
+    return program
+
+
+def _blank(tensor: _native.Tensor) -> _native.Tensor:
+    """One of its type, which keeps no memory alive."""
+    return _native.Tensor(0, tensor.shape, (), tensor.dtype, tensor.place)
 
 
 class Kernel(Reporting):
@@ -85,6 +118,12 @@ class Kernel(Reporting):
         self._trace_key = key_for(self)
         self._by_shapes: dict[Hashable, Program] = {}
         self._by_dtypes: dict[Hashable, list[Program]] = {}
+        # Of a gradient: the kernel that it is taken of.
+        self._original = options.gradient and Kernel(source, replace(options, gradient=None), defines, warn)
+
+    def gradient(self, gradient: Gradient) -> "Kernel":
+        options = self._options.of_gradient(gradient)
+        return Kernel(self._source, options, self._defines, self._warn).compile_if_possible()
 
     @property
     def program(self) -> Program:
@@ -112,16 +151,34 @@ class Kernel(Reporting):
             return result
         if has_jax_tracer(values):
             return jax_call(self, values, keywords)
-        inputs = inputs_of(values)
+        passed = self.inputs_for(values)
+        inputs = inputs_of(passed)
         program = self._for_positional(inputs)
-        result = program.launch(values, inputs, out)
-        names = [parameter.name for parameter in program.signature.inputs]
-        self._shortcuts._learn(Call(values, keywords, names, out), program, values)
+        result = program.launch(passed, inputs, out)
+        if len(passed) == len(values):
+            names = [parameter.name for parameter in program.signature.inputs]
+            self._shortcuts._learn(Call(values, keywords, names, out), program, values)
         return result
+
+    def inputs_for(self, values: Sequence[object]) -> list[object]:
+        """What a launch takes. Only a gradient's call may differ: it may leave a cotangent None."""
+        if not self._original:
+            return list(values)
+        views = [described(*pair) for pair in enumerate(values)]
+        program = self._original.select(
+            {},
+            [view_of(view) for view in views if is_tensor(view)],
+            lambda program: inputs_of(views[: len(program.signature.inputs)]),
+        )
+        count = len(program.signature.inputs)
+        arguments, cotangents = values[:count], values[count:]
+        if (names := cotangent_names(program.signature, len(cotangents))) is None:
+            raise wrong_count(program.signature, len(cotangents))
+        return [*arguments, *complete(program, arguments, dict(zip(names, cotangents, strict=True))).values()]
 
     def specialize(self, *values: object) -> Program:
         """The program that these arguments need, without a launch."""
-        return self._for_positional(inputs_of(values))
+        return self._for_positional(inputs_of(self.inputs_for(values)))
 
     def _for_positional(self, inputs: Sequence[Input]) -> Program:
         tensors = [value for value in inputs if isinstance(value, _native.Tensor)]

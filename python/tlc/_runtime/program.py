@@ -3,7 +3,8 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -12,7 +13,17 @@ from tlc._runtime.frameworks import on_host
 from tlc._runtime.options import current_options
 from tlc._runtime.tensors import Home, Input, input_of, place_of, view_of
 from tlc._runtime.trace import Trace
+from tlc._runtime.traceable import autograd_call, needs_autograd
 from tlc.reports import Diagnostic, Error, Launch, LoopSchedule, Resources, Signature
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """Asks for a kernel's gradient, as `tlc::GradientOptions` does."""
+
+    wrt: tuple[str, ...] = ()
+    deterministic: bool = False
+    part: Literal["whole", "forward", "backward"] = "whole"
 
 
 class Reporting(ABC):
@@ -123,6 +134,9 @@ def start(
 class Program(Reporting):
     """A kernel, compiled for one choice of its compile-time sizes."""
 
+    # Of a differentiable kernel: compiles it again, for the same sizes, as a part of its gradient.
+    differentiate: "Callable[[Gradient], Program] | None" = None
+
     def __init__(self, native: _native.Program) -> None:
         self.native = native
 
@@ -145,6 +159,8 @@ class Program(Reporting):
 
     def launch(self, values: Sequence[object], inputs: Sequence[Input], out: object) -> Any:
         """`inputs` are the views of `values`."""
+        if self.differentiate and needs_autograd(values):
+            return autograd_call(self, values, out)
         given = self.given_outputs(out)
         outputs = [view_of(value, "'out'") for value in given]
         home = Home([*values, *given], place_of([*inputs, *outputs]))

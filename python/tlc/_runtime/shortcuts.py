@@ -10,6 +10,7 @@ from tlc._runtime.frameworks import TORCH, framework_of
 from tlc._runtime.options import PLAIN, current_options
 from tlc._runtime.program import Program
 from tlc._runtime.tensors import view_of
+from tlc._runtime.traceable import needs_autograd
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Plan:
     results: list[int]
     allocate: Callable[[Sequence[int], str], Any]
     watches: Sequence[_native.Watches]
+    declines: Callable[[list[object]], bool] | None  # Is asked of each call's values.
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,16 @@ class Shortcuts(_native.Shortcuts):
             {framework_of(value) for value in values} - {None} != {TORCH}
             or isinstance(call.out, tuple | list)
             or any(map(_is_mutable, values))
+            or (program.differentiate and needs_autograd(values))
         ):
             return
         signature = program.signature
         slots = {name: slot for slot, name in enumerate([*call.names[: len(call.arguments)], *call.keywords])}
+        # A gradient drops what stands for an integer's cotangent, and makes zeros in the place of None.
+        if "" in slots or any(
+            values[slots[one.name]] is None for one in signature.inputs if one.name in slots
+        ):
+            return
         given = len(values)
         for parameter, value in zip(signature.inputs, inputs, strict=True):
             if parameter.name not in slots:
@@ -101,5 +109,6 @@ class Shortcuts(_native.Shortcuts):
             [slots[name] for name in signature.results],
             partial(TORCH.empty, place=view_of(first).place, poison=False),
             watches,
+            needs_autograd if program.differentiate else None,
         )
         self._add(plan, call.keywords)

@@ -3,7 +3,7 @@
 import itertools
 import sys
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 # A trace holds no object, but its key in this table.
@@ -28,6 +28,16 @@ def traced_call(key: str, arguments: tuple[object, ...], keywords: dict[str, obj
     return call(key, arguments, keywords)
 
 
+def needs_autograd(values: Iterable[object]) -> bool:
+    """Whether PyTorch would record an op on these values."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.is_grad_enabled():
+        for value in values:
+            if isinstance(value, torch.Tensor) and value.requires_grad:
+                return True
+    return False
+
+
 def has_jax_tracer(values: Iterable[object]) -> bool:
     tracer = getattr(sys.modules.get("jax.core"), "Tracer", None)
     return tracer is not None and any(
@@ -40,3 +50,25 @@ def jax_call(kernel: object, arguments: tuple[object, ...], keywords: dict[str, 
     from tlc._runtime.xla import call
 
     return call(kernel, arguments, keywords)
+
+
+def autograd_call(program: Any, values: Sequence[object], out: object) -> Any:
+    from tlc._runtime.autograd import record
+
+    return record(program, values, out)
+
+
+def described(index: int, value: Any) -> Any:
+    """The value, or for one that is being traced, a stand-in that has no memory."""
+    if has_jax_tracer([value]):
+        from tlc._runtime.xla import stand_in as jax_stand_in
+
+        return jax_stand_in(index, value)
+    torch = sys.modules.get("torch")
+    if torch is None or type(value) in (torch.Tensor, torch.nn.Parameter):
+        return value
+    if isinstance(value, torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool):
+        from tlc.torch.custom import stand_in
+
+        return stand_in(index, value)
+    return value

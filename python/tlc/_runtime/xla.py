@@ -1,7 +1,7 @@
 """Turns a call of a kernel, in code that JAX traces, into a foreign call."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -10,7 +10,9 @@ import numpy as np
 from tlc import _native
 from tlc._runtime.frameworks import HOST, stored_as
 from tlc._runtime.kernel import Kernel
+from tlc._runtime.program import Program
 from tlc._runtime.tensors import input_of
+from tlc._runtime.xla_gradients import launch_with_rule
 from tlc._tuning.trials import Geometry
 from tlc.reports import Error
 
@@ -25,7 +27,7 @@ def _is_array(value: object) -> bool:
     return isinstance(value, jax.Array | np.ndarray)
 
 
-def _stand_in(index: int, value: Any) -> Any:
+def stand_in(index: int, value: Any) -> Any:
     if not (_is_array(value) or isinstance(value, jax.ShapeDtypeStruct)):
         return value
     dtype = jax.dtypes.canonicalize_dtype(value.dtype)
@@ -36,12 +38,12 @@ def _stand_in(index: int, value: Any) -> Any:
 
 def call(kernel: Any, arguments: tuple[object, ...], keywords: Mapping[str, object]) -> Any:
     if isinstance(kernel, Kernel):
-        out, inputs = keywords.get("out"), list(arguments)
-        program = kernel.specialize(*(_stand_in(*pair) for pair in enumerate(inputs)))
+        out, inputs = keywords.get("out"), kernel.inputs_for(arguments)
+        program = kernel.specialize(*(stand_in(*pair) for pair in enumerate(inputs)))
     else:
         bound, values = kernel.bind(arguments, dict(keywords))
         program = kernel.program_for(
-            {name: _stand_in(index, values[name]) for index, name in enumerate(values)}
+            {name: stand_in(index, values[name]) for index, name in enumerate(values)}
         )
         out, inputs = (
             bound.out,
@@ -53,8 +55,11 @@ def call(kernel: Any, arguments: tuple[object, ...], keywords: Mapping[str, obje
             f"'{program.signature.name}' writes '{written[0]}', but JAX's arrays are immutable; "
             "let the kernel make it with T.empty"
         )
+    return launch_with_rule(program, inputs, launch) if program.differentiate else launch(program, inputs)
 
-    views = [input_of(_stand_in(index, value), f"argument {index}") for index, value in enumerate(inputs)]
+
+def launch(program: Program, inputs: Sequence[Any]) -> Any:
+    views = [input_of(stand_in(index, value), f"argument {index}") for index, value in enumerate(inputs)]
     types = [
         jax.ShapeDtypeStruct(one.shape, stored_as(one.dtype)) for one in program.native.infer_outputs(views)
     ]
@@ -69,7 +74,7 @@ def call(kernel: Any, arguments: tuple[object, ...], keywords: Mapping[str, obje
     ).digest()
     key = np.frombuffer(digest, np.int64)[0]
     _native.add_xla_launch(
-        int(key), program.native, views, [_stand_in(*pair) for pair in enumerate(types, len(views))]
+        int(key), program.native, views, [stand_in(*pair) for pair in enumerate(types, len(views))]
     )
     outputs = jax.ffi.ffi_call(TARGET, types, vmap_method="sequential")(*filter(_is_array, inputs), key=key)
     return program.results([*inputs, *outputs])

@@ -81,6 +81,8 @@ class TunedFunction(Shortcuts):
 
     def _call_product(self, constants: dict[str, object], *values: object, out: object = None) -> Any:
         """Of the kernel that a factory returns."""
+        if self.function.options.gradient:
+            values = tuple(self.function.kernel({**self.settings.configs[0], **constants}).inputs_for(values))
         config = self._choose(constants, inputs_of(values), values, values, {})
         return self.function.kernel({**config, **constants})(*values, out=out)
 
@@ -133,7 +135,12 @@ class TunedFunction(Shortcuts):
             [
                 RECORD_FORMAT,
                 [line for text in texts for line in text.decode().splitlines() if line],
-                [options.target, options.fast_math, options.prefer],
+                [
+                    options.target,
+                    options.fast_math,
+                    options.prefer,
+                    *map(repr, filter(None, [options.gradient])),
+                ],
                 _native.Device.holding(place).description().partition(" (GPU")[0],
                 [sorted(defines_of(config)) for config in self.settings.configs],
                 repr(kind),

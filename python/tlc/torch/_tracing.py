@@ -7,10 +7,11 @@ from typing import Any
 import torch
 
 from tlc._frontend.defines import defines_of
+from tlc._runtime.autograd import launch_now, record
 from tlc._runtime.functions import JitFunction
 from tlc._runtime.kernel import Kernel
 from tlc._runtime.program import Program
-from tlc._runtime.traceable import BY_KEY
+from tlc._runtime.traceable import BY_KEY, needs_autograd
 from tlc.torch.custom import define_op, stand_in
 
 NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -64,21 +65,36 @@ def _launch(key: str, aside: int, names: Sequence[int | str], *held: Any) -> Any
     arguments = tuple(given[index] for index in range(sum(isinstance(name, int) for name in given)))
     keywords = {name: value for name, value in given.items() if isinstance(name, str)}
     if isinstance(kernel, Kernel):
-        out, inputs = keywords.get("out"), list(arguments)
+        out, inputs = keywords.get("out"), kernel.inputs_for(arguments)
         program = kernel.specialize(*(stand_in(*pair) for pair in enumerate(inputs)))
         op = _op_of(program, key, kernel, kernel.specialize)
     else:
         bound, values = kernel.bind(arguments, keywords)
         out, (program, inputs, op) = bound.out, _bind_function(key, kernel, values)
 
+    if program.differentiate and needs_autograd(inputs):
+        return record(program, inputs, out, _launch_part)
     with torch.no_grad():
-        made = op(*inputs)
-        outputs = [] if made is None else list(made) if isinstance(made, tuple) else [made]
+        outputs = _as_list(op(*inputs))
         if out is not None:
             outputs = [
                 place.copy_(value) for place, value in zip(program.given_outputs(out), outputs, strict=True)
             ]
     return program.results([*inputs, *outputs])
+
+
+def _as_list(made: Any) -> list[Any]:
+    return [] if made is None else list(made) if isinstance(made, tuple) else [made]
+
+
+def _launch_part(program: Program, inputs: Sequence[Any]) -> Any:
+    """Of a gradient's forward or backward part, which is compiled for these sizes already."""
+
+    def launch(*values: Any, out: object = None) -> Any:
+        return launch_now(program, values) if out is None else program(*values, out=out)
+
+    op = _op_of(program, program, launch, lambda *_: program)
+    return program.results([*inputs, *_as_list(op(*inputs))])
 
 
 def _bind_function(key: str, function: Any, values: dict[str, Any]) -> tuple[Program, list[object], Any]:
