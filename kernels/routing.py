@@ -34,11 +34,11 @@ def route(Logits, top=2, renormalize=True, rows=4, dtype=T.float32):
 
 
 @tlc.jit
-def sort_pairs(Indices, blocks: T.int32, experts=8, index_type=T.int32):
+def sort_pairs(Indices, blocks: T.int32, experts=8, stable=False, index_type=T.int32):
     """A counting sort by expert, which gives the experts' ends, each place's token, and each pair's place.
 
-    A pair whose index is no expert's comes last, and is told the place -1. Atomics order an expert's pairs
-    differently from run to run, but no product's row depends on its place.
+    A pair whose index is no expert's comes last, and is told the place -1. Unless it is `stable`, atomics
+    order an expert's pairs differently from run to run; no product's row depends on its place.
     """
     tokens, top = T.dynamic("tokens"), T.const("top")
     Indices: T.Tensor((tokens, top), index_type)
@@ -47,18 +47,24 @@ def sort_pairs(Indices, blocks: T.int32, experts=8, index_type=T.int32):
     Places = T.empty((tokens, top), T.int32)
     Counts = T.alloc_global((blocks, experts + 1), T.int32)
 
-    def for_each_pair(block, visit):
-        for first in T.serial(block * THREADS, tokens * top, blocks * THREADS):
-            for i in T.Parallel(THREADS):
-                token, choice = (first + i) // top, (first + i) % top
-                if token < tokens:
-                    index = Indices[token, choice]
-                    visit(token, choice, index if 0 <= index < experts else experts)
+    def chunks_of(block):
+        return T.serial(block * THREADS, tokens * top, blocks * THREADS)
+
+    def for_each_pair(first, visit):
+        for i in T.Parallel(THREADS):
+            token, choice = (first + i) // top, (first + i) % top
+            if token < tokens:
+                index = Indices[token, choice]
+                visit(i, token, choice, index if 0 <= index < experts else experts)
+
+    def count(first, counts):
+        for_each_pair(first, lambda i, token, choice, expert: T.atomic_add(counts[expert], 1))
 
     with T.Kernel(blocks, threads=THREADS) as block:
         counts = T.alloc_shared((experts + 1,), T.int32)
         T.clear(counts)
-        for_each_pair(block, lambda token, choice, expert: T.atomic_add(counts[expert], 1))
+        for first in chunks_of(block):
+            count(first, counts)
         T.copy(counts, Counts[block, 0])
 
     with T.Kernel(blocks, threads=THREADS) as block:
@@ -76,12 +82,31 @@ def sort_pairs(Indices, blocks: T.int32, experts=8, index_type=T.int32):
             if block == 0:
                 Ends[e] = total[e]
 
-        def place(token, choice, expert):
-            row = T.atomic_add(free[expert], 1, return_prev=True)
+        chosen = T.alloc_shared((THREADS,), T.int32) if stable else None
+
+        def note(i, token, choice, expert):
+            chosen[i] = expert
+
+        def place(i, token, choice, expert):
+            if stable:
+                row = T.alloc_var(T.int32, free[expert])
+                for earlier in T.serial(i):
+                    row += T.int32(chosen[earlier] == expert)
+            else:
+                row = T.atomic_add(free[expert], 1, return_prev=True)
             Tokens[row], Places[token, choice] = token, row if expert < experts else -1
 
-        for_each_pair(block, place)
+        for first in chunks_of(block):
+            if stable:
+                for_each_pair(first, note)
+            for_each_pair(first, place)
+            if stable:
+                count(first, free)
     return Ends, Tokens, Places
+
+
+def threads_for(columns):
+    return min(max(columns // 8, 64), THREADS)
 
 
 @tlc.jit
@@ -94,7 +119,7 @@ def combine(Y, Places, Weights, block_N=2048, dtype=T.bfloat16, weight_type=T.fl
     Weights: T.Tensor((tokens, top), weight_type)
     Out = T.empty((tokens, N), dtype)
 
-    with T.Kernel(T.ceildiv(N, block_N), tokens, threads=min(max(block_N // 8, 64), THREADS)) as (x, token):
+    with T.Kernel(T.ceildiv(N, block_N), tokens, threads=threads_for(block_N)) as (x, token):
         total = T.alloc_fragment((block_N,), T.float32)
         T.clear(total)
         for choice in T.unroll(top):

@@ -1,4 +1,5 @@
-// The plans of an expert layer: routing, a sort by expert, two grouped products, and a weighted sum.
+// The plans of an expert layer: routing, a sort by expert, two grouped products, and a weighted sum;
+// and those of its gradients.
 #include "ops/Grouped.h"
 #include "ops/ProductTypes.h"
 
@@ -23,24 +24,61 @@ void checkExpertCount(const Arguments& in, std::int64_t experts) {
     refuse("{} takes 1 to {} experts, not {}", in.operation(), kMostExperts, experts);
 }
 
-Choices route(const Arguments& in, Recipe& recipe, Allocate allocate) {
-  const std::string dtype = in.commonDtype(kFloats, {"logits"});
-  const Operand logits = in.tensor("logits");
+Operand logitsOf(const Arguments& in) {
+  in.commonDtype(kFloats, {"logits"});
+  Operand logits = in.tensor("logits");
   if (logits.rank() != 2)
     refuse("{} needs logits [tokens, experts], but {}", in.operation(), logits.describe());
+  checkExpertCount(in, logits.size(1));
+  return logits;
+}
+
+/// The indices, and the argument that holds their weights or the gradients of those.
+Choices choicesOf(const Arguments& in, std::string_view name, std::int64_t tokens) {
+  in.commonDtype(kIndexTypes, {"indices"});
+  in.commonDtype(kFloats, {name});
+  const Operand indices = in.tensor("indices"), weights = in.tensor(name);
+  if (indices.rank() != 2 || indices.size(0) != tokens || indices.size(1) == 0 ||
+      weights.shape != indices.shape)
+    refuse("{} needs indices and {} [{} tokens, top], with a top of at least 1, but {} and {}",
+           in.operation(), name, tokens, indices.describe(), weights.describe());
+  return {indices, weights};
+}
+
+Defines routingDefines(const Arguments& in, const Operand& logits, std::int64_t top) {
+  return {{"experts", logits.size(1)},
+          {"top", top},
+          {"renormalize", in.flag("renormalize", true)},
+          {"rows", logits.size(1) <= 512 ? 4 : 1},
+          {"dtype", logits.dtype}};
+}
+
+Choices route(const Arguments& in, Recipe& recipe, Allocate allocate) {
+  const Operand logits = logitsOf(in);
   const std::int64_t experts = logits.size(1), top = in.integer("top").value_or(2);
-  checkExpertCount(in, experts);
   if (top < 1 || top > experts)
     refuse("{}'s top must be from 1 to its {} experts, not {}", in.operation(), experts, top);
   const Shape shape{logits.size(0), top};
   Choices choices{(recipe.*allocate)(shape, "int32"), (recipe.*allocate)(shape, "float32")};
-  const Defines defines{{"experts", experts},
-                        {"top", top},
-                        {"renormalize", in.flag("renormalize", true)},
-                        {"rows", experts <= 512 ? 4 : 1},
-                        {"dtype", dtype}};
-  recipe.run({"routing", "route", defines}, {{"Logits", logits}}, {choices.indices, choices.weights});
+  recipe.run({"routing", "route", routingDefines(in, logits, top)}, {{"Logits", logits}},
+             {choices.indices, choices.weights});
   return choices;
+}
+
+void planRouteGradient(const Arguments& in, Recipe& recipe) {
+  const Operand logits = logitsOf(in);
+  const auto [indices, dweights] = choicesOf(in, "dweights", logits.size(0));
+  Defines defines = routingDefines(in, logits, indices.size(1));
+  defines.insert({{"index_type", indices.dtype}, {"weight_type", dweights.dtype}});
+  recipe.run({"expert_gradients", "route_backward", defines},
+             {{"dWeights", dweights}, {"Logits", logits}, {"Indices", indices}},
+             {recipe.result(logits.shape, logits.dtype)});
+}
+
+/// Of a block that takes part of one row.
+std::uint64_t columnsFor(std::int64_t width) {
+  constexpr std::int64_t kWidest = 2048;
+  return std::bit_ceil<std::uint64_t>(std::min(width, kWidest));
 }
 
 class Layer {
@@ -66,17 +104,57 @@ public:
     const Operand result = recipe_.result(x_.shape, dtype_);
     if (result.elements() == 0)
       return;
-    const Sorted sorted = sort(choices.indices);
+    const Sorted sorted = sort(choices.indices, /*isStable=*/false);
     const Operand rows = recipe_.temporary({sorted.tokens.size(0), x_.size(1)}, dtype_);
     planGroupedMatmul(gatedProduct(sorted), down_, sorted.ends, rows, in_, recipe_);
-    constexpr std::int64_t kWidest = 2048;
     const Defines defines{{"top", choices.indices.size(1)},
                           {"N", x_.size(1)},
-                          {"block_N", std::bit_ceil<std::uint64_t>(std::min(x_.size(1), kWidest))},
+                          {"block_N", columnsFor(x_.size(1))},
                           {"dtype", dtype_},
                           {"weight_type", choices.weights.dtype}};
     recipe_.run({"routing", "combine", defines},
                 {{"Y", rows}, {"Places", sorted.places}, {"Weights", choices.weights}}, {result});
+  }
+
+  /// The forward pass keeps nothing, so its first two products are taken again.
+  void differentiate(const Choices& choices) {
+    in_.commonDtype(kFloats, {"dy", "x"});
+    const Operand dy = in_.tensorLike("dy", x_), dx = recipe_.result(x_.shape, dtype_),
+                  dgate = recipe_.result(gate_.shape, dtype_), dup = recipe_.result(up_.shape, dtype_),
+                  ddown = recipe_.result(down_.shape, dtype_),
+                  dweights = recipe_.result(choices.weights.shape, choices.weights.dtype);
+    // The weights' gradients are sums over rows, whose order must repeat.
+    const Sorted sorted = sort(choices.indices, /*isStable=*/true);
+    const auto times = [&](const Operand& rows, const Operand& w) {
+      Operand result = recipe_.temporary({rows.size(0), w.size(2)}, dtype_);
+      planGroupedMatmul(rows, w, sorted.ends, result, in_, recipe_);
+      return result;
+    };
+    const Operand xs = gathered(x_, sorted), dys = gathered(dy, sorted);
+    const Operand gated = times(xs, gate_), lifted = times(xs, up_), hidden = times(dys, down_.transposed());
+    const Defines defines{
+        {"top", choices.indices.size(1)}, {"N", hidden.size(1)}, {"block_N", columnsFor(hidden.size(1))},
+        {"activation", activation_},      {"dtype", dtype_},     {"weight_type", dweights.dtype}};
+    recipe_.run({"expert_gradients", "through_gate", defines, /*fastMath=*/bitsOf(dtype_) == 16},
+                {{"Gated", gated},
+                 {"Lifted", lifted},
+                 {"Hidden", hidden},
+                 {"Places", sorted.places},
+                 {"Weights", choices.weights}},
+                {dweights});
+    planGroupedWeightGradient(xs, gated, sorted.ends, dgate, in_, recipe_);
+    planGroupedWeightGradient(xs, lifted, sorted.ends, dup, in_, recipe_);
+    planGroupedWeightGradient(hidden, dys, sorted.ends, ddown, in_, recipe_);
+    // The gathered rows have served, and make room for the two terms of dx.
+    planGroupedMatmul(gated, gate_.transposed(), sorted.ends, xs, in_, recipe_);
+    planGroupedMatmul(lifted, up_.transposed(), sorted.ends, dys, in_, recipe_);
+    recipe_.run({"expert_gradients",
+                 "add_rows",
+                 {{"top", choices.indices.size(1)},
+                  {"N", dx.size(1)},
+                  {"block_N", columnsFor(dx.size(1))},
+                  {"dtype", dtype_}}},
+                {{"A", xs}, {"B", dys}, {"Places", sorted.places}}, {dx});
   }
 
 private:
@@ -87,18 +165,30 @@ private:
     Operand places;
   };
 
-  Sorted sort(const Operand& indices) {
+  Sorted sort(const Operand& indices, bool isStable) {
     // Every block adds up the counts of all the others, so they should be few.
     constexpr std::int64_t kPairsPerBlock = 1024, kMostBlocks = 64;
     Sorted sorted{recipe_.temporary({experts()}, "int32"), recipe_.temporary({indices.elements()}, "int32"),
                   recipe_.temporary(indices.shape, "int32")};
     recipe_.run({"routing",
                  "sort_pairs",
-                 {{"experts", experts()}, {"top", indices.size(1)}, {"index_type", indices.dtype}}},
+                 {{"experts", experts()},
+                  {"top", indices.size(1)},
+                  {"stable", isStable},
+                  {"index_type", indices.dtype}}},
                 {{"Indices", indices},
                  {"blocks", std::min(ceilDiv(indices.elements(), kPairsPerBlock), kMostBlocks)}},
                 {sorted.ends, sorted.tokens, sorted.places});
     return sorted;
+  }
+
+  Operand gathered(const Operand& byToken, const Sorted& sorted) {
+    Operand rows = recipe_.temporary({sorted.tokens.size(0), byToken.size(1)}, dtype_);
+    recipe_.run({"expert_gradients",
+                 "gather_rows",
+                 {{"N", rows.size(1)}, {"block_N", columnsFor(rows.size(1))}, {"dtype", dtype_}}},
+                {{"X", byToken}, {"Tokens", sorted.tokens}}, {rows});
+    return rows;
   }
 
   Operand gatedProduct(const Sorted& sorted) {
@@ -141,15 +231,12 @@ private:
 
 void planApply(const Arguments& in, Recipe& recipe) {
   Layer layer(in, recipe);
-  in.commonDtype(kIndexTypes, {"indices"});
-  in.commonDtype(kFloats, {"weights"});
-  const Operand indices = in.tensor("indices"), weights = in.tensor("weights");
-  if (indices.rank() != 2 || indices.size(0) != layer.tokens() || indices.size(1) == 0 ||
-      weights.shape != indices.shape)
-    refuse(
-        "apply_experts needs indices and weights [{} tokens, top], with a top of at least 1, but {} and {}",
-        layer.tokens(), indices.describe(), weights.describe());
-  layer.apply({indices, weights});
+  layer.apply(choicesOf(in, "weights", layer.tokens()));
+}
+
+void planGradient(const Arguments& in, Recipe& recipe) {
+  Layer layer(in, recipe);
+  layer.differentiate(choicesOf(in, "weights", layer.tokens()));
 }
 
 void planMoe(const Arguments& in, Recipe& recipe) {
@@ -168,12 +255,24 @@ Operation routeOperation() {
           }};
 }
 
+Operation routeBackwardOperation() {
+  return {"route_backward", {"dweights", "logits", "indices"}, {"renormalize"}, {}, planRouteGradient};
+}
+
 Operation applyExpertsOperation() {
   return {"apply_experts",
           {"x", "gate", "up", "down", "indices", "weights"},
           {"activation"},
           groupedOverrides(),
           planApply};
+}
+
+Operation applyExpertsBackwardOperation() {
+  return {"apply_experts_backward",
+          {"dy", "x", "gate", "up", "down", "indices", "weights"},
+          {"activation"},
+          groupedOverrides(),
+          planGradient};
 }
 
 Operation moeOperation() {

@@ -30,20 +30,8 @@ void planWeightGradient(const Arguments& in, Recipe& recipe) {
   const Operand dy = in.tensor("dy"), a = in.tensor("a"), ends = endsOf(in, std::nullopt);
   if (dy.rank() != 2 || a.rank() != 2 || dy.size(0) != a.size(0))
     refuse("{} needs dy [M, N] and a [M, K], but {} and {}", in.operation(), dy.describe(), a.describe());
-  const GroupedProduct product{
-      GroupedProduct::Kind::WeightGradient, ends.size(0), a.size(0), a.size(1), dy.size(1), bitsOf(dtype)};
-  const Operand result = recipe.result({product.groups, product.k, product.n}, resultType(in, dtype));
-  if (result.elements() == 0)
-    return;
-  const GroupedTiling tiling = chooseTiling(product, in, recipe.machine());
-  // Only the groups' starts are wanted, so the table of tiles gets no room.
-  Inputs inputs = listTiles(ends, product.rows, {.tile = tiling.tile, .workers = tiling.workers}, recipe);
-  inputs["A"] = windowsOf(loadable(a, recipe), tiling.staging.depth);
-  inputs["DY"] = windowsOf(loadable(dy, recipe), tiling.staging.depth);
-  Defines defines =
-      tiling.added({{"M", product.k}, {"N", product.n}, {"dtype", dtype}, {"out_type", result.dtype}});
-  defines.erase("swapped");
-  recipe.run({"grouped", "weight_gradient", defines}, inputs, {result});
+  const Operand result = recipe.result({ends.size(0), a.size(1), dy.size(1)}, resultType(in, dtype));
+  planGroupedWeightGradient(a, dy, ends, result, in, recipe);
 }
 
 } // namespace
@@ -95,6 +83,23 @@ void planGroupedMatmul(const Operand& a, const Operand& w, const Operand& ends, 
                             {"dtype", a.dtype},
                             {"out_type", result.dtype}})},
              inputs, {result});
+}
+
+void planGroupedWeightGradient(const Operand& a, const Operand& dy, const Operand& ends,
+                               const Operand& result, const Arguments& in, Recipe& recipe) {
+  const GroupedProduct product{
+      GroupedProduct::Kind::WeightGradient, ends.size(0), a.size(0), a.size(1), dy.size(1), bitsOf(a.dtype)};
+  if (result.elements() == 0)
+    return;
+  const GroupedTiling tiling = chooseTiling(product, in, recipe.machine());
+  // Only the groups' starts are wanted, so the table of tiles gets no room.
+  Inputs inputs = listTiles(ends, product.rows, {.tile = tiling.tile, .workers = tiling.workers}, recipe);
+  inputs["A"] = windowsOf(loadable(a, recipe), tiling.staging.depth);
+  inputs["DY"] = windowsOf(loadable(dy, recipe), tiling.staging.depth);
+  Defines defines =
+      tiling.added({{"M", product.k}, {"N", product.n}, {"dtype", a.dtype}, {"out_type", result.dtype}});
+  defines.erase("swapped");
+  recipe.run({"grouped", "weight_gradient", defines}, inputs, {result});
 }
 
 Operation groupedMatmulOperation() {

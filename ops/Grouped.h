@@ -24,4 +24,8 @@ Operand loadable(const Operand& operand, Recipe& recipe);
 void planGroupedMatmul(const Operand& a, const Operand& w, const Operand& ends, const Operand& result,
                        const Arguments& in, Recipe& recipe);
 
+/// result [groups, K, N] = each group's rows of a [M, K], transposed, times its rows of dy [M, N].
+void planGroupedWeightGradient(const Operand& a, const Operand& dy, const Operand& ends,
+                               const Operand& result, const Arguments& in, Recipe& recipe);
+
 } // namespace tlc::ops

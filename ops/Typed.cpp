@@ -183,10 +183,30 @@ Call route(const DLTensor& logits, const RouteOptions& options, const Settings& 
                   {{"logits", logits}, {"top", options.top}, {"renormalize", options.renormalize}});
 }
 
+Call routeBackward(const DLTensor& dweights, const DLTensor& logits, const DLTensor& indices,
+                   bool renormalize, const Settings& settings) {
+  return callWith(
+      "route_backward", settings,
+      {{"dweights", dweights}, {"logits", logits}, {"indices", indices}, {"renormalize", renormalize}});
+}
+
 Call applyExperts(const DLTensor& x, const Experts& experts, const DLTensor& indices, const DLTensor& weights,
                   const Settings& settings) {
   return callWith("apply_experts", settings,
                   {{"x", x},
+                   {"gate", experts.gate},
+                   {"up", experts.up},
+                   {"down", experts.down},
+                   {"indices", indices},
+                   {"weights", weights},
+                   {"activation", experts.activation}});
+}
+
+Call applyExpertsBackward(const DLTensor& dy, const DLTensor& x, const Experts& experts,
+                          const DLTensor& indices, const DLTensor& weights, const Settings& settings) {
+  return callWith("apply_experts_backward", settings,
+                  {{"dy", dy},
+                   {"x", x},
                    {"gate", experts.gate},
                    {"up", experts.up},
                    {"down", experts.down},

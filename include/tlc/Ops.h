@@ -99,6 +99,9 @@ struct RouteOptions {
 
 /// Its outputs are the indices and the weights of each token's experts.
 TLC_API Call route(const DLTensor& logits, const RouteOptions& options = {}, const Settings& settings = {});
+/// From the gradient of `route`'s weights, that of its logits.
+TLC_API Call routeBackward(const DLTensor& dweights, const DLTensor& logits, const DLTensor& indices,
+                           bool renormalize = true, const Settings& settings = {});
 
 struct Experts {
   DLTensor gate; ///< [experts, model, hidden], like `up`.
@@ -109,6 +112,10 @@ struct Experts {
 
 TLC_API Call applyExperts(const DLTensor& x, const Experts& experts, const DLTensor& indices,
                           const DLTensor& weights, const Settings& settings = {});
+/// Its outputs are the gradients of `x`, of the experts' gate, up and down, and of `weights`.
+TLC_API Call applyExpertsBackward(const DLTensor& dy, const DLTensor& x, const Experts& experts,
+                                  const DLTensor& indices, const DLTensor& weights,
+                                  const Settings& settings = {});
 /// `route`, and then `applyExperts`.
 TLC_API Call moe(const DLTensor& x, const Experts& experts, const DLTensor& logits,
                  const RouteOptions& options = {}, const Settings& settings = {});

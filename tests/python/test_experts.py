@@ -165,6 +165,64 @@ def test_given_choices_may_repeat_or_name_no_expert_and_results_repeat(call):
     assert first.tobytes() == second.tobytes()
 
 
+def slope_along(loss, x, direction, step=1e-5):
+    return (loss(wide(x) + step * direction) - loss(wide(x) - step * direction)) / (2 * step)
+
+
+def expert_gradients(dy, x, gate, up, down, indices, weights):
+    """With silu."""
+    dy, x, gate, up, down, weights = map(wide, (dy, x, gate, up, down, weights))
+    dx, dgate, dup, ddown, dweights = gradients = [np.zeros(a.shape) for a in (x, gate, up, down, weights)]
+    for e in range(len(gate)):
+        tokens, choices = np.nonzero(indices == e)
+        g, u, dh = x[tokens] @ gate[e], x[tokens] @ up[e], dy[tokens] @ down[e].T
+        s, w = 1 / (1 + np.exp(-g)), weights[tokens, choices, None]
+        dg, du = w * dh * u * s * (1 + g * (1 - s)), w * dh * g * s
+        dgate[e], dup[e], ddown[e] = x[tokens].T @ dg, x[tokens].T @ du, (w * g * s * u).T @ dy[tokens]
+        dweights[tokens, choices] = (dh * g * s * u).sum(1)
+        np.add.at(dx, tokens, dg @ gate[e].T + du @ up[e].T)
+    return gradients
+
+
+def check_expert_gradients(call, tokens=37, **keywords):
+    operands, weights = layer(tokens, 4), normal(tokens, 3, dtype=np.float32)
+    indices = random().choice([0, 1, 1, 3, -1], (tokens, 3))
+    weights[indices < 0] = np.nan
+    arguments = normal(*operands[0].shape), *operands, indices, weights
+    gradients = call(ops.apply_experts_backward, *arguments, **keywords)
+    for got, want in zip(gradients, expert_gradients(*arguments), strict=True):
+        assert_close(got, want, 5e-3)
+    return arguments, gradients
+
+
+@pytest.mark.parametrize("tokens", [0, 37])
+def test_gradients_of_the_layer(call, tokens):
+    check_expert_gradients(call, tokens)
+
+
+@pytest.mark.parametrize("target", ["sm_90a"])
+def test_gradients_of_the_layer_repeat(call):
+    arguments, first = check_expert_gradients(call, 400, seed=1)
+    second = call(ops.apply_experts_backward, *arguments, seed=2)
+    assert [x.tobytes() for x in first] == [x.tobytes() for x in second]
+
+
+def check_route_gradient(call, renormalize=True):
+    logits, dweights = normal(9, 7, dtype=np.float32), normal(9, 3, dtype=np.float32)
+    indices, _ = routed(logits, 3, renormalize)
+
+    def losses(logits):
+        return (routed(logits, 3, renormalize)[1] * dweights).sum(1)
+
+    want = np.stack([slope_along(losses, logits, direction) for direction in np.eye(7)], 1)
+    assert_close(call(ops.route_backward, dweights, logits, indices, renormalize), want, 1e-4)
+
+
+@pytest.mark.parametrize("renormalize", [False, True])
+def test_gradient_of_routing(call, renormalize):
+    check_route_gradient(call, renormalize)
+
+
 def spread(scales, shape, block_rows):
     return wide(scales).repeat(block_rows, -2).repeat(128, -1)[..., : shape[-2], : shape[-1]]
 
@@ -221,6 +279,8 @@ def check_experts(call, target):
     check_moe(call)
     operands, choices = layer(37, 5), call(ops.route, normal(37, 5, dtype=np.float32), 2, False)
     assert_close(call(ops.apply_experts, *operands, *choices), applied(*operands, *choices), 3e-3)
+    check_expert_gradients(call)
+    check_route_gradient(call)
     check_quantizer(call, 1, quarter)
     check_scaled(call, 20, dtype=quarter)
     check_scaled(call, 20, [3, 18], dtype=quarter)

@@ -16,6 +16,7 @@ from tlc.ops._attention import (
 )
 from tlc.ops._experts import (
     apply_experts,
+    apply_experts_backward,
     grouped_matmul,
     grouped_matmul_backward_data,
     grouped_matmul_backward_weight,
@@ -23,6 +24,7 @@ from tlc.ops._experts import (
     moe,
     quantize_fp8,
     route,
+    route_backward,
     scaled_matmul,
 )
 from tlc.ops._operation import operation
@@ -48,6 +50,7 @@ __all__ = [
     "add_layer_norm",
     "add_rms_norm",
     "apply_experts",
+    "apply_experts_backward",
     "attention",
     "attention_backward",
     "bitnet_linear",
@@ -77,6 +80,7 @@ __all__ = [
     "rotary",
     "rotary_backward",
     "route",
+    "route_backward",
     "scaled_matmul",
     "softmax",
     "softmax_backward",

@@ -38,6 +38,13 @@ def route(logits: Any, top: int = 2, renormalize: bool = True, target: str | Non
 
 
 @operation
+def route_backward(
+    dweights: Any, logits: Any, indices: Any, renormalize: bool = True, target: str | None = None
+) -> Any:
+    """The gradient of `route`'s logits, from that of its weights."""
+
+
+@operation
 def apply_experts(
     x: Any,
     gate: Any,
@@ -54,6 +61,22 @@ def apply_experts(
     x is [tokens, model], gate and up are [experts, model, hidden], and down is [experts, hidden, model].
     `indices` and `weights` are [tokens, top]. An index that is no expert's, such as -1, adds nothing.
     """
+
+
+@operation
+def apply_experts_backward(
+    dy: Any,
+    x: Any,
+    gate: Any,
+    up: Any,
+    down: Any,
+    indices: Any,
+    weights: Any,
+    activation: str = "silu",
+    target: str | None = None,
+    **parameters: object,
+) -> Any:
+    """The gradients of x, gate, up, down and weights."""
 
 
 @operation
