@@ -5,6 +5,7 @@
 #include "python/binding/Exchange.h"
 #include "python/binding/Reports.h"
 #include "python/binding/Tensor.h"
+#include "python/binding/Xla.h"
 
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
@@ -90,6 +91,9 @@ public:
     }
   }
 
+  /// Whether an argument is one that only Python can take apart.
+  bool needsPython() const { return needsPython_; }
+
   ops::Call prepare() const {
     const nb::gil_scoped_release release; // It may have to compile.
     return ops::call(operation_.name, arguments_);
@@ -106,9 +110,44 @@ public:
     return self_.attr("_launch")(call, tensors, out_ ? out_ : nb::none());
   }
 
+  /// An `XlaLaunch` of the same call on other memory. It touches no Python.
+  void launchAt(std::span<void* const> addresses, DLDevice place, Stream stream) const {
+    Relocation relocate{addresses.begin(), place};
+    std::vector arguments = arguments_;
+    for (ops::NamedValue& argument : arguments)
+      relocate(argument.value);
+    const ops::Call call = ops::call(operation_.name, arguments);
+    std::vector<DLTensor> outputs;
+    for (const TensorType& type : call.outputs())
+      outputs.push_back({.data = *relocate.next++,
+                         .device = place,
+                         .ndim = static_cast<int>(type.shape.size()),
+                         .dtype = dataTypeOf(type.dtype),
+                         .shape = const_cast<std::int64_t*>(type.shape.data())});
+    call.launch(outputs, stream);
+  }
+
 private:
   static constexpr std::size_t kUsualArguments = 12;
   static constexpr int kDeepestList = 8;
+
+  /// Gives each tensor that it meets the next address.
+  struct Relocation {
+    std::span<void* const>::iterator next;
+    DLDevice place;
+    std::forward_list<std::vector<ops::Value>> lists;
+
+    void operator()(ops::Value& value) {
+      if (auto* tensor = std::get_if<DLTensor>(&value)) {
+        tensor->data = *next++;
+        tensor->device = place;
+      } else if (auto* list = std::get_if<ops::List>(&value)) {
+        std::vector<ops::Value>& items = lists.emplace_front(list->items, list->items + list->count);
+        list->items = items.data();
+        std::ranges::for_each(items, std::ref(*this));
+      }
+    }
+  };
 
   void addFields(std::string_view name, nb::handle record) {
     const nb::object fields = nb::steal(PyObject_GenericGetDict(record.ptr(), nullptr));
@@ -150,6 +189,8 @@ private:
 
   ops::Value askPython(std::string_view name, nb::handle value, bool isNumber) {
     const nb::handle answer = held_.emplace_front(self_.attr("_convert")(value, name, isNumber));
+    if (answer.is(Py_NotImplemented))
+      return needsPython_ = true, ops::Value();
     if (nb::isinstance<nb::bytes>(answer))
       return ops::Foreign{nb::borrow<nb::bytes>(answer).c_str()};
     if (nb::isinstance<ops::Function>(answer))
@@ -227,7 +268,7 @@ private:
   std::vector<ops::NamedValue> arguments_;
   std::vector<nb::handle> tensors_;
   nb::handle out_;
-  bool isPlain_ = true;
+  bool isPlain_ = true, needsPython_ = false;
   std::forward_list<std::vector<ops::Value>> lists_;
   std::forward_list<nb::object> held_;
   std::forward_list<Tensor> buffers_;
@@ -251,7 +292,22 @@ nb::object invoke(nb::handle self, const nb::tuple& positional, nb::handle keywo
   if (keywords)
     for (const auto [name, value] : nb::borrow<nb::dict>(keywords))
       invocation.add(nb::cast<std::string_view>(name), value);
+  if (invocation.needsPython())
+    return self.attr("_call_anew")(positional, keywords ? nb::borrow<nb::dict>(keywords) : nb::dict());
   return launches ? invocation.run() : nb::cast(invocation.prepare());
+}
+
+/// The tensors among the `values` are contiguous, and have no memory.
+void addXlaCall(nb::handle self, std::int64_t key, const nb::dict& values) {
+  // XLA does not say when it drops a computation, so all that the invocation points to stays.
+  static auto& invocations = *new std::map<std::int64_t, Invocation>;
+  const auto [entry, isNew] = invocations.try_emplace(key, self, nb::cast<const Operation&>(self));
+  if (!isNew)
+    return;
+  knowledge().held.push_back(values);
+  for (const auto [name, value] : values)
+    entry->second.add(nb::cast<std::string_view>(name), value);
+  addXlaLaunch(key, std::bind_front(&Invocation::launchAt, &entry->second));
 }
 
 PyObject* callInstance(PyObject* self, PyObject* positional, PyObject* keywords) {
@@ -294,9 +350,11 @@ void bindOps(nb::module_& module) {
   nb::class_<Operation>(module, "Operation", nb::type_slots(slots))
       .def(nb::init<std::string, std::vector<std::string>, std::size_t, std::vector<std::string>, nb::object,
                     nb::object, nb::object>())
-      .def("_prepare", [](nb::handle self, const nb::tuple& positional, const nb::dict& keywords) {
-        return invoke(self, positional, keywords, /*launches=*/false);
-      });
+      .def("_prepare",
+           [](nb::handle self, const nb::tuple& positional, const nb::dict& keywords) {
+             return invoke(self, positional, keywords, /*launches=*/false);
+           })
+      .def("_add_xla_call", &addXlaCall);
 
   nb::class_<ops::Function>(module, "Function")
       .def(nb::init<std::string>())

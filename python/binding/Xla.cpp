@@ -28,16 +28,13 @@ public:
     }
   }
 
-  void start(const xla::CallFrame& frame, DLDevice place, Stream stream) const {
+  void start(std::span<void* const> addresses, DLDevice place, Stream stream) const {
     std::vector inputs = inputs_;
     std::vector outputs = outputs_;
-    std::int64_t index = 0;
+    auto address = addresses.begin();
     for (DLTensor* tensor : tensorsOf(inputs, outputs)) {
-      const std::int64_t given = frame.arguments.count;
-      tensor->data =
-          (index < given ? frame.arguments.items[index] : frame.results.items[index - given])->data;
+      tensor->data = *address++;
       tensor->device = place;
-      ++index;
     }
     program_.launch(inputs, outputs, stream);
   }
@@ -62,14 +59,14 @@ private:
 /// Never destroyed, since XLA does not say when it drops a computation.
 struct Registry {
   std::mutex mutex;
-  std::map<std::int64_t, Launch> launches;
+  std::map<std::int64_t, XlaLaunch> launches;
 
   static Registry& get() {
     static auto& registry = *new Registry;
     return registry;
   }
 
-  const Launch& at(std::int64_t key) {
+  const XlaLaunch& at(std::int64_t key) {
     const std::scoped_lock lock(mutex);
     const auto found = launches.find(key);
     if (found == launches.end())
@@ -98,7 +95,11 @@ void* handle(const xla::CallFrame* frame) {
   }
   try {
     const auto key = *static_cast<const std::int64_t*>(frame->attributes.items[0]->value);
-    Registry::get().at(key).start(*frame, {kDevice, device.answer}, stream.answer);
+    std::vector<void*> addresses;
+    for (const xla::Buffers* buffers : {&frame->arguments, &frame->results})
+      for (const xla::Buffer* buffer : std::span(buffers->items, buffers->count))
+        addresses.push_back(buffer->data);
+    Registry::get().at(key)(addresses, {kDevice, device.answer}, stream.answer);
     return nullptr;
   } catch (const std::exception& error) {
     xla::ErrorRequest request{{sizeof request}, error.what(), xla::kInvalidArgument};
@@ -108,15 +109,19 @@ void* handle(const xla::CallFrame* frame) {
 
 } // namespace
 
+void addXlaLaunch(std::int64_t key, XlaLaunch launch) {
+  Registry& registry = Registry::get();
+  const std::scoped_lock lock(registry.mutex);
+  registry.launches.try_emplace(key, std::move(launch));
+}
+
 void bindXla(nb::module_& module) {
   module.def("xla_handler", [](bool isForGpu) {
     return nb::capsule(reinterpret_cast<void*>(isForGpu ? handle<kDLCUDA> : handle<kDLCPU>));
   });
   module.def("add_xla_launch", [](std::int64_t key, const Program& program, const std::vector<Input>& inputs,
                                   const std::vector<const Tensor*>& outputs) {
-    Registry& registry = Registry::get();
-    const std::scoped_lock lock(registry.mutex);
-    registry.launches.try_emplace(key, program, inputs, outputs);
+    addXlaLaunch(key, std::bind_front(&Launch::start, std::make_shared<Launch>(program, inputs, outputs)));
   });
 }
 
