@@ -29,6 +29,7 @@ tlc_component(tlc_passes USES_MLIR
   analysis/WaveReduction.cpp
   analysis/WaveScan.cpp
   gemm/ChooseInstruction.cpp
+  gemm/DecodeScales.cpp
   gemm/DispatchGemms.cpp
   gemm/GemmTiling.cpp
   gemm/OrderOfK.cpp

@@ -98,6 +98,7 @@ StringRef typeName(Type type) {
       .Case([](Float8E5M2Type) { return "e5m2"; })
       .Case([](Float8E4M3FNUZType) { return "e4m3fnuz"; })
       .Case([](Float8E5M2FNUZType) { return "e5m2fnuz"; })
+      .Case([](Float8E8M0FNUType) { return "e8m0"; })
       .Case([](Float16Type) { return "f16"; })
       .Case([](BFloat16Type) { return "bf16"; })
       .Case([](Float32Type) { return "f32"; })

@@ -30,7 +30,7 @@ constexpr StringLiteral kKeywords =
     // Built-in variables and predefined macros.
     "blockDim blockIdx gridDim threadIdx warpSize errno i386 linux unix NAN STD "
     // What the source takes from the templates.
-    "tlc i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 e4m3 e5m2 e4m3fnuz e5m2fnuz";
+    "tlc i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 e4m3 e5m2 e4m3fnuz e5m2fnuz e8m0";
 
 bool isReserved(StringRef name) {
   static const llvm::StringSet<> reserved(llvm::from_range, llvm::split(kKeywords, ' '));

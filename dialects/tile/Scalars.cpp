@@ -47,25 +47,77 @@ Value saturateInteger(OpBuilder& builder, Location location, Value byte, Type to
   return builder.createOrFold<arith::MaxSIOp>(location, capped, constant(llvm::minIntN(bits)));
 }
 
-/// The values of float4_e2m1fn are 0.5 apart up to 2, 1 apart up to 4, and then 6.
-Value roundToFloat4(OpBuilder& builder, Location location, Value value) {
-  auto constant = [&](double number) -> Value {
-    return arith::ConstantOp::create(builder, location, builder.getFloatAttr(value.getType(), number));
-  };
-  const Value magnitude = builder.createOrFold<arith::MinNumFOp>(
-      location, builder.createOrFold<math::AbsFOp>(location, value), constant(6));
-  // Adding a large number rounds to the spacing of the floats around it.
-  const double large =
-      std::ldexp(1, static_cast<int>(cast<FloatType>(value.getType()).getFPMantissaWidth()) - 1);
-  Value shift = constant(2 * large);
-  for (const double bound : {4, 2}) {
-    const Value isBelow =
-        builder.createOrFold<arith::CmpFOp>(location, arith::CmpFPredicate::OLT, magnitude, constant(bound));
-    shift = builder.createOrFold<arith::SelectOp>(location, isBelow, constant(bound / 4 * large), shift);
+/// Arithmetic on the bits of a float32 or a float64.
+class FloatBits {
+public:
+  FloatBits(OpBuilder& builder, Location location, Type type)
+      : builder_(builder), location_(location), real_(cast<FloatType>(type)),
+        integer_(builder.getIntegerType(real_.getWidth())) {}
+
+  int mantissaBits() { return static_cast<int>(real_.getFPMantissaWidth()) - 1; }
+  int bias() { return APFloat::semanticsMaxExponent(real_.getFloatSemantics()); }
+
+  Value real(double number) { return constant(builder_.getFloatAttr(real_, number)); }
+  Value integer(int64_t number) { return constant(builder_.getIntegerAttr(integer_, number)); }
+  Value bitsOf(Value value) { return make<arith::BitcastOp>(integer_, value); }
+  Value realOf(Value bits) { return make<arith::BitcastOp>(real_, bits); }
+  Value infinity() { return bitsOf(real(INFINITY)); }
+  Value isBelow(Value a, Value b) { return make<arith::CmpIOp>(arith::CmpIPredicate::slt, a, b); }
+
+  template <typename Op>
+  Value make(auto... operands) {
+    return builder_.createOrFold<Op>(location_, operands...);
   }
-  const Value rounded = builder.createOrFold<arith::SubFOp>(
-      location, builder.createOrFold<arith::AddFOp>(location, magnitude, shift), shift);
-  return builder.createOrFold<math::CopySignOp>(location, rounded, value);
+
+private:
+  Value constant(TypedAttr value) { return arith::ConstantOp::create(builder_, location_, value); }
+
+  OpBuilder& builder_;
+  Location location_;
+  FloatType real_;
+  Type integer_;
+};
+
+/// Adding a large number rounds to the spacing of the floats around it. That number follows the value's own
+/// power of two, down to the least normal one of the packed type.
+Value roundToPacked(FloatBits in, Value value, FloatType packed) {
+  const llvm::fltSemantics& format = packed.getFloatSemantics();
+  const Value magnitude = in.make<arith::MinNumFOp>(in.make<math::AbsFOp>(value),
+                                                    in.real(APFloat::getLargest(format).convertToDouble()));
+  const Value power =
+      in.make<arith::MaxSIOp>(in.make<arith::AndIOp>(in.bitsOf(magnitude), in.infinity()),
+                              in.bitsOf(in.real(std::ldexp(1, APFloat::semanticsMinExponent(format)))));
+  const int64_t dropped = in.mantissaBits() + 1 - packed.getFPMantissaWidth();
+  const Value large = in.realOf(in.make<arith::AddIOp>(power, in.integer(dropped << in.mantissaBits())));
+  return in.make<math::CopySignOp>(in.make<arith::SubFOp>(in.make<arith::AddFOp>(magnitude, large), large),
+                                   value);
+}
+
+constexpr int kExponentBias = 127, kExponentNan = 255;
+
+/// The byte is a float32's exponent field, except that 0 stands for 2^-127 and 255 for NaN.
+Value widenExponent(OpBuilder& builder, Location location, Value value) {
+  FloatBits in(builder, location, builder.getF32Type());
+  const Value code =
+      in.make<arith::ExtUIOp>(builder.getI32Type(), in.make<arith::BitcastOp>(builder.getI8Type(), value));
+  const Value isOrdinary = in.make<arith::CmpIOp>(
+      arith::CmpIPredicate::ult, in.make<arith::SubIOp>(code, in.integer(1)), in.integer(kExponentNan - 1));
+  const Value mantissa = in.make<arith::SelectOp>(isOrdinary, in.integer(0), in.integer(1 << 22));
+  return in.realOf(in.make<arith::OrIOp>(in.make<arith::ShLIOp>(code, in.integer(23)), mantissa));
+}
+
+/// The power of two that is nearest to the magnitude, and of two the greater.
+Value roundToExponent(OpBuilder& builder, Location location, Value value, Type to) {
+  FloatBits in(builder, location, value.getType());
+  const Value magnitude = in.bitsOf(in.make<math::AbsFOp>(value));
+  const Value field = in.make<arith::ShRUIOp>(
+      in.make<arith::AddIOp>(magnitude, in.integer(int64_t{1} << (in.mantissaBits() - 1))),
+      in.integer(in.mantissaBits()));
+  Value code = in.make<arith::MinSIOp>(in.make<arith::SubIOp>(field, in.integer(in.bias() - kExponentBias)),
+                                       in.integer(kExponentNan - 1));
+  code = in.make<arith::SelectOp>(in.isBelow(magnitude, in.bitsOf(in.real(0x1.8p-127))), in.integer(0), code);
+  code = in.make<arith::SelectOp>(in.isBelow(in.infinity(), magnitude), in.integer(kExponentNan), code);
+  return in.make<arith::BitcastOp>(to, in.make<arith::TruncIOp>(builder.getI8Type(), code));
 }
 
 /// The type of a whole byte or more that holds every value of a packed one.
@@ -82,6 +134,8 @@ bool isPacked(Type elementType) {
          !elementType.isSignlessInteger(1);
 }
 
+bool isExponent(Type elementType) { return isa<Float8E8M0FNUType>(elementType); }
+
 Type scalarTypeOf(Type elementType) {
   if (isPacked(elementType))
     elementType = widened(elementType);
@@ -94,6 +148,13 @@ Value convertScalar(OpBuilder& builder, Location location, Value value, Type fro
     return value;
   if (isPacked(from))
     return convertScalar(builder, location, value, widened(from), to);
+  if (isExponent(from))
+    return convertScalar(builder, location, widenExponent(builder, location, value), builder.getF32Type(),
+                         to);
+  if (isExponent(to)) {
+    const Type exact = isa<FloatType>(from) && !from.isF64() ? builder.getF32Type() : builder.getF64Type();
+    return roundToExponent(builder, location, convertScalar(builder, location, value, from, exact), to);
+  }
   if (isPacked(to) && to.isInteger()) {
     const Value byte = convertScalar(builder, location, value, from, widened(to));
     return isa<FloatType>(from) ? saturateInteger(builder, location, byte, to)
@@ -102,7 +163,8 @@ Value convertScalar(OpBuilder& builder, Location location, Value value, Type fro
   if (isPacked(to)) {
     const Type exact = from.isF64() ? from : widened(to);
     const Value rounded =
-        roundToFloat4(builder, location, convertScalar(builder, location, value, from, exact));
+        roundToPacked({builder, location, exact}, convertScalar(builder, location, value, from, exact),
+                      cast<FloatType>(to));
     return convertScalar(builder, location, rounded, exact, widened(to));
   }
   const Type result = scalarTypeOf(to);

@@ -8,6 +8,10 @@ namespace tlc::tile {
 /// Whether elements of this type are narrower than a byte. `i1` is bool, which takes one; `ui1` is packed.
 bool isPacked(mlir::Type elementType);
 
+/// Whether it is float8_e8m0fnu, which has no sign, no mantissa and no zero. Its scalars are only moved and
+/// converted.
+bool isExponent(mlir::Type elementType);
+
 /// Drops an integer type's signedness. A packed integer is held in an `i8`, and a packed float in an `f32`.
 mlir::Type scalarTypeOf(mlir::Type elementType);
 

@@ -96,6 +96,7 @@ std::optional<Choice> chooseInstruction(tile::GemmOp gemm, tile::WarpPolicy poli
     for (const Type sum : sumTypes(gemm))
       for (const MatrixInstruction& instruction : context.target.instructions) {
         if ((!family.empty() && family != instruction.family) || instruction.isSparse != isSparse ||
+            instruction.scaleType.empty() == gemm.isScaled() ||
             instruction.accumulatorType != tile::dtypeName(sum) ||
             (isSparse && gemm.getK() % instruction.k != 0) || isTooDeep(instruction, gemm, context.target))
           continue;

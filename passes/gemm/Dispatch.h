@@ -25,6 +25,9 @@ void useScalars(tile::GemmOp gemm);
 /// Makes a sparse product a dense one, of A with its zeros put back.
 void expandSparse(tile::GemmOp gemm);
 
+/// Makes a scaled product a plain one, of operands that are first multiplied by their scales.
+void decodeScales(tile::GemmOp gemm, tile::WarpPolicy policy, const PassContext& context);
+
 /// `count` bits of a row of the metadata, from a multiple of `count`.
 Index metadataBits(Builder& builder, tile::GemmOp gemm, mlir::Value row, Index first, int64_t count);
 

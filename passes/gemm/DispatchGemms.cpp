@@ -23,6 +23,10 @@ void explainLack(InFlightDiagnostic diagnostic, tile::GemmOp gemm, StringRef fam
 
 LogicalResult dispatch(tile::GemmOp gemm, tile::WarpPolicy policy, const PassContext& context) {
   std::optional<gemm::Choice> choice = gemm::chooseInstruction(gemm, policy, context);
+  if (!choice && gemm.isScaled()) {
+    gemm::decodeScales(gemm, policy, context);
+    choice = gemm::chooseInstruction(gemm, policy, context);
+  }
   if (!choice && gemm.getMetadata()) {
     gemm::expandSparse(gemm);
     choice = gemm::chooseInstruction(gemm, policy, context);

@@ -8,19 +8,13 @@
 #include "passes/support/Build.h"
 #include "passes/transfer/ExpandCopies.h"
 
+#include <cmath>
 #include <numeric>
 
 using namespace mlir;
 
 namespace tlc {
 namespace {
-
-// A float4's bits, moved into those of a float16, are its value times 2^-14.
-constexpr double kFloat4Scale = 16384;
-constexpr int kFloat4Magnitude = 7;
-constexpr int kFloat4Sign = 8;
-constexpr int kMagnitudeShift = 9;
-constexpr int kSignShift = 12;
 
 bool isPacked(Value buffer) { return tile::isPacked(Place(buffer).elementType()); }
 
@@ -77,46 +71,57 @@ Value scaled(Builder& builder, Value value, double factor) {
       builder, value, arith::ConstantOp::create(builder, builder.getFloatAttr(value.getType(), factor)));
 }
 
-Value decodeFloat4(Builder& builder, Value code) {
+/// A packed float's sign and magnitude, moved into those of a float16, give its value over `factor`.
+struct HalfImage {
+  explicit HalfImage(FloatType type)
+      : sign(1 << (type.getWidth() - 1)), signShift(16 - static_cast<int>(type.getWidth())),
+        magnitudeShift(11 - static_cast<int>(type.getFPMantissaWidth())),
+        factor(std::ldexp(1, 14 + APFloat::semanticsMinExponent(type.getFloatSemantics()))) {}
+
+  int sign, signShift, magnitudeShift;
+  double factor;
+};
+
+Value decodeFloat(Builder& builder, Value code, const HalfImage& image) {
   const Value wide = arith::ExtUIOp::create(builder, builder.getI16Type(), code);
   auto part = [&](int mask, int shift) -> Value {
     return arith::ShLIOp::create(builder, arith::AndIOp::create(builder, wide, half(builder, mask)),
                                  half(builder, shift));
   };
-  const Value magnitude = part(kFloat4Magnitude, kMagnitudeShift);
-  const Value bits = arith::OrIOp::create(builder, magnitude, part(kFloat4Sign, kSignShift));
+  const Value magnitude = part(image.sign - 1, image.magnitudeShift);
+  const Value bits = arith::OrIOp::create(builder, magnitude, part(image.sign, image.signShift));
   const Value tiny = arith::BitcastOp::create(builder, builder.getF16Type(), bits);
-  return scaled(builder, arith::ExtFOp::create(builder, builder.getF32Type(), tiny), kFloat4Scale);
+  return scaled(builder, arith::ExtFOp::create(builder, builder.getF32Type(), tiny), image.factor);
 }
 
-Value encodeFloat4(Builder& builder, Value value) {
+Value encodeFloat(Builder& builder, Value value, const HalfImage& image) {
   const Value tiny =
-      arith::TruncFOp::create(builder, builder.getF16Type(), scaled(builder, value, 1 / kFloat4Scale));
+      arith::TruncFOp::create(builder, builder.getF16Type(), scaled(builder, value, 1 / image.factor));
   const Value bits = arith::BitcastOp::create(builder, builder.getI16Type(), tiny);
   auto part = [&](int shift, int mask) -> Value {
     return arith::AndIOp::create(builder, arith::ShRUIOp::create(builder, bits, half(builder, shift)),
                                  half(builder, mask));
   };
-  const Value magnitude = part(kMagnitudeShift, kFloat4Magnitude);
+  const Value magnitude = part(image.magnitudeShift, image.sign - 1);
   return arith::TruncIOp::create(builder, builder.getI8Type(),
-                                 arith::OrIOp::create(builder, magnitude, part(kSignShift, kFloat4Sign)));
+                                 arith::OrIOp::create(builder, magnitude, part(image.signShift, image.sign)));
 }
 
 void nameField(const tile::Access& access, Facts& facts) {
   const Place place(access.buffer);
   Builder builder = builderAt(access.op);
-  const bool isFloat = isa<FloatType>(place.elementType());
-  const Type field = isFloat ? builder.getIntegerType(4, /*isSigned=*/false) : place.elementType();
+  auto real = dyn_cast<FloatType>(place.elementType());
+  const Type field = real ? builder.getIntegerType(real.getWidth(), /*isSigned=*/false) : place.elementType();
   auto store = dyn_cast<tile::StoreOp>(access.op);
   auto load = dyn_cast<tile::LoadOp>(access.op);
   store ? store.setField(field) : load.setField(field);
-  if (isFloat && store) {
-    store.getValueMutable().assign(encodeFloat4(builder, store.getValue()));
-  } else if (isFloat) {
+  if (real && store) {
+    store.getValueMutable().assign(encodeFloat(builder, store.getValue(), HalfImage(real)));
+  } else if (real) {
     const SmallVector<OpOperand*> uses = llvm::to_vector(llvm::make_pointer_range(load->getUses()));
     load.getResult().setType(builder.getI8Type());
     builder.setInsertionPointAfter(load);
-    const Value decoded = decodeFloat4(builder, load);
+    const Value decoded = decodeFloat(builder, load, HalfImage(real));
     for (OpOperand* use : uses)
       use->set(decoded);
   }

@@ -7,6 +7,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace tlc {
@@ -59,7 +61,20 @@ std::string spell(const Number& number) {
   return {digits.begin(), digits.end()};
 }
 
+/// The nearest power of two to the magnitude. APFloat would keep a sign that the type has no room for.
+std::uint64_t encodeExponent(const Number& number) {
+  constexpr int kBias = 127, kNan = 255;
+  if (number.isNaN())
+    return kNan;
+  const double magnitude =
+      std::clamp(std::abs(convert(number, APFloat::IEEEdouble()).convertToDouble()), 0x1p-127, 0x1p127);
+  const int exponent = std::ilogb(magnitude);
+  return kBias + exponent + (magnitude >= std::ldexp(1.5, exponent));
+}
+
 std::uint64_t encodeFloat(Number number, const DataType& type) {
+  if (type.code == TypeCode::E8m0fnu)
+    return encodeExponent(number);
   const llvm::fltSemantics& semantics = type.semantics();
   if (number.isNaN() && !APFloat::semanticsHasNaN(semantics))
     throw Error(fmt::format("nan does not fit in {}", type.name));

@@ -3,19 +3,17 @@
 #include "runtime/program/Expression.h"
 #include "tlc/Error.h"
 
+#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <fmt/ranges.h>
 
-#include <array>
+#include <algorithm>
 #include <cmath>
 
 namespace tlc::packing {
 namespace {
-
-constexpr std::array kFloat4Magnitudes = {0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
-constexpr unsigned kFloat4Sign = 8;
 
 /// A code lies within two bytes. Read in the order's direction they are a number, with the code at `shift`.
 struct Field {
@@ -36,10 +34,19 @@ struct Field {
 
 } // namespace
 
-PackedType::PackedType(std::string_view name) : type_(runtime::dataTypeNamed(name)) {
+PackedType::PackedType(const runtime::DataType& type) : type_(type) {
+  if (!isFloat() || bits() > 8)
+    return;
+  for (unsigned code = 0; code < 1U << bits(); ++code)
+    values_.push_back(llvm::APFloat(type.semantics(), llvm::APInt(bits(), code)).convertToDouble());
+  largestCode_ = llvm::APFloat::getLargest(type.semantics()).bitcastToAPInt().getZExtValue();
+}
+
+PackedType::PackedType(std::string_view name) : PackedType(runtime::dataTypeNamed(name)) {
   if (type_.bits >= 8)
-    throw Error(
-        fmt::format("{} is not packed; the types that are: uint1 to uint7, int2, int4, float4_e2m1fn", name));
+    throw Error(fmt::format("{} is not packed; the types that are: uint1 to uint7, int2, int4, "
+                            "float4_e2m1fn, float6_e2m3fn, float6_e3m2fn",
+                            name));
 }
 
 PackedType PackedType::integer(std::string_view name) {
@@ -55,20 +62,31 @@ std::int64_t PackedType::bytesFor(std::int64_t count) const {
 
 double PackedType::valueOf(unsigned code) const {
   if (isFloat())
-    return std::copysign(kFloat4Magnitudes[code % kFloat4Sign], code < kFloat4Sign ? 1 : -1);
+    return values_[code];
   return isSigned() ? llvm::SignExtend32(code, bits()) : static_cast<int>(code);
 }
 
 std::optional<unsigned> PackedType::codeOf(double value) const {
   if (isFloat()) {
-    const auto* found = llvm::find(kFloat4Magnitudes, std::abs(value));
-    if (found == kFloat4Magnitudes.end())
-      return std::nullopt;
-    return (found - kFloat4Magnitudes.begin()) + (std::signbit(value) ? kFloat4Sign : 0);
+    const unsigned code = nearestCode(value);
+    return values_[code] == value ? std::optional(code) : std::nullopt;
   }
   if (value < lowest() || value > highest() || value != std::trunc(value))
     return std::nullopt;
   return static_cast<int>(value) & ((1 << bits()) - 1);
+}
+
+unsigned PackedType::nearestCode(double value) const {
+  // The magnitudes rise with their codes, up to the largest.
+  const double magnitude = std::fmin(std::abs(value), largest());
+  const auto magnitudes = values_.begin();
+  auto code =
+      static_cast<unsigned>(std::lower_bound(magnitudes, magnitudes + largestCode_, magnitude) - magnitudes);
+  if (code > 0) {
+    const double middle = (values_[code - 1] + values_[code]) / 2;
+    code -= magnitude < middle || (magnitude == middle && code % 2 != 0);
+  }
+  return code | static_cast<unsigned>(std::signbit(value)) << (bits() - 1);
 }
 
 unsigned PackedType::read(const std::byte* row, std::int64_t index, BitOrder order) const {

@@ -17,6 +17,8 @@ public:
   explicit PackedType(std::string_view name);
   /// A type of quantized weights, of which int8 is one too.
   static PackedType integer(std::string_view name);
+  /// A float of up to 8 bits.
+  static PackedType real(std::string_view name) { return PackedType(runtime::dataTypeNamed(name)); }
 
   int bits() const { return type_.bits; }
   bool isFloat() const { return type_.isFloat(); }
@@ -30,6 +32,11 @@ public:
   int highest() const { return lowest() + (1 << bits()) - 1; }
   int middle() const { return lowest() + (1 << (bits() - 1)); }
 
+  /// Of a float with a sign.
+  double largest() const { return values_[largestCode_]; }
+  /// Ties go to the even code, and what is beyond the range to the largest.
+  unsigned nearestCode(double value) const;
+
   double valueOf(unsigned code) const;
   std::optional<unsigned> codeOf(double value) const;
 
@@ -38,9 +45,11 @@ public:
   void write(std::byte* row, std::int64_t index, unsigned code, BitOrder order = BitOrder::Low) const;
 
 private:
-  explicit PackedType(const runtime::DataType& type) : type_(type) {}
+  explicit PackedType(const runtime::DataType& type);
 
   runtime::DataType type_;
+  std::vector<double> values_; ///< Of a float's codes.
+  unsigned largestCode_ = 0;
 };
 
 /// The bytes of one run of an array's last dimension.

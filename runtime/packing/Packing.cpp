@@ -2,6 +2,8 @@
 #include "runtime/packing/Codes.h"
 #include "tlc/Error.h"
 
+#include <fmt/ranges.h>
+
 namespace tlc {
 namespace {
 
@@ -20,8 +22,12 @@ Shape withRowsOf(std::int64_t length, Shape shape) {
 }
 
 std::string describeValues(const PackedType& type) {
-  return type.isFloat() ? "0, 0.5, 1, 1.5, 2, 3, 4, 6 and their negatives"
-                        : fmt::format("the integers from {} to {}", type.lowest(), type.highest());
+  if (!type.isFloat())
+    return fmt::format("the integers from {} to {}", type.lowest(), type.highest());
+  std::vector<double> magnitudes(std::size_t{1} << (type.bits() - 1));
+  for (unsigned code = 0; code < magnitudes.size(); ++code)
+    magnitudes[code] = type.valueOf(code);
+  return fmt::format("{} and their negatives", fmt::join(magnitudes, ", "));
 }
 
 } // namespace

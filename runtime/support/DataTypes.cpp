@@ -36,6 +36,9 @@ constexpr auto kDataTypes = std::to_array<DataType>({
     {"float8_e4m3fnuz", E4m3fnuz, 8, "uint8"},
     {"float8_e5m2", E5m2, 8, "uint8"},
     {"float8_e5m2fnuz", E5m2fnuz, 8, "uint8"},
+    {"float8_e8m0fnu", E8m0fnu, 8, "uint8"},
+    {"float6_e2m3fn", E2m3fn, 6, "uint8"},
+    {"float6_e3m2fn", E3m2fn, 6, "uint8"},
     {"float4_e2m1fn", E2m1fn, 4, "uint8"},
     {"int2", Int, 2, "uint8"},
     {"int4", Int, 4, "uint8"},
@@ -68,6 +71,9 @@ const llvm::fltSemantics& DataType::semantics() const {
   case E4m3fnuz: return APFloat::Float8E4M3FNUZ();
   case E5m2: return APFloat::Float8E5M2();
   case E5m2fnuz: return APFloat::Float8E5M2FNUZ();
+  case E8m0fnu: return APFloat::Float8E8M0FNU();
+  case E2m3fn: return APFloat::Float6E2M3FN();
+  case E3m2fn: return APFloat::Float6E3M2FN();
   case E2m1fn: return APFloat::Float4E2M1FN();
   default:
     return bits == 16 ? APFloat::IEEEhalf() : bits == 32 ? APFloat::IEEEsingle() : APFloat::IEEEdouble();

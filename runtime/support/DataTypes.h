@@ -24,6 +24,9 @@ enum class TypeCode : std::uint8_t {
   E4m3fnuz = 11,
   E5m2 = 12,
   E5m2fnuz = 13,
+  E8m0fnu = 14,
+  E2m3fn = 15,
+  E3m2fn = 16,
   E2m1fn = 17,
 };
 

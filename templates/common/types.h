@@ -44,6 +44,11 @@ using e5m2 = NarrowFloat<u8, 2, Specials::Ieee>;
 using e4m3fnuz = NarrowFloat<u8, 3, Specials::NanForMinusZero>;
 using e5m2fnuz = NarrowFloat<u8, 2, Specials::NanForMinusZero>;
 
+/// A block's scale, 2^(bits - 127). It has no arithmetic: the compiler converts it through its bits.
+struct e8m0 {
+  u8 bits;
+};
+
 } // namespace types
 
 template <class T>

@@ -32,6 +32,8 @@ template <int mask, class T>
 TLC_DEVICE T shuffle_xor(int, T value) {
   if constexpr (kIsNarrow<T>)
     return T{decltype(T::bits)(__shfl_xor_sync(~0u, u32(value.bits), mask))};
+  else if constexpr (sizeof(T) == 1)
+    return bit_cast<T>(u8(__shfl_xor_sync(~0u, u32(bit_cast<u8>(value)), mask)));
   else if constexpr (sizeof(T) < 4)
     return T(__shfl_xor_sync(~0u, int(value), mask));
   else

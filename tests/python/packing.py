@@ -12,6 +12,7 @@ from programs import statements, whole
 FLOAT4 = "float4_e2m1fn"
 INTEGERS = [*(f"uint{bits}" for bits in range(1, 8)), "int2", "int4"]
 PACKED = [*INTEGERS, FLOAT4]
+PACKED_FLOATS = [FLOAT4, "float6_e2m3fn", "float6_e3m2fn"]
 
 
 def bits_of(dtype):
@@ -29,8 +30,8 @@ def wrapped(values, dtype):
 
 
 def decoded(codes, dtype):
-    if dtype == FLOAT4:
-        return codes.astype(np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float32)
+    if dtype in PACKED_FLOATS:
+        return codes.astype(np.uint8).view(getattr(ml_dtypes, dtype)).astype(np.float32)
     return wrapped(codes, dtype)
 
 
@@ -41,7 +42,7 @@ def any_values(dtype, *shape):
 
 def pack(values, dtype):
     """The bits that pad a row are set, so that a kernel which reads them goes wrong."""
-    codes = values.astype(ml_dtypes.float4_e2m1fn).view(np.uint8) if dtype == FLOAT4 else values
+    codes = values.astype(getattr(ml_dtypes, dtype)).view(np.uint8) if dtype in PACKED_FLOATS else values
     bits = np.atleast_1d(codes).astype(np.int64)[..., None] >> np.arange(bits_of(dtype)) & 1
     rows = ~np.packbits(bits.reshape(*bits.shape[:-2], -1) == 0, axis=-1, bitorder="little")
     return rows if values.ndim else rows.reshape(())
@@ -69,9 +70,9 @@ def execute(run, body, grid=1, threads=128, **arguments):
     for name, value in arguments.items():
         dtype, values = value if isinstance(value, Packed) else (value.dtype.name, value)
         parameters.append(f"{name}: T.Tensor({values.shape}, T.{dtype})")
-        arrays.append(pack(values, dtype) if dtype in PACKED else values)
+        arrays.append(pack(values, dtype) if dtype in PACKED + PACKED_FLOATS else values)
     body = textwrap.indent(statements(body, grid, threads), "    ")
     text = f"import tlc.language as T\n@T.prim_func\ndef main({', '.join(parameters)}):\n{body}\n"
     print(text)  # Shown when a test fails.
     run(text, *arrays, sanitize=True)
-    return unpack(arrays[-1], dtype, values.shape) if dtype in PACKED else arrays[-1]
+    return unpack(arrays[-1], dtype, values.shape) if dtype in PACKED + PACKED_FLOATS else arrays[-1]

@@ -184,9 +184,11 @@ bool Interpreter::runTileOp(Operation* op) {
       })
       .Case([&](tile::GemmOp gemm) {
         const Tile &a = tileOf(gemm.getA()), &b = tileOf(gemm.getB());
+        const auto optional = [&](Value operand) { return operand ? &tileOf(operand) : nullptr; };
         tiles.gemm(a, b, tileOf(gemm.getC()),
                    {gemm.getTransposeA(), gemm.getTransposeB(), common(gemm.getAccumulate()).front() != 0,
-                    gemm.getMetadata() ? &tileOf(gemm.getMetadata()) : nullptr, gemm.getTransposeMetadata()});
+                    optional(gemm.getMetadata()), gemm.getTransposeMetadata(), optional(gemm.getScaleA()),
+                    optional(gemm.getScaleB())});
         if (gemm.getUnwaited())
           rings_.startProduct({a.buffer.storage.get(), b.buffer.storage.get()});
       })

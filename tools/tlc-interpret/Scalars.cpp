@@ -25,6 +25,11 @@ Word Type::fromReal(double real) const {
     return std::bit_cast<Word>(real);
   if (bits == 32)
     return std::bit_cast<std::uint32_t>(static_cast<float>(real));
+  if (format == &APFloat::Float8E8M0FNU()) { // The nearest power of two to the magnitude.
+    int exponent = 0;
+    const double fraction = std::frexp(std::clamp(std::abs(real), 0x1p-127, 0x1p127), &exponent);
+    return std::isnan(real) ? 255 : 126 + exponent + (fraction >= 0.75);
+  }
   if (bits <= 8) { // These saturate.
     const double largest = APFloat::getLargest(*format).convertToDouble();
     real = isPacked && std::isnan(real) ? std::copysign(largest, real) : std::clamp(real, -largest, largest);

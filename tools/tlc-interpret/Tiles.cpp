@@ -103,26 +103,41 @@ std::vector<std::vector<Word>> TileOperations::leftRows(const Tile& a, Type type
   return rows;
 }
 
+void TileOperations::applyScales(std::vector<std::vector<Word>>& lines, const Tile* scales) {
+  if (!scales)
+    return;
+  const Type wide{.format = &llvm::APFloat::IEEEdouble()};
+  const std::vector<Word> factors = read(*scales, wide);
+  const std::size_t length = lines.front().size(), block = length / scales->shape[1];
+  for (std::size_t position = 0; position < lines.size() * length; ++position) {
+    Word& element = lines[position / length][position % length];
+    element = wide.fromReal(wide.toReal(element) * wide.toReal(factors[position / block]));
+  }
+}
+
 void TileOperations::gemm(const Tile& a, const Tile& b, const Tile& c, Product product) {
   const Type type = c.buffer.type;
   const Type wide{.format = type.format ? &llvm::APFloat::IEEEdouble() : nullptr};
-  const std::vector<std::vector<Word>> rows = leftRows(a, wide, product);
+  std::vector<std::vector<Word>> rows = leftRows(a, wide, product), columns;
   const std::vector<Word> right = read(b, wide);
   std::vector<Word> sums = product.accumulates ? read(c, wide) : std::vector<Word>(countOf(c.shape));
-  const std::vector<Point> columns = linesOf(b.shape, product.transposeB ? 1 : 0);
+  for (const Point& line : linesOf(b.shape, product.transposeB ? 1 : 0))
+    columns.push_back(pick(right, line));
+  applyScales(rows, product.scaleA);
+  applyScales(columns, product.scaleB);
 
   for (std::size_t position = 0; position < sums.size(); ++position) {
     const std::vector<Word>& row = rows[position / columns.size()];
-    const Point& column = columns[position % columns.size()];
+    const std::vector<Word>& column = columns[position % columns.size()];
     if (!type.format) {
       for (std::size_t k = 0; k < row.size(); ++k)
-        sums[position] = type.wrap(sums[position] + row[k] * right[column[k]]);
+        sums[position] = type.wrap(sums[position] + row[k] * column[k]);
       continue;
     }
     auto sum = std::bit_cast<double>(sums[position]);
     double magnitudes = wholeMagnitude(sum);
     for (std::size_t k = 0; k < row.size(); ++k) {
-      const double term = std::bit_cast<double>(row[k]) * std::bit_cast<double>(right[column[k]]);
+      const double term = std::bit_cast<double>(row[k]) * std::bit_cast<double>(column[k]);
       sum += term;
       magnitudes += wholeMagnitude(term);
     }

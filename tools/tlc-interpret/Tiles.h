@@ -24,6 +24,7 @@ public:
     bool transposeA = false, transposeB = false, accumulates = true;
     const Tile* metadata = nullptr; ///< With it, A is 2:4 sparse.
     bool transposeMetadata = false;
+    const Tile *scaleA = nullptr, *scaleB = nullptr;
   };
   struct Reduction {
     Fold kind = Fold::Sum;
@@ -45,6 +46,8 @@ public:
 private:
   /// The rows of a product's left matrix, with the zeros that a sparse one leaves out.
   std::vector<std::vector<Word>> leftRows(const Tile& a, Type type, const Product& product);
+  /// Multiplies each block of each line of doubles by its scale.
+  void applyScales(std::vector<std::vector<Word>>& lines, const Tile* scales);
   /// The running folds of `terms`.
   std::vector<Word> accumulate(Fold kind, Type type, std::vector<Word> terms) const;
 

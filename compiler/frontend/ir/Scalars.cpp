@@ -114,9 +114,9 @@ Scalar cast(Context& context, Value number, mlir::Type type) {
                 [&] { return cast(context, wholePartOf(number), type); })
                 .as<Scalar>();
   // The device's own conversion narrows a literal further, so the two cannot disagree.
-  if (!number.is<Scalar>() && tile::isPacked(type))
+  if (!number.is<Scalar>() && (tile::isPacked(type) || tile::isExponent(type)))
     return cast(context, cast(context, number, isFloat(from) ? context.builder.getF64Type() : from), type);
-  if (number.is<Scalar>() && from != type && saturates(type))
+  if (number.is<Scalar>() && from != type && saturates(type) && !tile::isExponent(type))
     number = withinRange(context, *number.as<Scalar>(), llvm::cast<mlir::FloatType>(type));
   const auto* scalar = number.as<Scalar>();
   if (!scalar)

@@ -45,6 +45,7 @@ constexpr auto kDtypes = std::to_array<Dtype>({
     {"float8_e5m2", 8, real<mlir::Float8E5M2Type>},
     {"float8_e4m3fnuz", 8, real<mlir::Float8E4M3FNUZType>},
     {"float8_e5m2fnuz", 8, real<mlir::Float8E5M2FNUZType>},
+    {"float8_e8m0fnu", 8, real<mlir::Float8E8M0FNUType>},
     {"int2", 2, signless},
     {"int4", 4, signless},
     {"uint1", 1, unsignedInteger},
@@ -55,6 +56,8 @@ constexpr auto kDtypes = std::to_array<Dtype>({
     {"uint6", 6, unsignedInteger},
     {"uint7", 7, unsignedInteger},
     {"float4_e2m1fn", 4, real<mlir::Float4E2M1FNType>},
+    {"float6_e2m3fn", 6, real<mlir::Float6E2M3FNType>},
+    {"float6_e3m2fn", 6, real<mlir::Float6E3M2FNType>},
 });
 
 const Dtype* findDtype(std::string_view spelling) {
@@ -130,7 +133,7 @@ mlir::Type exactType(Context& context, Value number) {
 
 mlir::Type naturalType(Context& context, Value number) {
   const mlir::Type type = exactType(context, number);
-  if (!tile::isPacked(type))
+  if (!tile::isPacked(type) && !tile::isExponent(type))
     return type;
   return isFloat(type) ? mlir::Type(context.builder.getF32Type()) : context.builder.getI32Type();
 }

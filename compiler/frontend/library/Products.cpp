@@ -1,4 +1,4 @@
-// The words that multiply matrices: dense, 2:4 sparse, and without waiting.
+// The words that multiply matrices: dense, 2:4 sparse, block-scaled, and without waiting.
 #include "compiler/frontend/ir/Arithmetic.h"
 #include "compiler/frontend/ir/Roles.h"
 #include "compiler/frontend/ir/Scalars.h"
@@ -84,6 +84,35 @@ Value sparseProduct(Call& call) {
   return {};
 }
 
+/// Null if the operand has none. `rows` are A's, or B's columns.
+mlir::Value scalesOf(Call& call, std::string_view parameter, Integer rows, Integer k) {
+  if (!call.has(parameter))
+    return nullptr;
+  const Matrix scales(call, parameter, false);
+  if (!isFloat(scales.dtype))
+    fail("{} must be floats, such as T.float8_e8m0fnu, but {} holds {}; take a T.view of their bytes",
+         call.describeArgument(parameter), scales.name, typeName(scales.dtype));
+  if (scales.rows != rows || k % scales.columns != 0)
+    fail("{} must have {} rows, each with a scale for each block of the {} elements along K, but {} has the "
+         "shape ({}, {})",
+         call.describeArgument(parameter), rows, k, scales.name, scales.rows, scales.columns);
+  return scales.tile(call.context);
+}
+
+Value scaledProduct(Call& call) {
+  const Matrix a(call, "A", call.flag("transpose_A")), c(call, "C", false);
+  if (!isFloat(c.dtype))
+    fail("{} sums floats, but {} holds {}", call.name(), c.name, typeName(c.dtype));
+  tile::GemmOp gemm = product(call, a, false);
+  const mlir::OpBuilder::InsertionGuard guard(call.context.builder);
+  call.context.builder.setInsertionPoint(gemm);
+  if (const mlir::Value scales = scalesOf(call, "scale_a", gemm.getM(), gemm.getK()))
+    gemm.getScaleAMutable().assign(scales);
+  if (const mlir::Value scales = scalesOf(call, "scale_b", gemm.getN(), gemm.getK()))
+    gemm.getScaleBMutable().assign(scales);
+  return {};
+}
+
 Value waitForProducts(Call& call) {
   constexpr std::int64_t kMostPending = 7;
   requireRole(call.context, call.name(), kConsumer);
@@ -104,6 +133,7 @@ void addProducts(Library& library) {
     return Value();
   });
   library.addWord("gemm_sp", "A_values E B C transpose_A? transpose_E?" + options + hints, sparseProduct);
+  library.addWord("gemm_scaled", "A B C scale_a? scale_b? transpose_A?" + options, scaledProduct);
   library.addWord("gemm_async", "A B C transpose_A?" + options, [](Call& call) {
     requireRole(call.context, call.name(), kConsumer);
     denseProduct(call).setUnwaited(true);

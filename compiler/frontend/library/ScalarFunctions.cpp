@@ -84,7 +84,7 @@ Value reinterpret(Call& call) {
     fail("T.reinterpret keeps the bits, but {} has {} and {} has {}", typeName(from), widthOf(from),
          typeName(to), widthOf(to));
   if (tile::isPacked(from) || tile::isPacked(to)) {
-    if (isFloat(from) != isFloat(to))
+    if (from != to && (isFloat(from) || isFloat(to)))
       fail("T.reinterpret cannot turn {} into {}; take a T.view of the buffer", typeName(from), typeName(to));
     return cast(context, cast(context, number, from), to);
   }
@@ -114,6 +114,8 @@ Value convert(Call& call) {
 } // namespace
 
 Value limitOf(Context& context, mlir::Type type, bool isGreatest) {
+  if (tile::isExponent(type) && !isGreatest)
+    return cast(context, 0.0, type);
   if (auto real = llvm::dyn_cast<mlir::FloatType>(type))
     return cast(context, llvm::APFloat::getLargest(real.getFloatSemantics(), !isGreatest).convertToDouble(),
                 type);

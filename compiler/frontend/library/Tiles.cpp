@@ -205,9 +205,10 @@ std::int64_t dimensionArgument(Call& call, const Region& source, std::int64_t ot
 }
 
 void requireUnpacked(Call& call, const Region& result) {
-  if (const mlir::Type type = dtypeOf(*result.buffer); tile::isPacked(type))
-    fail("{} cannot accumulate in {}, which holds the packed type {}; use a wider buffer, and T.copy from it",
-         call.name(), describeBuffer(*result.buffer), typeName(type));
+  if (const mlir::Type type = dtypeOf(*result.buffer); tile::isPacked(type) || tile::isExponent(type))
+    fail("{} cannot accumulate in {}, which holds the {} type {}; use a wider buffer, and T.copy from it",
+         call.name(), describeBuffer(*result.buffer), tile::isPacked(type) ? "packed" : "scale",
+         typeName(type));
 }
 
 Axes matrixAxes(Call& call, std::string_view parameter, const Region& region) {

@@ -162,9 +162,6 @@ constexpr Row kConstants[] = {
     {"T.boolean", "bool"},
     {"T.handle", "handle"},
     {"T.void", "void"},
-    {"T.float8_e8m0fnu torch.float8_e8m0fnu", "float8_e8m0fnu"},
-    {"T.float6_e2m3fn", "float6_e2m3fn"},
-    {"T.float6_e3m2fn", "float6_e3m2fn"},
     {"T.float4_e2m1fnx2 torch.float4_e2m1fn_x2", "float4_e2m1fnx2"},
     {"T.WSID", "tl.ws_op_id"},
 };

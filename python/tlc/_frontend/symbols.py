@@ -136,8 +136,8 @@ class DType(str, Symbol):  # type: ignore[misc]
     def as_torch(self) -> Any:
         """Of the tensors that hold it: bytes, for a packed type."""
         stored = {"tfloat32": "float32", "float4_e2m1fn": "float4_e2m1fn_x2"}.get(self.name, self.name)
-        if self.bits < 8 and "int" in self:
-            stored = "uint8" if self.startswith("u") else "int8"
+        if self.bits < 8 and not self.startswith("float4"):
+            stored = "int8" if self.startswith("int") else "uint8"
         return getattr(importlib.import_module("torch"), stored)
 
 
