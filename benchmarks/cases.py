@@ -121,6 +121,8 @@ CASES = {
     "w4a16_256": Case(*packed.w4a16(256, 28672, 8192), "cuBLAS bf16", bar=1.00),
     "w4a16_4096": Case(*LARGE_W4A16, "cuBLAS bf16", bar=0.75),
     "w4a16_large": Case(*LARGE_W4A16, "cuBLAS bf16", bar=0.95),
+    "mxfp4_16": Case(*packed.block_weights("mxfp4", 16, 28672, 8192), "cuBLAS bf16", bar=2.80),
+    "nvfp4_16": Case(*packed.block_weights("nvfp4", 16, 28672, 8192), "cuBLAS bf16", bar=2.50),
     "w4a16_layers": Case(
         Suite(packed.layers(tokens=(1, 40, 200, 1000))),
         "interleaved, 1 to 1000 tokens on four layers of 576x1536 to 4096x14336; the geometric mean",

@@ -65,6 +65,34 @@ def w4a16(m: int, n: int, k: int, int4pack: bool = False, interleaved: bool = Fa
     return work, f"{'interleaved ' * interleaved}uint4 in groups of {GROUP}, bf16, {m}x{n}x{k}"
 
 
+def block_weights(format: str, m: int, n: int, k: int) -> tuple[GpuWork, str]:
+    def make() -> list[Any]:
+        import torch
+
+        x, codes = torch.randn(m, k, device="cuda").bfloat16(), random_bytes(n, k // 2)
+        block, first, scale_type = {
+            "mxfp4": (32, 118, torch.float8_e8m0fnu),
+            "nvfp4": (16, 0x38, torch.float8_e4m3fn),
+        }[format]
+        scales = random_bytes(k // block, n) % 8 + first
+        magnitudes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], device="cuda").bfloat16()
+        dense = torch.cat([magnitudes, -magnitudes])[fields(codes, 4).int()]
+        dense *= scales.view(scale_type).bfloat16().T.repeat_interleave(block, 1)
+        whole = torch.full((n,), 1 / 64, device="cuda") if format == "nvfp4" else None
+        weights = Quantized(format, k, codes, scales, tensor_scale=whole)
+        return [x, weights, ForPeer([dense if whole is None else dense / 64])]
+
+    work = GpuWork(
+        make=make,
+        ours=lambda x, weights, _, **defines: tlc.ops.quantized_matmul(x, weights, **defines),
+        peer=lambda x, _, theirs: x @ theirs[0].T,
+        reference=lambda x, _, theirs: x.float() @ theirs[0].float().T,
+        tolerance=4e-3,
+        **amount(m, n, k, 4),
+    )
+    return work, f"{format.upper()} weights, bf16, {m}x{n}x{k}"
+
+
 def layers(tokens: tuple[int, ...]) -> dict[str, GpuWork]:
     shapes = [(576, 1536), (1024, 4096), (4096, 4096), (4096, 14336)]
     return {f"{m}x{n}x{k}": w4a16(m, n, k, interleaved=True)[0] for n, k in shapes for m in tokens}

@@ -18,6 +18,30 @@ def cluster_of(across):
     return (across, 1) if across > 1 else None
 
 
+def for_each_tile(C, Tiles, Count, block_M, block_N, place, visit):
+    """Calls `visit(group, y, first, end, column)` for this block's tiles.
+
+    With no tables, all rows are one group.
+    """
+    x, across, worker, workers = place
+    M, N = C.shape
+    rows = T.ceildiv(M, block_M) if Tiles is None else Count[0]
+    columns = T.ceildiv(N, across * block_N)
+    for index in T.serial(worker, rows * columns, workers):
+        _, y, z = place_of(index, [], rows, columns, PANEL_ROWS)
+        group, first, end = (0, y * block_M, M) if Tiles is None else (Tiles[y, 0], Tiles[y, 1], Tiles[y, 2])
+        visit(group, y, first, end, (z * across + x) * block_N)
+
+
+def zero_last_rows(C, Starts, place):
+    """Those after the last group."""
+    x, across, worker, workers = place
+    if Starts is not None:
+        for row in T.serial(Starts[Starts.shape[0] - 1] + worker * across + x, C.shape[0], workers * across):
+            for j in T.Parallel(C.shape[1]):
+                C[row, j] = 0
+
+
 def product(A, Weights, C, tables, tile, workers, transpose_w, finish, Rows=None, scale=None):
     """Stores `finish` of A's products with each of `Weights`, and zeros after the last group.
 
@@ -25,8 +49,7 @@ def product(A, Weights, C, tables, tile, workers, transpose_w, finish, Rows=None
     where a row's slot counts all the `block_M` rows of each tile before its own.
     """
     block_M, block_N, block_K, stages, threads, across, swapped = tile
-    (M, N), (Starts, Tiles, Count) = C.shape, tables  # With no tables, all rows are one group.
-    columns = T.ceildiv(N, across * block_N)
+    Starts, Tiles, Count = tables
 
     with T.Kernel(across, workers, threads=threads, cluster=cluster_of(across)) as (x, worker):
         a = T.alloc_shared((block_M, block_K), A.dtype)
@@ -56,13 +79,7 @@ def product(A, Weights, C, tables, tile, workers, transpose_w, finish, Rows=None
                         i, j = oriented(swapped, p, q)
                         total[p, q] += latest[p, q] * scale(group, step, y * block_M + i, column + j)
 
-        rows = T.ceildiv(M, block_M) if Tiles is None else Count[0]
-        for index in T.serial(worker, rows * columns, workers):
-            _, y, place = place_of(index, [], rows, columns, PANEL_ROWS)
-            group, first, end = (
-                (0, y * block_M, M) if Tiles is None else (Tiles[y, 0], Tiles[y, 1], Tiles[y, 2])
-            )
-            column = (place * across + x) * block_N
+        def compute(group, y, first, end, column):
             for total in totals:
                 T.clear(total)
             for step in T.Pipelined(T.ceildiv(A.shape[1], block_K), num_stages=stages):
@@ -73,10 +90,9 @@ def product(A, Weights, C, tables, tile, workers, transpose_w, finish, Rows=None
                 if first + i < end:
                     C[first + i, column + j] = finish(*[total[p, q] for total in totals])
 
-        if Starts is not None:
-            for row in T.serial(Starts[Starts.shape[0] - 1] + worker * across + x, M, workers * across):
-                for j in T.Parallel(N):
-                    C[row, j] = 0
+        place = x, across, worker, workers
+        for_each_tile(C, Tiles, Count, block_M, block_N, place, compute)
+        zero_last_rows(C, Starts, place)
 
 
 @tlc.jit

@@ -1,4 +1,6 @@
 // The plans of 8-bit floats with a scale for each block: their quantizer, and dense and grouped products.
+// Products whose scales are bytes go on to BlockProducts.cpp.
+#include "ops/BlockFormats.h"
 #include "ops/Grouped.h"
 #include "ops/ProductTypes.h"
 
@@ -50,26 +52,6 @@ Operand scalesOf(const Arguments& in, std::string_view name, const Operand& code
   return scales;
 }
 
-/// As [groups, N, K], whether or not it has groups.
-Operand asStored(const Operand& weights) {
-  Operand stored = weights.transposed();
-  if (stored.rank() == 2) {
-    stored.strides.insert(stored.strides.begin(), stored.size(0) * stored.stride(0));
-    stored.shape.insert(stored.shape.begin(), 1);
-  }
-  return stored;
-}
-
-/// Matrix instructions cannot transpose bytes, so weights whose rows do not run along K are copied.
-Operand withRowsAlongK(const Operand& stored, Recipe& recipe) {
-  if (!liesTransposed(stored) || stored.hasDenseRows())
-    return loadable(stored, recipe);
-  const Operand copy = recipe.temporary(stored.shape, stored.dtype);
-  recipe.run({"copies", "transpose", {{"rank", 3}, {"dtype", stored.dtype}}}, {{"X", stored.transposed()}},
-             {copy});
-  return loadable(copy, recipe);
-}
-
 /// `tables` are those of `listTiles`, if the rows are `grouped`.
 Operand scalesByTile(const Operand& scales, bool grouped, const GroupedTiling& tiling, Inputs tables,
                      Recipe& recipe) {
@@ -86,6 +68,11 @@ Operand scalesByTile(const Operand& scales, bool grouped, const GroupedTiling& t
 
 template <bool grouped>
 void planProduct(const Arguments& in, Recipe& recipe) {
+  if (in.tensor("a_scales").elementBytes() == 1)
+    return planBlockProduct(in, grouped, recipe);
+  for (const std::string_view option : {"a_format", "w_format", "a_tensor_scale", "w_tensor_scale", "native"})
+    if (in.has(option))
+      in.refuseValue(option, "left out, unless the scales are those of an MX format or NVFP4");
   const std::string dtype = in.commonDtype(kQuarters, {"a", "w"});
   const Operand a = in.tensor("a"), w = in.tensor("w");
   if (a.rank() != 2 || w.rank() != (grouped ? 3 : 2) || a.size(1) != w.size(-2))
@@ -113,6 +100,17 @@ void planProduct(const Arguments& in, Recipe& recipe) {
   recipe.run({"grouped", "scaled_matmul", defines}, inputs, {result});
 }
 
+template <bool grouped>
+Operation productOperation(std::string_view name, std::vector<std::string_view> operands) {
+  std::vector<Override> overrides = groupedOverrides();
+  overrides.push_back({"native", Override::Kind::Flag});
+  return {name,
+          std::move(operands),
+          {"out_dtype", "a_format", "w_format", "a_tensor_scale", "w_tensor_scale"},
+          overrides,
+          planProduct<grouped>};
+}
+
 } // namespace
 
 Operation quantizeFp8Operation() {
@@ -120,19 +118,11 @@ Operation quantizeFp8Operation() {
 }
 
 Operation scaledMatmulOperation() {
-  return {"scaled_matmul",
-          {"a", "a_scales", "w", "w_scales"},
-          {"out_dtype"},
-          groupedOverrides(),
-          planProduct<false>};
+  return productOperation<false>("scaled_matmul", {"a", "a_scales", "w", "w_scales"});
 }
 
 Operation groupedScaledMatmulOperation() {
-  return {"grouped_scaled_matmul",
-          {"a", "a_scales", "w", "w_scales", "ends"},
-          {"out_dtype"},
-          groupedOverrides(),
-          planProduct<true>};
+  return productOperation<true>("grouped_scaled_matmul", {"a", "a_scales", "w", "w_scales", "ends"});
 }
 
 } // namespace tlc::ops

@@ -10,6 +10,8 @@ tlc_component(tlc_ops
   Arguments.cpp
   Attention.cpp
   AttentionTiles.cpp
+  BlockProducts.cpp
+  BlockQuantize.cpp
   BlockScaled.cpp
   CApi.cpp
   Call.cpp

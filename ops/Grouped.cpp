@@ -65,6 +65,24 @@ Operand loadable(const Operand& operand, Recipe& recipe) {
   return recipe.machine().hasBulkCopy ? recipe.aligned(operand) : operand;
 }
 
+Operand asStored(const Operand& weights) {
+  Operand stored = weights.transposed();
+  if (stored.rank() == 2) {
+    stored.strides.insert(stored.strides.begin(), stored.size(0) * stored.stride(0));
+    stored.shape.insert(stored.shape.begin(), 1);
+  }
+  return stored;
+}
+
+Operand withRowsAlongK(const Operand& stored, Recipe& recipe) {
+  if (!liesTransposed(stored) || stored.hasDenseRows())
+    return loadable(stored, recipe);
+  const Operand copy = recipe.temporary(stored.shape, stored.dtype);
+  recipe.run({"copies", "transpose", {{"rank", stored.rank()}, {"dtype", stored.dtype}}},
+             {{"X", stored.transposed()}}, {copy});
+  return loadable(copy, recipe);
+}
+
 void planGroupedMatmul(const Operand& a, const Operand& w, const Operand& ends, const Operand& result,
                        const Arguments& in, Recipe& recipe) {
   if (result.elements() == 0)

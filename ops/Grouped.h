@@ -20,6 +20,12 @@ bool liesTransposed(const Operand& w);
 /// The operand, or a copy of it if that lets TMA load it.
 Operand loadable(const Operand& operand, Recipe& recipe);
 
+/// Weights [K, N] or [groups, K, N], as [groups, N, K].
+Operand asStored(const Operand& weights);
+
+/// Matrix instructions cannot transpose bytes, so a matrix whose rows do not run along K is copied.
+Operand withRowsAlongK(const Operand& stored, Recipe& recipe);
+
 /// result [M, N] = a [M, K] times each group's w [groups, K, N].
 void planGroupedMatmul(const Operand& a, const Operand& w, const Operand& ends, const Operand& result,
                        const Arguments& in, Recipe& recipe);

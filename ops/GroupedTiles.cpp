@@ -85,10 +85,14 @@ GroupedTiling chooseTiling(const GroupedProduct& product, const Arguments& in, c
                     machine);
   });
   Tile tile = std::ranges::min(all, {}, &Estimate::cycles).tile;
-  Staging staging = stagingFor(product, tile, machine);
+  const Staging staging = stagingFor(product, tile, machine);
   if (product.kind == Kind::Gated)
     tile.columns /= 2;
+  return tilingWith(product, tile, staging, in, machine);
+}
 
+GroupedTiling tilingWith(const GroupedProduct& product, Tile tile, Staging staging, const Arguments& in,
+                         const Machine& machine) {
   const auto given = [&](std::string_view name, int otherwise) {
     return static_cast<int>(in.integer(name).value_or(otherwise));
   };

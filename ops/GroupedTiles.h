@@ -34,6 +34,10 @@ struct GroupedTiling {
 /// among at most five tiles, so that new counts of rows soon stop compiling.
 GroupedTiling chooseTiling(const GroupedProduct& product, const Arguments& in, const Machine& machine);
 
+/// The same for a tile of the plan's own choice.
+GroupedTiling tilingWith(const GroupedProduct& product, Tile tile, Staging staging, const Arguments& in,
+                         const Machine& machine);
+
 std::vector<Override> groupedOverrides();
 
 } // namespace tlc::ops

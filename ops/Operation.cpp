@@ -41,6 +41,7 @@ const Operation& operationNamed(std::string_view name) {
       ternarizeOperation(),
       interleaveOperation(),
       quantizedMatmulOperation(),
+      groupedQuantizedMatmulOperation(),
       intMatmulOperation(),
       bitnetLinearOperation(),
       groupedMatmulOperation(),
@@ -52,6 +53,7 @@ const Operation& operationNamed(std::string_view name) {
       applyExpertsBackwardOperation(),
       moeOperation(),
       quantizeFp8Operation(),
+      quantizeBlocksOperation(),
       scaledMatmulOperation(),
       groupedScaledMatmulOperation(),
   };

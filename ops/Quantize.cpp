@@ -1,5 +1,5 @@
 // The plans of quantize, ternarize and interleave, which share their checks with the host's code.
-#include "ops/QuantizedWeights.h"
+#include "ops/BlockFormats.h"
 #include "runtime/packing/Checks.h"
 #include "tlc/Quantized.h"
 
@@ -10,10 +10,6 @@ namespace {
 constexpr std::int64_t kNoFault = std::int64_t{1} << 62;
 
 packing::Outline outlineOf(const Operand& operand) { return {operand.shape, operand.dtype}; }
-
-std::optional<packing::Outline> outlineOf(const std::optional<Operand>& operand) {
-  return operand ? std::optional(outlineOf(*operand)) : std::nullopt;
-}
 
 /// The temporary in which a kernel says what it could not quantize.
 Operand watchFaults(Recipe& recipe, const Operand& w) {
@@ -43,12 +39,19 @@ void planQuantize(const Arguments& in, Recipe& recipe) {
   const std::int64_t groupSize = groupSizeOf(in);
   if (!in.has("dtype"))
     in.refuseValue("dtype", "the type of the codes");
-  const packing::PackedType type = packing::PackedType::integer(in.text("dtype"));
   const Operand w = in.tensor("w");
+  const QuantizeOptions options{groupSize, in.flag("zero_point"), in.flag("round_up")};
+  if (const packing::BlockFormat* format = packing::findBlockFormat(in.text("dtype"))) {
+    packing::checkUnquantized(outlineOf(w));
+    packing::checkOptions(*format, w.size(1), options);
+    return planQuantizeWeights(w, *format, options.roundUp, watchFaults(recipe, w), recipe);
+  }
+  const packing::PackedType type = packing::PackedType::integer(in.text("dtype"));
+  packing::checkIntegerOptions(in.text("dtype"), options);
   packing::checkUnquantized(outlineOf(w));
   const std::int64_t rows = w.size(0), groups = w.size(1) / packing::lengthOfGroups(groupSize, w.size(1));
   const std::string scaleType = packing::scaleTypeFor(outlineOf(w));
-  const bool zeroPoint = in.flag("zero_point");
+  const bool zeroPoint = options.zeroPoint;
   const auto ofGroups = [&](bool exists, std::string_view dtype) {
     return exists ? recipe.result({groups, rows}, dtype) : recipe.temporary({0, rows}, dtype);
   };
@@ -72,9 +75,9 @@ void planTernarize(const Arguments& in, Recipe& recipe) {
 
 void planInterleave(const Arguments& in, Recipe& recipe) {
   const QuantizedWeights weights(in);
-  packing::checkParts({weights.dtype, weights.columns, outlineOf(weights.codes), outlineOf(weights.scales),
-                       outlineOf(weights.zeros), outlineOf(weights.order), weights.interleaved,
-                       outlineOf(weights.offsets), weights.groupLength});
+  weights.checkOutline();
+  if (weights.format)
+    in.refuseValue("quantized.dtype", "an integer type; block-scaled weights need no interleaving");
   if (weights.interleaved)
     in.refuseValue("quantized.interleaved", "False");
   weights.interleaveInto(recipe, recipe.result(weights.interleavedShape(), "int32"));
@@ -91,7 +94,7 @@ void planInterleave(const Arguments& in, Recipe& recipe) {
 } // namespace
 
 Operation quantizeOperation() {
-  return {"quantize", {"w", "dtype"}, {"group_size", "zero_point"}, {}, planQuantize};
+  return {"quantize", {"w", "dtype"}, {"group_size", "zero_point", "round_up"}, {}, planQuantize};
 }
 
 Operation ternarizeOperation() { return {"ternarize", {"w"}, {}, {}, planTernarize}; }

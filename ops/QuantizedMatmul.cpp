@@ -1,4 +1,5 @@
 // The plan of quantized_matmul: how the codes are decoded, and with it the tiles.
+#include "ops/BlockFormats.h"
 #include "ops/QuantizedTiles.h"
 #include "ops/QuantizedWeights.h"
 
@@ -68,17 +69,6 @@ double operationsToDecode(const QuantizedLayer& layer, Decoding decoding) {
          (scalesInPairs(layer) ? 0 : kInFloat32);
 }
 
-/// Two blocks on each multiprocessor take all the weights at once; wgmma cannot cut them so evenly.
-void cutByWarps(const Product& product, const Machine& machine, PackedPlan& plan) {
-  constexpr int kWarpRows = 16, kMostRows = 128;
-  const auto rows = static_cast<int>(roundUp(ceilDiv(product.n, 2 * machine.processors), kWarpRows));
-  plan = {.tile = {static_cast<int>(product.m), std::min(rows, kMostRows), true},
-          .depth = plan.piece == 128 ? 512 : 256,
-          .piece = plan.piece,
-          .stages = 2,
-          .family = "mma"};
-}
-
 Choice choose(const Arguments& in, const QuantizedLayer& layer, bool onlyLargest, const Machine& machine) {
   constexpr double kGatherCycles = 600;
   const QuantizedWeights& weights = layer.weights;
@@ -101,9 +91,7 @@ Choice choose(const Arguments& in, const QuantizedLayer& layer, bool onlyLargest
     choices.push_back({decoding, product, plan});
   }
   Choice best = std::ranges::min(choices, {}, [](const Choice& choice) { return choice.plan.cycles; });
-  const bool takesWords = best.decoding != Decoding::Plain || weights.interleaved;
-  if (machine.hasAsyncProducts && takesWords && best.product.m <= 16 &&
-      best.product.n >= 128 * machine.processors)
+  if (best.decoding != Decoding::Plain || weights.interleaved)
     cutByWarps(best.product, machine, best.plan);
   best.product.m = layer.tokens.size(0);
   return best;
@@ -122,6 +110,8 @@ bool repaysInterleaving(const QuantizedLayer& layer, const Machine& machine) {
 void plan(const Arguments& in, Recipe& recipe) {
   QuantizedLayer layer(in, recipe, kHalves);
   QuantizedWeights& weights = layer.weights;
+  if (weights.format)
+    return planBlockLayer(in, layer, std::nullopt, recipe);
   if (layer.result.elements() == 0)
     return;
   const bool interleaves =

@@ -13,17 +13,6 @@ constexpr int kNarrow = 64, kWide = 128;
 /// Of adding a sum across a cluster, on an H100: once, and for each byte that a block receives.
 constexpr double kClusterSumCycles = 1000, kClusterByteCycles = 0.1;
 
-/// Warpgroups wait for each step and for each piece, so both are as long as shared memory and registers
-/// allow.
-PackedPlan staged(const Product& product, const Tile& tile, const Machine& machine) {
-  const int line = 128 * 8 / product.bits; // The elements of a token in a cache line.
-  if (!machine.hasAsyncProducts)
-    return {.tile = tile, .depth = tile.rows <= kFewTokens ? 2 * line : line, .piece = line, .stages = 4};
-  const bool streamsBytes = product.bits == 8 && tile.rows <= kFewTokens && tile.columns == kWide;
-  const int depth = streamsBytes ? 8 * line : tile.rows <= 64 ? 4 * line : tile.rows <= 128 ? 2 * line : 128;
-  return {.tile = tile, .depth = depth, .piece = 128, .stages = tile.rows <= 64 || tile.rows > 128 ? 4 : 5};
-}
-
 /// Each block of a cluster does a product of its own, with a part of K.
 void addClusteredPlans(const Product& product, PackedPlan plan, const Machine& machine,
                        std::vector<PackedPlan>& plans) {
@@ -97,10 +86,33 @@ std::vector<Tile> packedTiles(const Product& product, const Machine& machine) {
   return tiles;
 }
 
+/// Warpgroups wait for each step and for each piece, so both are as long as shared memory and registers
+/// allow.
+PackedPlan stagedPlan(const Product& product, const Tile& tile, const Machine& machine) {
+  const int line = 128 * 8 / product.bits; // The elements of a token in a cache line.
+  if (!machine.hasAsyncProducts)
+    return {.tile = tile, .depth = tile.rows <= kFewTokens ? 2 * line : line, .piece = line, .stages = 4};
+  const bool streamsBytes = product.bits == 8 && tile.rows <= kFewTokens && tile.columns == kWide;
+  const int depth = streamsBytes ? 8 * line : tile.rows <= 64 ? 4 * line : tile.rows <= 128 ? 2 * line : 128;
+  return {.tile = tile, .depth = depth, .piece = 128, .stages = tile.rows <= 64 || tile.rows > 128 ? 4 : 5};
+}
+
+void cutByWarps(const Product& product, const Machine& machine, PackedPlan& plan) {
+  constexpr int kWarpRows = 16, kMostRows = 128;
+  if (!machine.hasAsyncProducts || product.m > 16 || product.n < kMostRows * machine.processors)
+    return;
+  const auto rows = static_cast<int>(roundUp(ceilDiv(product.n, 2 * machine.processors), kWarpRows));
+  plan = {.tile = {static_cast<int>(product.m), std::min(rows, kMostRows), true},
+          .depth = plan.piece == 128 ? 512 : 256,
+          .piece = plan.piece,
+          .stages = 2,
+          .family = "mma"};
+}
+
 PackedPlan choosePackedPlan(const Product& product, llvm::ArrayRef<Tile> tiles, const Machine& machine) {
   std::vector<PackedPlan> plans;
   for (const Tile& tile : tiles) {
-    PackedPlan plan = staged(product, tile, machine);
+    PackedPlan plan = stagedPlan(product, tile, machine);
     if (machine.hasClusters && product.m <= kSomeTokens)
       addClusteredPlans(product, plan, machine, plans);
     for (const Estimate& one : estimates(product, tile, plan.depth, Splitting::Streamed, machine)) {

@@ -34,6 +34,11 @@ std::int64_t classOfTokens(std::int64_t tokens);
 /// For many tokens, the last is the largest. They give one layer at most 21 programs for all its token
 /// counts: one for each class, and beyond those two for each tile.
 std::vector<Tile> packedTiles(const Product& product, const Machine& machine);
+/// The steps, pieces and stages that suit a tile.
+PackedPlan stagedPlan(const Product& product, const Tile& tile, const Machine& machine);
+/// For a few tokens of a large layer that is decoded by words: two blocks on each multiprocessor take all the
+/// weights at once, which wgmma cannot cut so evenly.
+void cutByWarps(const Product& product, const Machine& machine, PackedPlan& plan);
 PackedPlan choosePackedPlan(const Product& product, llvm::ArrayRef<Tile> tiles, const Machine& machine);
 
 /// Adds the step that `plan` and the caller's overrides make of `choice`.

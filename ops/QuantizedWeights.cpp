@@ -35,6 +35,8 @@ void checkGroups(const Arguments& in, const QuantizedWeights& weights) {
 }
 
 void checkParts(const Arguments& in, const QuantizedWeights& weights) {
+  if (weights.format || weights.tensorScale)
+    return weights.checkOutline();
   if (!llvm::is_contained(kCodeTypes, weights.dtype))
     in.refuseValue("quantized.dtype", "an integer type of up to 8 bits");
   checkGroups(in, weights);
@@ -60,7 +62,9 @@ QuantizedWeights::QuantizedWeights(const Arguments& in) {
     in.refuseValue("quantized", "what quantize or an importer gives");
   if (!in.has("quantized.dtype"))
     in.refuseValue("quantized.dtype", "a dtype");
-  dtype = in.dtype("quantized.dtype", "");
+  if (const auto* name = std::get_if<std::string_view>(&in["quantized.dtype"]))
+    format = packing::findBlockFormat(*name);
+  dtype = format ? std::string(format->name) : in.dtype("quantized.dtype", "");
   columns = in.integer("quantized.columns").value_or(-1);
   if (columns < 0 || columns > INT32_MAX)
     in.refuseValue("quantized.columns", "a size below 2**31");
@@ -73,12 +77,22 @@ QuantizedWeights::QuantizedWeights(const Arguments& in) {
   groupLength = in.integer("quantized.group_length");
   if (groupLength > INT32_MAX)
     in.refuseValue("quantized.group_length", "below 2**31");
+  tensorScale = optionalTensor(in, "quantized.tensor_scale");
+}
+
+void QuantizedWeights::checkOutline() const {
+  const auto outline = [](const std::optional<Operand>& part) {
+    return part ? std::optional(packing::Outline(part->shape, part->dtype)) : std::nullopt;
+  };
+  packing::checkParts({dtype, columns, *outline(codes), *outline(scales), outline(zeros), outline(order),
+                       interleaved, outline(offsets), groupLength, outline(tensorScale)});
 }
 
 std::vector<std::string_view> QuantizedWeights::after(std::vector<std::string_view> others) {
-  others.insert(others.end(), {"quantized", "quantized.dtype", "quantized.columns", "quantized.codes",
-                               "quantized.scales", "quantized.zeros", "quantized.order",
-                               "quantized.interleaved", "quantized.offsets", "quantized.group_length"});
+  others.insert(others.end(),
+                {"quantized", "quantized.dtype", "quantized.columns", "quantized.codes", "quantized.scales",
+                 "quantized.zeros", "quantized.order", "quantized.interleaved", "quantized.offsets",
+                 "quantized.group_length", "quantized.tensor_scale"});
   return others;
 }
 
@@ -91,7 +105,8 @@ Shape QuantizedWeights::interleavedShape() const {
   return {rows(), packing::interleavedWords(dtype, columns)};
 }
 
-QuantizedLayer::QuantizedLayer(const Arguments& in, Recipe& recipe, Names tokenTypes)
+QuantizedLayer::QuantizedLayer(const Arguments& in, Recipe& recipe, Names tokenTypes,
+                               std::optional<std::int64_t> groups)
     : dtype(in.commonDtype(tokenTypes, {"x"})), weights(in), bias(optionalTensor(in, "bias")) {
   if (weights.codes.rank() != 2)
     refuse("{} needs a matrix of codes, but {}", in.operation(), weights.codes.describe());
@@ -100,13 +115,17 @@ QuantizedLayer::QuantizedLayer(const Arguments& in, Recipe& recipe, Names tokenT
     refuse("{}'s inner sizes differ: {} and the weights are {}", in.operation(), x.describe(),
            spell(Shape{weights.rows(), weights.columns}));
   checkParts(in, weights);
-  expect(in, bias, kBiasTypes, {weights.rows()});
+  const std::int64_t rows = weights.rows() / groups.value_or(1);
+  if (groups && rows * *groups != weights.rows())
+    refuse("{} has {} groups, which do not divide the weights' {} rows", in.operation(), *groups,
+           weights.rows());
+  expect(in, bias, kBiasTypes, groups ? Shape{*groups, rows} : Shape{rows});
 
   Shape shape(x.shape.begin(), x.shape.end() - 1);
   const std::int64_t count = productOf(shape);
-  shape.push_back(weights.rows());
+  shape.push_back(rows);
   tokens = recipe.reshaped(x, {count, weights.columns});
-  result = recipe.reshaped(recipe.result(shape, dtype), {count, weights.rows()});
+  result = recipe.reshaped(recipe.result(shape, dtype), {count, rows});
 }
 
 } // namespace tlc::ops

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/Recipe.h"
+#include "runtime/packing/BlockFormats.h"
 
 namespace tlc::ops {
 
@@ -15,6 +16,9 @@ struct QuantizedWeights {
 
   /// The names of an op's other operands, and then of these.
   static std::vector<std::string_view> after(std::vector<std::string_view> others);
+
+  /// Throws what `tlc::validate` would, unless that depends on the values.
+  void checkOutline() const;
 
   std::int64_t rows() const { return codes.size(0); }
   /// Of every group but the last.
@@ -33,11 +37,15 @@ struct QuantizedWeights {
   bool interleaved = false;
   std::optional<Operand> offsets;
   std::optional<std::int64_t> groupLength;
+  std::optional<Operand> tensorScale;
+  const packing::BlockFormat* format = nullptr; ///< Null for integers.
 };
 
 /// The operands and the result of a linear layer, checked against each other.
 struct QuantizedLayer {
-  QuantizedLayer(const Arguments& in, Recipe& recipe, Names tokenTypes);
+  /// With `groups`, the weights' rows are those of so many matrices, and the bias has a row for each.
+  QuantizedLayer(const Arguments& in, Recipe& recipe, Names tokenTypes,
+                 std::optional<std::int64_t> groups = {});
 
   std::string dtype;
   QuantizedWeights weights;

@@ -59,7 +59,23 @@ std::vector<NamedValue> withFields(const QuantizedTensors& quantized, std::vecto
                                      {"quantized.order", valueOf(quantized.order)},
                                      {"quantized.interleaved", quantized.interleaved},
                                      {"quantized.offsets", valueOf(quantized.offsets)},
-                                     {"quantized.group_length", valueOf(quantized.groupLength)}});
+                                     {"quantized.group_length", valueOf(quantized.groupLength)},
+                                     {"quantized.tensor_scale", valueOf(quantized.tensorScale)}});
+  return arguments;
+}
+
+std::vector<NamedValue> withOperands(const Scaled& a, const Scaled& w, std::vector<NamedValue> arguments) {
+  const auto formatOf = [](const Scaled& operand) {
+    return operand.format.empty() ? Value() : Value(operand.format);
+  };
+  arguments.insert(arguments.end(), {{"a", a.codes},
+                                     {"a_scales", a.scales},
+                                     {"a_format", formatOf(a)},
+                                     {"a_tensor_scale", valueOf(a.tensorScale)},
+                                     {"w", w.codes},
+                                     {"w_scales", w.scales},
+                                     {"w_format", formatOf(w)},
+                                     {"w_tensor_scale", valueOf(w.tensorScale)}});
   return arguments;
 }
 
@@ -131,7 +147,11 @@ Call quantize(const DLTensor& w, std::string_view dtype, const QuantizeOptions& 
                           : options.groupSize == QuantizeOptions::kPerTensor ? Value("tensor"sv)
                                                                              : Value(options.groupSize);
   return callWith("quantize", settings,
-                  {{"w", w}, {"dtype", dtype}, {"group_size", groupSize}, {"zero_point", options.zeroPoint}});
+                  {{"w", w},
+                   {"dtype", dtype},
+                   {"group_size", groupSize},
+                   {"zero_point", options.zeroPoint},
+                   {"round_up", options.roundUp}});
 }
 
 Call ternarize(const DLTensor& w, const Settings& settings) {
@@ -145,6 +165,12 @@ Call interleave(const QuantizedTensors& quantized, const Settings& settings) {
 Call quantizedMatmul(const DLTensor& x, const QuantizedTensors& quantized,
                      const std::optional<DLTensor>& bias, const Settings& settings) {
   return callWith("quantized_matmul", settings, withFields(quantized, {{"x", x}, {"bias", valueOf(bias)}}));
+}
+
+Call groupedQuantizedMatmul(const DLTensor& x, const QuantizedTensors& quantized, const DLTensor& ends,
+                            const std::optional<DLTensor>& bias, const Settings& settings) {
+  return callWith("grouped_quantized_matmul", settings,
+                  withFields(quantized, {{"x", x}, {"ends", ends}, {"bias", valueOf(bias)}}));
 }
 
 Call intMatmul(const DLTensor& a, const DLTensor& w, std::string_view aDtype, std::string_view wDtype,
@@ -233,24 +259,23 @@ Call quantizeFp8(const DLTensor& x, std::int64_t blockRows, const std::string& o
   return callWith("quantize_fp8", settings, {{"x", x}, {"block_rows", blockRows}, {"out_dtype", outDtype}});
 }
 
+Call quantizeBlocks(const DLTensor& x, std::string_view format, const BlockOptions& options,
+                    const Settings& settings) {
+  return callWith("quantize_blocks", settings,
+                  {{"x", x},
+                   {"format", format},
+                   {"round_up", options.roundUp},
+                   {"tensor_scale", valueOf(options.tensorScale)}});
+}
+
 Call scaledMatmul(const Scaled& a, const Scaled& w, const std::string& outDtype, const Settings& settings) {
-  return callWith("scaled_matmul", settings,
-                  {{"a", a.codes},
-                   {"a_scales", a.scales},
-                   {"w", w.codes},
-                   {"w_scales", w.scales},
-                   {"out_dtype", outDtype}});
+  return callWith("scaled_matmul", settings, withOperands(a, w, {{"out_dtype", outDtype}}));
 }
 
 Call groupedScaledMatmul(const Scaled& a, const Scaled& w, const DLTensor& ends, const std::string& outDtype,
                          const Settings& settings) {
   return callWith("grouped_scaled_matmul", settings,
-                  {{"a", a.codes},
-                   {"a_scales", a.scales},
-                   {"w", w.codes},
-                   {"w_scales", w.scales},
-                   {"ends", ends},
-                   {"out_dtype", outDtype}});
+                  withOperands(a, w, {{"ends", ends}, {"out_dtype", outDtype}}));
 }
 
 Call attention(const DLTensor& q, const DLTensor& k, const DLTensor& v, const AttentionOptions& options,

@@ -37,6 +37,8 @@ tlc_component(tlc_runtime
   launch/Executable.cpp
   launch/Tensor.cpp
   packing/Array.cpp
+  packing/BlockFormats.cpp
+  packing/BlockImporters.cpp
   packing/Checks.cpp
   packing/Codes.cpp
   packing/Importers.cpp

@@ -16,7 +16,7 @@ namespace tlc {
 
 using Shape = std::vector<std::int64_t>;
 
-/// Row-major, of integers or of floats of at least 16 bits. Packed elements are held as their uint8 bytes.
+/// Row-major, of integers or of floats of at least 8 bits. Packed elements are held as their uint8 bytes.
 class TLC_API Array {
 public:
   /// Of zeros.

@@ -54,12 +54,14 @@ struct QuantizedTensors {
   bool interleaved = false;
   std::optional<DLTensor> offsets;
   std::optional<std::int64_t> groupLength;
+  std::optional<DLTensor> tensorScale;
 };
 
 // These three give the bytes and the errors of the host's functions in <tlc/Quantized.h>. A launch waits for
 // them where an error may depend on the values.
 
-/// Its outputs are the codes and the scales, then any zero points, then with one bit the offsets.
+/// Its outputs are the codes and the scales, then any zero points, then with one bit the offsets. NVFP4's
+/// third is the tensor scale.
 TLC_API Call quantize(const DLTensor& w, std::string_view dtype, const QuantizeOptions& options = {},
                       const Settings& settings = {});
 /// Its outputs are the codes, of int2, and the scales.
@@ -69,6 +71,12 @@ TLC_API Call interleave(const QuantizedTensors& quantized, const Settings& setti
 
 TLC_API Call quantizedMatmul(const DLTensor& x, const QuantizedTensors& quantized,
                              const std::optional<DLTensor>& bias = {}, const Settings& settings = {});
+
+/// The same for groups of x's rows, as in `groupedMatmul`. The weights are block-scaled, and their rows are
+/// those of one group after another. The bias is [groups, N].
+TLC_API Call groupedQuantizedMatmul(const DLTensor& x, const QuantizedTensors& quantized,
+                                    const DLTensor& ends, const std::optional<DLTensor>& bias = {},
+                                    const Settings& settings = {});
 
 TLC_API Call intMatmul(const DLTensor& a, const DLTensor& w, std::string_view aDtype, std::string_view wDtype,
                        std::optional<std::int64_t> k = {}, const Settings& settings = {});
@@ -124,9 +132,22 @@ TLC_API Call moe(const DLTensor& x, const Experts& experts, const DLTensor& logi
 TLC_API Call quantizeFp8(const DLTensor& x, std::int64_t blockRows = 1, const std::string& outDtype = {},
                          const Settings& settings = {});
 
+struct BlockOptions {
+  bool roundUp = false;                ///< An MX format's scales, so that no element is clipped.
+  std::optional<DLTensor> tensorScale; ///< NVFP4's, if it is not to follow from x.
+};
+
+/// Its outputs are the codes and the scales of a block-scaled format such as "mxfp4", and then NVFP4's tensor
+/// scale.
+TLC_API Call quantizeBlocks(const DLTensor& x, std::string_view format, const BlockOptions& options = {},
+                            const Settings& settings = {});
+
+/// What `quantizeFp8` or `quantizeBlocks` gives.
 struct Scaled {
   DLTensor codes;
   DLTensor scales;
+  std::optional<DLTensor> tensorScale = std::nullopt;
+  std::string format = {}; ///< Needed only if the types and shapes fit several.
 };
 
 TLC_API Call scaledMatmul(const Scaled& a, const Scaled& w, const std::string& outDtype = {},

@@ -1,4 +1,4 @@
-// Matrices of weights that are held as narrow integers and scales: making, importing and storing them.
+// Matrices of weights that are held as narrow numbers and scales: making, importing and storing them.
 #pragma once
 
 #include "tlc/Packing.h"
@@ -10,6 +10,11 @@ namespace tlc {
 /// A matrix [N, K], whose rows are cut into groups:
 ///
 ///     w[n, order[k]] = (codes[n, k] - zeros[group, n]) * scales[group, n] + offsets[group, n]
+///
+/// `dtype` may also name a block-scaled format: "mxfp8", "mxfp8_e5m2", "mxfp6", "mxfp6_e3m2", "mxfp4" or
+/// "nvfp4". Then the codes and the scales are uint8, the bytes of that format's floats, and
+///
+///     w[n, k] = codes[n, k] * scales[group, n] * tensorScale[n]
 struct Quantized {
   std::string dtype;        ///< Of the codes: "int2", "int4", "int8", or "uint1" to "uint7".
   std::int64_t columns = 0; ///< K.
@@ -24,6 +29,8 @@ struct Quantized {
   std::optional<Array> offsets = std::nullopt;
   /// Of every group but the last, which may be shorter. Without it, the groups are of equal length.
   std::optional<std::int64_t> groupLength = std::nullopt;
+  /// float32 [N], of NVFP4 alone. Each row has a copy, so that the rows of several matrices can be stacked.
+  std::optional<Array> tensorScale = std::nullopt;
 };
 
 /// Throws unless the parts of `weights` fit together. Every function that takes them does this.
@@ -35,11 +42,13 @@ struct QuantizeOptions {
 
   std::int64_t groupSize = 128;
   bool zeroPoint = false; ///< Spreads the codes from a group's least value to its greatest.
+  bool roundUp = false; ///< An MX format's scales, so that no weight is clipped. OCP's rule rounds them down.
 };
 
 /// Rounds each weight to the nearest code. Scales have the type of `weights`, or float32 if that is wider.
 /// With one bit, a weight becomes the mean magnitude of its group, with its own sign; or with `zeroPoint`,
 /// the nearer of two means: of the weights below the group's mean, and of those above.
+/// A block-scaled format has its own size of groups.
 TLC_API Quantized quantize(const Array& weights, std::string_view dtype, const QuantizeOptions& options = {});
 
 /// BitNet's weights: -1, 0 or 1 as int2, times the mean magnitude of the whole matrix.
@@ -49,7 +58,8 @@ TLC_API Quantized ternarize(const Array& weights);
 TLC_API Array dequantize(const Quantized& weights);
 
 /// The same weights of 2 or 4 bits, in the order in which the threads of a matrix instruction want them. The
-/// codes become int32, and each row is padded to a multiple of 16 bytes.
+/// codes become int32, and each row is padded to a multiple of 16 bytes. Block-scaled weights stay as they
+/// are.
 TLC_API Quantized interleave(Quantized weights);
 
 struct GptqOptions {
@@ -77,6 +87,17 @@ TLC_API Quantized importTorchao(const Array& packed, const Array& scales, const 
                                 BitOrder order);
 /// The same with `BitOrder::High`, which is right only for the UInt4Tensor that torchao has removed.
 TLC_API Quantized importTorchao(const Array& packed, const Array& scales, const Array& zeroPoints);
+
+// These three also take stacks of experts, whose rows then follow each other.
+
+/// gpt-oss's MXFP4 `*_blocks` [..., N, K / 32, 16] and `*_scales` [..., N, K / 32].
+TLC_API Quantized importGptOss(const Array& blocks, const Array& scales);
+/// An NVFP4 layer of NVIDIA's Model Optimizer.
+TLC_API Quantized importModelOpt(const Array& weight, const Array& weightScale, const Array& weightScale2);
+/// A layer of compressed-tensors: the `weight_packed` of NVFP4, which has a global scale, or of MXFP4; or the
+/// `weight` of MXFP8.
+TLC_API Quantized importCompressedTensors(const Array& weight, const Array& weightScale,
+                                          const std::optional<Array>& weightGlobalScale = std::nullopt);
 
 /// A safetensors file, with a format version and a checksum. It appears whole or not at all.
 TLC_API void saveQuantized(const Quantized& weights, const std::string& path);

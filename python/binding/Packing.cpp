@@ -33,9 +33,9 @@ void bindArrays(nb::module_& module) {
 void bindWeights(nb::module_& module) {
   nb::class_<Quantized>(module, "Quantized")
       .def(nb::init<std::string, std::int64_t, Array, Array, OptionalArray, OptionalArray, bool,
-                    OptionalArray, OptionalLength>(),
+                    OptionalArray, OptionalLength, OptionalArray>(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
-           nb::arg().none(), nb::arg().none())
+           nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def_ro("dtype", &Quantized::dtype)
       .def_ro("columns", &Quantized::columns)
       .def_ro("codes", &Quantized::codes)
@@ -44,13 +44,14 @@ void bindWeights(nb::module_& module) {
       .def_ro("order", &Quantized::order)
       .def_ro("interleaved", &Quantized::interleaved)
       .def_ro("offsets", &Quantized::offsets)
-      .def_ro("group_length", &Quantized::groupLength);
+      .def_ro("group_length", &Quantized::groupLength)
+      .def_ro("tensor_scale", &Quantized::tensorScale);
   module.attr("PER_CHANNEL") = QuantizeOptions::kPerChannel;
   module.attr("PER_TENSOR") = QuantizeOptions::kPerTensor;
   module.def(
       "quantize",
-      [](const Array& weights, std::string_view dtype, std::int64_t groupSize, bool zeroPoint) {
-        return quantize(weights, dtype, {groupSize, zeroPoint});
+      [](const Array& weights, std::string_view dtype, std::int64_t groupSize, bool zeroPoint, bool roundUp) {
+        return quantize(weights, dtype, {groupSize, zeroPoint, roundUp});
       },
       WithoutGil());
   module.def("validate_quantized", &validate, WithoutGil());
@@ -75,6 +76,10 @@ void bindImporters(nb::module_& module) {
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(),
       WithoutGil());
   module.def("import_awq", &importAwq, WithoutGil());
+  module.def("import_gpt_oss", &importGptOss, WithoutGil());
+  module.def("import_modelopt", &importModelOpt, WithoutGil());
+  module.def("import_compressed_tensors", &importCompressedTensors, nb::arg(), nb::arg(), nb::arg().none(),
+             WithoutGil());
   module.def("import_bitnet", &importBitNet, WithoutGil());
   module.def("import_torchao",
              nb::overload_cast<const Array&, const Array&, const Array&, BitOrder>(&importTorchao),

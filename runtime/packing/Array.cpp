@@ -7,6 +7,7 @@
 #include "runtime/support/DataTypes.h"
 #include "tlc/Error.h"
 
+#include "llvm/ADT/APFloat.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <bit>
@@ -20,8 +21,8 @@ using runtime::TypeCode;
 
 std::size_t byteCount(const Shape& shape, DLDataType type) {
   const runtime::DataType* known = runtime::findDataType(type);
-  if (!known || known->bits < (known->isFloat() ? 16 : 8))
-    throw Error(fmt::format("an array holds integers, or floats of at least 16 bits, not {}", nameOf(type)));
+  if (!known || known->isPacked())
+    throw Error(fmt::format("an array holds integers or floats of at least 8 bits, not {}", nameOf(type)));
   std::int64_t count = known->bytes();
   for (const std::int64_t extent : shape) {
     if (extent < 0)
@@ -29,6 +30,11 @@ std::size_t byteCount(const Shape& shape, DLDataType type) {
     count = runtime::checkedMultiply(count, extent);
   }
   return count;
+}
+
+/// Such a type as PyTorch's float4_e2m1fn_x2 counts as bytes.
+DLDataType heldAs(DLDataType type) {
+  return type.lanes > 1 && type.bits * type.lanes == 8 ? dataTypeOf("uint8") : type;
 }
 
 std::byte* gather(const runtime::Tensor& tensor, std::size_t dimension, const std::byte* from,
@@ -54,11 +60,13 @@ Array::Array(Shape shape, std::string_view dtype)
     : shape_(std::move(shape)), type_(dataTypeOf(dtype)), bytes_(byteCount(shape_, type_)) {}
 
 Array::Array(const DLTensor& tensor)
-    : shape_(tensor.shape, tensor.shape + tensor.ndim), type_(tensor.dtype),
+    : shape_(tensor.shape, tensor.shape + tensor.ndim), type_(heldAs(tensor.dtype)),
       bytes_(byteCount(shape_, type_)) {
   if (!runtime::isHostMemory(tensor.device))
     throw Error("an array can only be copied from a tensor in host memory");
-  const auto source = runtime::Tensor::from(tensor);
+  DLTensor held = tensor;
+  held.dtype = type_;
+  const auto source = runtime::Tensor::from(held);
   if (source.isContiguous())
     std::copy_n(source.data, bytes_.size(), bytes_.data());
   else
@@ -80,7 +88,10 @@ double Array::at(std::int64_t index) const {
     return type_.bits == 16   ? widenHalf(word)
            : type_.bits == 32 ? std::bit_cast<float>(word)
                               : std::bit_cast<double>(bits);
-  default: return static_cast<double>(bits);
+  case TypeCode::Unsigned:
+  case TypeCode::Bool: return static_cast<double>(bits);
+  default:
+    return llvm::APFloat(runtime::findDataType(type_)->semantics(), llvm::APInt(8, bits)).convertToDouble();
   }
 }
 

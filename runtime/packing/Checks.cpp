@@ -1,15 +1,40 @@
 #include "runtime/packing/Checks.h"
 
+#include "runtime/packing/BlockFormats.h"
 #include "tlc/Error.h"
-#include "tlc/Quantized.h"
 
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
 
 namespace tlc::packing {
+namespace {
+
+void checkBlockParts(const QuantizedOutline& weights, const BlockFormat& format) {
+  if (weights.zeros || weights.order || weights.offsets || weights.interleaved || weights.groupLength)
+    throw Error(fmt::format(
+        "{} weights have no zeros, order, offsets or group length, and are not interleaved", format.name));
+  checkOptions(format, weights.columns, {});
+  expectType("codes", weights.codes, {"uint8"});
+  expectType("scales", weights.scales, {"uint8"});
+  expectMatrix("codes", weights.codes);
+  const std::int64_t rows = weights.codes.shape[0], blocks = weights.columns / format.block;
+  expectShape("codes", weights.codes, {rows, blocks * format.blockBytes()});
+  expectShape("scales", weights.scales, {blocks, rows});
+  if (weights.tensorScale) {
+    expectType("the tensor scale", *weights.tensorScale, {"float32"});
+    expectShape("the tensor scale", *weights.tensorScale, {rows});
+  }
+}
+
+} // namespace
 
 void checkParts(const QuantizedOutline& weights) {
+  const BlockFormat* format = findBlockFormat(weights.dtype);
+  if (weights.tensorScale && !(format && format->hasTensorScale()))
+    throw Error(fmt::format("{} weights have no tensor scale", weights.dtype));
+  if (format)
+    return checkBlockParts(weights, *format);
   const PackedType type = PackedType::integer(weights.dtype);
   expectType("scales", weights.scales, kScaleTypes);
   expectMatrix("scales", weights.scales);
@@ -30,6 +55,11 @@ void checkParts(const QuantizedOutline& weights) {
     expectType("order", *weights.order, {"int32"});
     expectShape("order", *weights.order, {weights.columns});
   }
+}
+
+void checkIntegerOptions(std::string_view dtype, const QuantizeOptions& options) {
+  if (options.roundUp)
+    throw Error(fmt::format("only the MX formats round their scales up, not {}", dtype));
 }
 
 void checkUnquantized(const Outline& weights) {

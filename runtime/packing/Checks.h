@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/packing/Codes.h"
+#include "tlc/Quantized.h"
 
 namespace tlc::packing {
 
@@ -16,10 +17,12 @@ struct QuantizedOutline {
   bool interleaved = false;
   std::optional<Outline> offsets;
   std::optional<std::int64_t> groupLength;
+  std::optional<Outline> tensorScale;
 };
 
 /// Throws unless the parts' types and shapes fit together.
 void checkParts(const QuantizedOutline& weights);
+void checkIntegerOptions(std::string_view dtype, const QuantizeOptions& options);
 /// Throws unless they are a matrix of floats.
 void checkUnquantized(const Outline& weights);
 

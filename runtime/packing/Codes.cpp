@@ -1,5 +1,6 @@
 #include "runtime/packing/Codes.h"
 
+#include "runtime/packing/BlockFormats.h"
 #include "runtime/program/Expression.h"
 #include "tlc/Error.h"
 
@@ -52,7 +53,9 @@ PackedType::PackedType(std::string_view name) : PackedType(runtime::dataTypeName
 PackedType PackedType::integer(std::string_view name) {
   const runtime::DataType& type = runtime::dataTypeNamed(name);
   if (type.isFloat() || (type.bits >= 8 && name != "int8"))
-    throw Error(fmt::format("quantized weights are uint1 to uint7, int2, int4 or int8, not {}", name));
+    throw Error(fmt::format(
+        "quantized weights are uint1 to uint7, int2, int4 or int8, not {}; floats come with scales, as {}",
+        name, blockFormatNames()));
   return PackedType(type);
 }
 

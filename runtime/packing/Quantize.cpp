@@ -1,4 +1,5 @@
 // Chooses scales and codes for a matrix of floats. kernels/quantize.py must give the same bytes.
+#include "runtime/packing/BlockFormats.h"
 #include "runtime/packing/Checks.h"
 #include "tlc/Quantized.h"
 
@@ -109,7 +110,12 @@ double storeScale(Array& scales, std::int64_t place, double span, int steps, con
 } // namespace
 
 Quantized quantize(const Array& weights, std::string_view dtype, const QuantizeOptions& options) {
+  if (const packing::BlockFormat* format = packing::findBlockFormat(dtype)) {
+    checkWeights(weights);
+    return packing::quantizeBlocks(weights, *format, options);
+  }
   const PackedType type = PackedType::integer(dtype);
+  packing::checkIntegerOptions(dtype, options);
   checkWeights(weights);
   const std::int64_t rows = weights.shape()[0];
   const std::int64_t columns = weights.shape()[1];

@@ -1,6 +1,7 @@
 // What a quantized matrix means, in either order of its codes.
 #include "tlc/Quantized.h"
 
+#include "runtime/packing/BlockFormats.h"
 #include "runtime/packing/Checks.h"
 
 namespace tlc {
@@ -40,13 +41,16 @@ void checkOrder(const Array& order, std::int64_t columns) {
 
 void validate(const Quantized& weights) {
   packing::checkParts({weights.dtype, weights.columns, weights.codes, weights.scales, weights.zeros,
-                       weights.order, weights.interleaved, weights.offsets, weights.groupLength});
+                       weights.order, weights.interleaved, weights.offsets, weights.groupLength,
+                       weights.tensorScale});
   if (weights.order)
     checkOrder(*weights.order, weights.columns);
 }
 
 Array dequantize(const Quantized& weights) {
   validate(weights);
+  if (const packing::BlockFormat* format = packing::findBlockFormat(weights.dtype))
+    return packing::dequantizeBlocks(weights, *format);
   const PackedType type = PackedType::integer(weights.dtype);
   const std::int64_t rows = weights.codes.shape()[0];
   const std::int64_t length = lengthOfGroups(weights);
@@ -71,7 +75,7 @@ Array dequantize(const Quantized& weights) {
 
 Quantized interleave(Quantized weights) {
   validate(weights);
-  if (weights.interleaved)
+  if (weights.interleaved || packing::findBlockFormat(weights.dtype))
     return weights;
   const PackedType type = PackedType::integer(weights.dtype);
   const std::int64_t rows = weights.codes.shape()[0];

@@ -2,6 +2,9 @@
 //
 // In version 1 the checksum is that of the arrays' bytes. In version 2 it is that of the header's text with
 // that first checksum in its place, and so covers both. Version 2 also adds `offsets` and `group_length`.
+// Version 3 adds the block-scaled formats and `tensor_scale`. Integers are still written as version 2, which
+// older readers open.
+#include "runtime/packing/BlockFormats.h"
 #include "runtime/packing/Codes.h"
 #include "runtime/storage/Files.h"
 #include "runtime/storage/Writing.h"
@@ -26,7 +29,8 @@ using llvm::StringRef;
 
 constexpr StringRef kFormat = "tlc.quantized";
 constexpr StringRef kFirstVersion = "1";
-constexpr StringRef kVersion = "2";
+constexpr StringRef kIntegerVersion = "2";
+constexpr StringRef kVersion = "3";
 constexpr StringRef kMetadata = "__metadata__";
 constexpr std::size_t kLengthBytes = 8;
 /// The JSON parser recurses, so a header must be too short to exhaust the stack.
@@ -76,6 +80,8 @@ std::vector<std::pair<StringRef, const Array*>> arraysOf(const Quantized& weight
   std::vector<std::pair<StringRef, const Array*>> arrays;
   if (weights.order)
     arrays.emplace_back("order", &*weights.order);
+  if (weights.tensorScale)
+    arrays.emplace_back("tensor_scale", &*weights.tensorScale);
   arrays.emplace_back("scales", &weights.scales);
   if (weights.offsets)
     arrays.emplace_back("offsets", &*weights.offsets);
@@ -142,6 +148,8 @@ Quantized readWeights(const json::Object& header, StringRef text, StringRef data
       weights.groupLength = length;
     checksum = checksumOf(withChecksum(text.str(), checksum));
   }
+  if (field("version") == kVersion)
+    weights.tensorScale = readArray(header, "tensor_scale", data);
   validate(weights);
   if (field("checksum") != checksum)
     throw Error("its checksum does not match");
@@ -162,8 +170,9 @@ Quantized parse(StringRef file) {
   llvm::consumeError(parsed.takeError());
   if (!header || fieldOf(header, "format") != kFormat)
     throw Error("it is not a file of quantized weights that tlc saved");
-  if (const StringRef version = fieldOf(header, "version"); version != kFirstVersion && version != kVersion)
-    throw Error(fmt::format("its format has version {}, and this tlc reads versions {} and {}", version.str(),
+  if (const StringRef version = fieldOf(header, "version");
+      !llvm::is_contained({kFirstVersion, kIntegerVersion, kVersion}, version))
+    throw Error(fmt::format("its format has version {}, and this tlc reads versions {} to {}", version.str(),
                             kFirstVersion.str(), kVersion.str()));
   try {
     return readWeights(*header, text, file.substr(kLengthBytes + length));
@@ -180,7 +189,8 @@ void saveQuantized(const Quantized& weights, const std::string& path) {
   for (const auto& [name, array] : arraysOf(weights))
     data.append(reinterpret_cast<const char*>(array->bytes().data()), array->bytes().size());
   const std::string checksum = checksumOf(data);
-  std::string text = llvm::formatv("{0}", json::Value(headerOf(weights, kVersion, checksum)));
+  const StringRef version = packing::findBlockFormat(weights.dtype) ? kVersion : kIntegerVersion;
+  std::string text = llvm::formatv("{0}", json::Value(headerOf(weights, version, checksum)));
   text.resize(llvm::alignTo(text.size(), kLengthBytes), ' ');
   text = withChecksum(text, checksumOf(text));
   std::array<char, kLengthBytes> length{};

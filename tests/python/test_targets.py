@@ -22,7 +22,13 @@ NVIDIA = ["sm_70", "sm_75", "sm_89"]
 AMD = ["gfx90a", "gfx942", "gfx1100", "gfx1200"]
 FAMILIES = {target.name: target.families for target in tlc.targets()}
 WITHOUT_PRODUCTS = ("rows", "sparse_compress", "conv_narrow", "conv_depthwise")  # Checks, or functions.
-WITHOUT_PRODUCTS += ("route", "moe", "apply_experts", "quantize_fp8")  # In their last programs.
+WITHOUT_PRODUCTS += (
+    "route",
+    "moe",
+    "apply_experts",
+    "quantize_fp8",
+    "quantize_blocks",
+)  # In their last programs.
 EXAMPLE = ROOT / "examples" / "matmul.py"
 SIZES = {"M": 128, "N": 128, "K": 64}
 
@@ -106,6 +112,17 @@ def check_quantized(call, _):
         assert_close(call(op, x, weights), wide(x) @ w.T, 0)
 
 
+def check_block_formats(call, _):
+    """MXFP4 holds these integers, and so does the type of the results."""
+    x, w = small_integers(3, 128, dtype=np.float16), small_integers(48, 128, dtype=np.float16)
+    weights, want = tlc.quantization.quantize(w, "mxfp4"), wide(x) @ wide(w).T
+    codes, scales = call(tlc.ops.quantize_blocks, x, "mxfp4")
+    assert_close(
+        call(tlc.ops.scaled_matmul, codes, scales, weights.codes.T, weights.scales, "float32"), want, 0
+    )
+    assert_close(call(tlc.ops.grouped_quantized_matmul, x, weights, np.int32([3, 3])), want[:, :24], 0)
+
+
 def check_conv(call, channels):
     case = Conv(1, 64 // channels, channels, channels, (5, 6), (3, 3), padding=1)
     x, w, dy = (small_integers(*shape, dtype=np.float16) for shape in case.shapes)
@@ -125,6 +142,7 @@ CHECKS = {
     "sparse": check_sparse,
     "int_matmul": check_int_matmul,
     "quantized": check_quantized,
+    "block_formats": check_block_formats,
     "experts": check_experts,
     "attention": check_attention,
     "attention_backward": check_attention_backward,

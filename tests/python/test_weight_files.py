@@ -43,7 +43,7 @@ def test_a_file_round_trips_and_is_safetensors(saved):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda file: file.replace(b'"version":"2"', b'"version":"3"'), "version 3, .* versions 1 and 2"),
+        (lambda file: file.replace(b'"version":"2"', b'"version":"4"'), "version 4, .* versions 1 to 3"),
         (lambda file: file.replace(b'"version":"2"', b'"version":"1"'), "checksum"),
         (lambda file: file.replace(b'"48"', b'"40"'), "checksum"),
         (lambda file: file[:-1], "damaged"),

@@ -13,15 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .draft import MARK
-from .dtypes import FLOAT4, bits_of, is_packed, stored_shape
+from .dtypes import EXPONENT, FLOAT4, bits_of, is_packed, stored_shape
 from .tiles import Shape
 
 Bytes = NDArray[np.uint8]
 
 GUARD_BYTES = 256  # Around each tensor, and their alignment.
 POISON = 0xFF  # In outputs, gaps and guards: NaN in every float that has one.
-FLOAT8_CODES = {"float8_e4m3fn": (0, 0x38, 0x40), "float8_e5m2": (0, 0x3C, 0x40)}  # Of 0, 1 and 2.
-FLOAT8_SIGN = 0x80
+# Of 0, 1 and 2.
+FLOAT_CODES = {
+    "float8_e4m3fn": (0, 0x38, 0x40),
+    "float8_e5m2": (0, 0x3C, 0x40),
+    "float6_e2m3fn": (0, 0x08, 0x10),
+    "float6_e3m2fn": (0, 0x0C, 0x10),
+}
 FLOAT4_SIGN = 8
 WHOLE_FLOAT4_CODES = [sign | code for sign in (0, FLOAT4_SIGN) for code in (0, 2, 4, 5, 6, 7)]
 DECLARED_STRIDES = re.compile(r"T\.StridedTensor\(\(.*?\), (\(.*?\))")
@@ -37,6 +42,7 @@ class Tensor:
     start: int  # In bytes.
     strides: Shape  # In items, which for a packed type are bytes.
     nibbles: Sequence[int]  # Those that it may hold, if it is the metadata of a sparse product.
+    codes: Sequence[int]  # Those that it may hold, if it is the scales of a product.
     is_counter: bool  # Blocks draw tickets from it, starting at 0.
 
     @classmethod
@@ -54,6 +60,7 @@ class Tensor:
             description.get("offset", 0) * _carrier(dtype).itemsize,
             tuple(ast.literal_eval(declared[1]) if declared else description.get("strides", row_major)),
             description.get("nibbles", ()),
+            description.get("codes", ()),
             description.get("counter", False),
         )
 
@@ -82,8 +89,8 @@ class Tensor:
             items = bits.reshape(*self.shape, width) @ (1 << np.arange(width))
         if self.dtype == "bfloat16":
             return (items.astype(np.uint32) << 16).view(np.float32)
-        if self.dtype in (*FLOAT8_CODES, FLOAT4):
-            return np.where(items == (FLOAT4_SIGN if self.dtype == FLOAT4 else FLOAT8_SIGN), 0, items)
+        if self.dtype in (*FLOAT_CODES, FLOAT4):
+            return np.where(items == _sign_of(self.dtype), 0, items)
         return items
 
     def random_items(self) -> NDArray[Any]:
@@ -94,19 +101,27 @@ class Tensor:
             shape = (*self.stored_shape[:-1], self.stored_shape[-1] * carrier.itemsize)
             low, high = generator.choice(np.array(nibbles, np.uint8), (2, *shape))
             return np.array(low | high << 4, np.uint8).view(carrier)
-        if is_packed(self.dtype):
+        if self.codes:
+            return generator.choice(np.array(self.codes, np.uint8), self.shape)
+        if is_packed(self.dtype) and self.dtype not in FLOAT_CODES:
             return generator.integers(0, 256, self.stored_shape, np.uint8)
         values: NDArray[np.int64] = generator.integers(-2, 3, self.shape)
         if self.dtype == "bfloat16":
             return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
-        if codes := FLOAT8_CODES.get(self.dtype):
-            return np.array(np.take(codes, abs(values)) | (values < 0) * FLOAT8_SIGN, np.uint8)
+        if codes := FLOAT_CODES.get(self.dtype):
+            signed = np.take(codes, abs(values)) | (values < 0) * _sign_of(self.dtype)
+            bits = signed[..., None] >> np.arange(bits_of(self.dtype)) & 1
+            return np.packbits(bits.reshape(*self.shape[:-1], -1), axis=-1, bitorder="little")
         return values.astype(carrier)
+
+
+def _sign_of(dtype: str) -> int:
+    return 1 << bits_of(dtype) - 1
 
 
 def _carrier(dtype: str) -> np.dtype[Any]:
     """The NumPy type that holds the bits."""
-    if is_packed(dtype) or dtype in FLOAT8_CODES:
+    if is_packed(dtype) or dtype in (*FLOAT_CODES, EXPONENT):
         return np.dtype(np.uint8)
     return np.dtype({"bfloat16": "uint16", "tfloat32": "float32"}.get(dtype, dtype))
 

@@ -36,6 +36,7 @@ class Form(StrEnum):
     DIGITS = "a subscript that takes some digits of an index"
     MIXED_PRODUCT = "a product of a packed type and another width"
     SPARSE_PRODUCT = "a sparse product"
+    SCALED_PRODUCT = "T.gemm_scaled"
     WINDOWS = "T.windows"
     IM2COL = "T.im2col"
     RING = "a ring by hand"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from .copies import emit_copy
 from .draft import Draft
 from .dtypes import bits_of
-from .storage import allocate, metadata_tile
+from .storage import allocate, coded_tile
 from .tiles import Level, Shape, Tile
 
 # Brings a tile on chip, given its shape, its dtype, and a function that makes its source.
@@ -28,4 +28,4 @@ def metadata(draft: Draft, rows: int, k: int, values_dtype: str, is_transposed: 
     dtype = draft.pick(DTYPES)
     words = -(-(k // group) * 4 // bits_of(dtype))
     shape = (words, rows) if is_transposed else (rows, words)
-    return fetch(draft, shape, dtype, lambda: metadata_tile(draft, shape, dtype, nibbles))
+    return fetch(draft, shape, dtype, lambda: coded_tile(draft, shape, dtype, nibbles=nibbles))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from .draft import Draft, described
 from .dtypes import VECTOR_BITS, bits_of, elements_filling, is_packed, stored_shape
@@ -131,11 +132,11 @@ def input_tile(draft: Draft, shape: Shape, dtype: str, level: Level) -> Tile:
     return replace(tile, name=declare_tensor(draft, sizes, dtype))
 
 
-def metadata_tile(draft: Draft, shape: Shape, dtype: str, nibbles: Sequence[int]) -> Tile:
-    """A tile of a new tensor that holds only these nibbles. It lies within it, since 0 is not one of them."""
+def coded_tile(draft: Draft, shape: Shape, dtype: str, **allowed: Any) -> Tile:
+    """A tile within a new tensor, which holds only these `nibbles` or `codes`. None of them is 0."""
     counters = _affordable(draft, shape, [], draft.loops + draft.blocks)
     tile, sizes = _arrange(draft, whole("", "global", dtype, Level.LARGE, shape), counters, is_ragged=False)
-    return replace(tile, name=declare_tensor(draft, sizes, dtype, nibbles=nibbles))
+    return replace(tile, name=declare_tensor(draft, sizes, dtype, **allowed))
 
 
 def own_tile(draft: Draft, shape: Shape, dtype: str, level: Level, kind: str, is_fixed: bool = False) -> Tile:

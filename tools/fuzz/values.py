@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from . import sparse
+from . import scaled, sparse
 from .copies import emit_copy, may_stay_partly, run_time_lengths
 from .draft import PACKED, Draft
 from .dtypes import bits_of, is_packed
@@ -187,13 +187,17 @@ def product(
     fetch: sparse.Fetch = sparse.fetch_by_copy,
     is_async: bool = False,
 ) -> None:
-    """`make` gives the operands, and `fetch` a sparse product's metadata."""
+    """`make` gives the operands, and `fetch` a sparse product's metadata or a scaled one's scales."""
     (m, n), k = tile.shape, draft.extent()
     is_sparse = not is_async and draft.leans(Theme.SPARSE)
     if is_sparse:  # Its instructions take a K of 32 or 64.
         k = -(-k // 4) * 4 if draft.family == "odd" or draft.irregular() else draft.pick([32, 64, 64, 128])
+    is_scaled = not is_sparse and not is_async and scaled.wants_scales(draft, tile)
+    if is_scaled and draft.family != "odd" and not draft.irregular():
+        k = draft.pick([32, 64, 128, 128])
     kept = k // 2 if is_sparse else k
-    a_dtype, b_dtype = _operand_dtypes(draft, tile)
+    formats = scaled.formats(draft, k) if is_scaled else []
+    a_dtype, b_dtype = [dtype for dtype, _ in formats] or _operand_dtypes(draft, tile)
     transposes = {"A": draft.chance(0.2), "B": draft.chance(0.5), "E": is_sparse and draft.chance(0.2)}
     a_spaces = ["shared"] if tile.level == Level.SUMS and draft.chance(0.7) else ["fragment", *ON_CHIP]
     operands = [
@@ -203,7 +207,10 @@ def product(
         operands.append(sparse.metadata(draft, m, k, a_dtype, transposes["E"], fetch))
     b_spaces = ON_CHIP if draft.irregular() else ["shared"]
     operands.append(make(draft, (n, k) if transposes["B"] else (k, n), Level.SMALL, b_spaces, b_dtype))
-    options = [f"transpose_{name}=True" for name, is_on in transposes.items() if is_on]
+    options = [
+        str(scaled.scales(draft, rows, k, one, fetch)) for rows, one in zip((m, n), formats, strict=False)
+    ]
+    options += [f"transpose_{name}=True" for name, is_on in transposes.items() if is_on]
     if draft.chance(0.4):
         options.append(f"policy=T.GemmWarpPolicy.{draft.pick(['FullRow', 'FullCol'])}")
     if tile in draft.defined:
@@ -212,9 +219,10 @@ def product(
         options.append("clear_accum=True")
     else:
         fill(draft, tile)
-    word = "gemm_sp" if is_sparse else "gemm_async" if is_async else "gemm"
+    word = "gemm_sp" if is_sparse else "gemm_async" if is_async else "gemm_scaled" if is_scaled else "gemm"
     draft.emit(f"T.{word}({', '.join([*map(str, operands), str(tile), *options])})")
     draft.forms.update([Form.SPARSE_PRODUCT] * is_sparse + [Form.ASYNC_PRODUCT] * is_async)
+    draft.forms.update([Form.SCALED_PRODUCT] * is_scaled)
 
 
 def reduce(draft: Draft, tile: Tile) -> None:

@@ -22,13 +22,14 @@ from tlc.ops._experts import (
     grouped_matmul_backward_weight,
     grouped_scaled_matmul,
     moe,
+    quantize_blocks,
     quantize_fp8,
     route,
     route_backward,
     scaled_matmul,
 )
 from tlc.ops._operation import operation
-from tlc.ops._quantized import bitnet_linear, int_matmul, quantized_matmul
+from tlc.ops._quantized import bitnet_linear, grouped_quantized_matmul, int_matmul, quantized_matmul
 from tlc.ops._training import (
     add_layer_norm,
     add_rms_norm,
@@ -62,6 +63,7 @@ __all__ = [
     "grouped_matmul",
     "grouped_matmul_backward_data",
     "grouped_matmul_backward_weight",
+    "grouped_quantized_matmul",
     "grouped_scaled_matmul",
     "int_matmul",
     "layer_norm",
@@ -73,6 +75,7 @@ __all__ = [
     "moe",
     "paged_attention",
     "quantize",
+    "quantize_blocks",
     "quantize_fp8",
     "quantized_matmul",
     "rms_norm",

@@ -1,4 +1,4 @@
-"""Declares the grouped products, the expert layer, and 8-bit floats with a scale for each block."""
+"""Declares the grouped products, the expert layer, and narrow floats with a scale for each block."""
 
 from typing import Any
 
@@ -104,6 +104,16 @@ def quantize_fp8(x: Any, block_rows: int = 1, out_dtype: object = None, target: 
 
 
 @operation
+def quantize_blocks(
+    x: Any, format: str, round_up: bool = False, tensor_scale: Any = None, target: str | None = None
+) -> Any:
+    """The codes and the scales of x [..., K] in a format such as "mxfp4", and then NVFP4's tensor scale.
+
+    An MX format rounds its scales down, by OCP's rule, or with `round_up` so that no element is clipped.
+    """
+
+
+@operation
 def scaled_matmul(
     a: Any,
     a_scales: Any,
@@ -111,9 +121,16 @@ def scaled_matmul(
     w_scales: Any,
     out_dtype: object = None,
     target: str | None = None,
+    a_format: str | None = None,
+    w_format: str | None = None,
+    a_tensor_scale: Any = None,
+    w_tensor_scale: Any = None,
     **parameters: object,
 ) -> Any:
-    """The product of 8-bit floats a [M, K] and w [K, N], with a scale for each 1x128 and each 128x128.
+    """The product of a [M, K] and w [K, N], as `quantize_fp8` or `quantize_blocks` gives them.
+
+    Scales of float32 are those of each 1x128 of a and each 128x128 of w. Scales of one byte are those of
+    an MX format or NVFP4, which needs naming only if the types and shapes fit several.
 
     w is copied unless it is a transposed view of [N, K]. The result is bfloat16 by default.
     """
@@ -128,6 +145,10 @@ def grouped_scaled_matmul(
     ends: Any,
     out_dtype: object = None,
     target: str | None = None,
+    a_format: str | None = None,
+    w_format: str | None = None,
+    a_tensor_scale: Any = None,
+    w_tensor_scale: Any = None,
     **parameters: object,
 ) -> Any:
     """`scaled_matmul` with w [groups, K, N], for groups of rows as in `grouped_matmul`."""

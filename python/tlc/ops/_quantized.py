@@ -33,6 +33,16 @@ def quantized_matmul(
 
 
 @operation
+def grouped_quantized_matmul(
+    x: Any, quantized: Quantized, ends: Any, bias: Any = None, target: str | None = None, **parameters: object
+) -> Any:
+    """`quantized_matmul` for groups of the rows of x [M, K], as in `grouped_matmul`.
+
+    The weights are block-scaled, and [groups * N, K]: one group after another. `bias` is [groups, N].
+    """
+
+
+@operation
 def bitnet_linear(
     x: Any,
     quantized: Quantized,
@@ -52,9 +62,14 @@ def bitnet_linear(
 
 @operation
 def quantize(
-    w: Any, dtype: str, group_size: int | str = 128, zero_point: bool = False, target: str | None = None
+    w: Any,
+    dtype: str,
+    group_size: int | str = 128,
+    zero_point: bool = False,
+    target: str | None = None,
+    round_up: bool = False,
 ) -> Any:
-    """The codes and the scales, then any zero points, then with one bit the offsets."""
+    """The codes and the scales, then any zero points and offsets, or NVFP4's tensor scale."""
 
 
 @operation

@@ -1,4 +1,4 @@
-"""Matrices of weights that are held as narrow integers and scales: making, importing and storing them.
+"""Matrices of weights that are held as narrow numbers and scales: making, importing and storing them.
 
 Kernels quantize and interleave the tensors of a GPU. The rest is done on the host, and results go to the
 framework and device of the input.
@@ -17,12 +17,17 @@ from tlc.arithmetic import next_power_of_2
 from tlc.quantization._torchao import fields_of
 from tlc.reports import Error
 
+BLOCK_FORMATS = ("mxfp8", "mxfp8_e5m2", "mxfp6", "mxfp6_e3m2", "mxfp4", "nvfp4")
+
 
 @dataclass(frozen=True, eq=False)
 class Quantized:
     """A matrix [N, K], whose rows are cut into groups.
 
     `w[n, order[k]] = (codes[n, k] - zeros[group, n]) * scales[group, n] + offsets[group, n]`
+
+    `dtype` may also be one of `BLOCK_FORMATS`. Then the codes and the scales are uint8, the bytes of that
+    format's floats, and `w[n, k] = codes[n, k] * scales[group, n] * tensor_scale[n]`.
     """
 
     dtype: str  # Of the codes.
@@ -34,6 +39,7 @@ class Quantized:
     interleaved: bool = False
     offsets: Any = None  # Of the shape and type of `scales`.
     group_length: int | None = None  # Needed only if the last group is shorter than the others.
+    tensor_scale: Any = None  # float32 [N], of NVFP4. Each row has a copy, so that matrices can be stacked.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -56,6 +62,8 @@ class Quantized:
 
     def interleave(self) -> "Quantized":
         """The same weights, in the order that `quantized_matmul` decodes fastest."""
+        if self.dtype in BLOCK_FORMATS:
+            return self
         if not self.interleaved and all(map(is_on_gpu, self._parts())):
             return replace(self, codes=_kernels().interleave(self), interleaved=True)
         return _placed(_native.interleave(self._on_host()), self.codes)
@@ -65,7 +73,7 @@ class Quantized:
         _native.save_quantized(self._on_host(), path)
 
     def _parts(self) -> list[Any]:
-        parts = self.codes, self.scales, self.zeros, self.order, self.offsets
+        parts = self.codes, self.scales, self.zeros, self.order, self.offsets, self.tensor_scale
         return [part for part in parts if part is not None]
 
     def _on_host(self) -> _native.Quantized:
@@ -79,6 +87,7 @@ class Quantized:
             bool(self.interleaved),
             _optional(self.offsets, "offsets"),
             None if self.group_length is None else integer(self.group_length, "group_length"),
+            _optional(self.tensor_scale, "tensor_scale"),
         )
 
 
@@ -92,7 +101,8 @@ def _optional(part: Any, label: str) -> _native.Array | None:
 
 
 def _placed(weights: _native.Quantized, like: Any) -> Quantized:
-    parts = {name: getattr(weights, name) for name in ("codes", "scales", "zeros", "order", "offsets")}
+    names = "codes", "scales", "zeros", "order", "offsets", "tensor_scale"
+    parts = {name: getattr(weights, name) for name in names}
     return Quantized(
         weights.dtype,
         weights.columns,
@@ -102,12 +112,17 @@ def _placed(weights: _native.Quantized, like: Any) -> Quantized:
     )
 
 
-def quantize(w: Any, dtype: str, group_size: int | str = 128, zero_point: bool = False) -> Quantized:
+def quantize(
+    w: Any, dtype: str, group_size: int | str = 128, zero_point: bool = False, round_up: bool = False
+) -> Quantized:
     """Rounds w [N, K] to the nearest codes. `group_size` divides K, or is "channel" or "tensor".
 
     Codes are symmetric about zero, or with `zero_point` reach from a group's least value to its greatest.
     With one bit, a weight becomes the mean magnitude of its group, with its own sign; or with `zero_point`,
     the nearer of two means: of the weights below the group's mean, and of those above.
+
+    Each of `BLOCK_FORMATS` has its own size of groups. An MX format rounds its scales down, by OCP's rule, or
+    with `round_up` so that no weight is clipped.
     """
     if group_size in ("channel", "tensor"):
         size = _native.PER_CHANNEL if group_size == "channel" else _native.PER_TENSOR
@@ -115,11 +130,17 @@ def quantize(w: Any, dtype: str, group_size: int | str = 128, zero_point: bool =
         raise Error(f"the group size is a positive number, 'channel' or 'tensor', not {group_size!r}")
     if is_on_gpu(w):
         parts = _kernels().quantize(
-            detached(w), str(dtype), size if size > 0 else group_size, bool(zero_point)
+            detached(w),
+            str(dtype),
+            size if size > 0 else group_size,
+            bool(zero_point),
+            round_up=bool(round_up),
         )
+        if dtype in BLOCK_FORMATS:
+            return Quantized(dtype, w.shape[1], *parts[:2], tensor_scale=parts[2] if parts[2:] else None)
         zeros, offsets = parts[2] if zero_point else None, parts[-1] if str(dtype) == "uint1" else None
         return Quantized(str(dtype), w.shape[1], parts[0], parts[1], zeros, offsets=offsets)
-    return _placed(_native.quantize(to_host(w, "w"), str(dtype), size, bool(zero_point)), w)
+    return _placed(_native.quantize(to_host(w, "w"), str(dtype), size, bool(zero_point), bool(round_up)), w)
 
 
 def ternarize(w: Any) -> Quantized:
@@ -184,6 +205,24 @@ def from_bitnet(weight: Any, weight_scale: Any, linear_class: str) -> Quantized:
     """A Hugging Face layer. Its configuration gives `linear_class`: "bitlinear" or "autobitlinear"."""
     arrays = to_host(weight, "weight"), to_host(weight_scale, "weight_scale")
     return _placed(_native.import_bitnet(*arrays, str(linear_class)), weight)
+
+
+def from_gpt_oss(blocks: Any, scales: Any) -> Quantized:
+    """MXFP4 `*_blocks` [..., N, K / 32, 16] and their `*_scales`. Experts' rows follow each other."""
+    return _placed(_native.import_gpt_oss(to_host(blocks, "blocks"), to_host(scales, "scales")), blocks)
+
+
+def from_modelopt(weight: Any, weight_scale: Any, weight_scale_2: Any) -> Quantized:
+    """An NVFP4 layer of NVIDIA's Model Optimizer, or a stack of them."""
+    arrays = to_host(weight, "weight"), to_host(weight_scale, "weight_scale")
+    return _placed(_native.import_modelopt(*arrays, to_host(weight_scale_2, "weight_scale_2")), weight)
+
+
+def from_compressed_tensors(weight: Any, weight_scale: Any, weight_global_scale: Any = None) -> Quantized:
+    """The `weight_packed` of NVFP4, which has a global scale, or of MXFP4; or the `weight` of MXFP8."""
+    arrays = to_host(weight, "weight"), to_host(weight_scale, "weight_scale")
+    global_scale = _optional(weight_global_scale, "weight_global_scale")
+    return _placed(_native.import_compressed_tensors(*arrays, global_scale), weight)
 
 
 def from_torchao(

@@ -24,9 +24,12 @@ def _quantized_matmul(
     offsets: Tensor | None = None,
     group_length: int | None = None,
     bias: Tensor | None = None,
+    tensor_scale: Tensor | None = None,
 ) -> Tensor:
     interleaved = codes.dtype == torch.int32
-    weights = Quantized(dtype, columns, codes, scales, zeros, order, interleaved, offsets, group_length)
+    weights = Quantized(
+        dtype, columns, codes, scales, zeros, order, interleaved, offsets, group_length, tensor_scale
+    )
     return ops.quantized_matmul(x, weights, bias=bias)
 
 
@@ -84,14 +87,24 @@ class _PackedLinear(torch.nn.Module):
             "zeros": weights.zeros,
             "order": weights.order,
             "offsets": weights.offsets,
+            "tensor_scale": weights.tensor_scale,
         }
         for name, part in (parts | {"bias": bias}).items():
             self.register_buffer(name, None if part is None else torch.as_tensor(part).detach())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A whole layer that was pickled in version 1 has neither of these."""
+        """A whole layer that was pickled before these existed has none of them."""
         super().__setstate__({"group_length": None} | state)
         self._buffers.setdefault("offsets", None)
+        self._buffers.setdefault("tensor_scale", None)
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Self:
+        """NVFP4's tensor scale stays float32 when a model changes its type: float16 could not hold it."""
+        scale = self.tensor_scale
+        super()._apply(fn, recurse)
+        if scale is not None and self.tensor_scale.dtype != scale.dtype:
+            self.tensor_scale = scale.to(self.tensor_scale.device)
+        return self
 
     def _load_from_state_dict(
         self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *others: Any
@@ -120,6 +133,7 @@ class _PackedLinear(torch.nn.Module):
             "_interleaved" in self._codes,
             tensors["offsets"],
             self.group_length,
+            tensors["tensor_scale"],
         )
 
     def _tensors(self) -> dict[str, Any]:
@@ -159,6 +173,7 @@ class QuantizedLinear(_PackedLinear):
             self.offsets,
             self.group_length,
             self.bias,
+            self.tensor_scale,
         )
 
 

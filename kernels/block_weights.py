@@ -1,0 +1,199 @@
+"""Tokens times weights of a block-scaled format, which are decoded in registers as they lie in a checkpoint.
+
+Four threads share a row of a matrix instruction's operand. Of 4-bit weights, each thread takes a quarter of
+a piece's columns, which is a few words and one or two scales. Nibbles n and n + 4 of a word become the two
+halves of a register. A first kernel puts the tokens' columns in that same order.
+"""
+
+import tlc
+import tlc.language as T
+
+from .block_formats import FORMATS
+from .grouped import cluster_of, for_each_tile, zero_last_rows
+from .weights_first import multiply, product
+
+# A float4's sign and magnitude, moved into those of a 16-bit float, give its value over this power of two.
+SHRINKAGE = {T.float16: 14, T.bfloat16: 126}
+
+
+def locate(k, depth):
+    """The word of a piece, and the pair of nibbles in it, that hold column k of its operand."""
+    return k // 2 % 4 * (depth // 32) + k // 32, k // 8 % 4
+
+
+def source_column(k, depth):
+    word, pair = locate(k % depth, depth)
+    return k // depth * depth + word * 8 + pair + k % 2 * 4
+
+
+def shrunk_pair(word, pair, dtype, one):
+    """Two copies of each nibble are laid over the float's sign and the end of its exponent, then masked."""
+    shift = T.uint32(pair % 2 * 4)
+    nibbles = word >> T.uint32(pair // 2 * 8) & T.uint32(0x000F000F) << shift
+    if dtype == T.bfloat16:  # The copies do not meet, so a product makes both.
+        return nibbles * ((T.uint32(0x1040) >> shift) * one) & T.uint32(0x81C081C0)
+    return (nibbles << 12 - shift | nibbles << 9 - shift) & T.uint32(0x8E008E00)
+
+
+def headroom_of(format, dtype):
+    """NVFP4's weights are left so many times too small, so that one factor both widens and scales them."""
+    return 1.0 if format != "nvfp4" else 2.0**8 if dtype == T.bfloat16 else 2.0**7
+
+
+def scaled(shrunk, scale, format):
+    """No factor overflows, and only the last product can round."""
+    dtype, full = shrunk.dtype, 2.0 ** SHRINKAGE[shrunk.dtype]
+    if format == "nvfp4":
+        return shrunk * T.cast(T.float32(scale) * (full / headroom_of(format, dtype)), dtype)
+    if dtype == T.bfloat16:
+        return shrunk * T.cast(full, dtype) * T.cast(scale, dtype)
+    # These two factors reach every scale under which a float16 weight is neither 0 nor infinite.
+    is_large = T.float32(scale) > 1
+    first, second = 2 * full if is_large else full / 32, T.float32(scale) * (0.5 if is_large else 32.0)
+    return shrunk * T.cast(first, dtype) * T.cast(second, dtype)
+
+
+def arranged_tokens(value_at, M, K, depth, dtype):
+    """Gives `value_at(token, k)` as a matrix, with zeros up to whole pieces."""
+    pieces = T.ceildiv(K, depth)
+    Tokens = T.alloc_global((M, pieces * depth), dtype)
+    with T.Kernel(pieces, T.ceildiv(M, 16), threads=128) as (piece, y):
+        for i, j in T.Parallel(16, depth):
+            Tokens[y * 16 + i, piece * depth + j] = value_at(y * 16 + i, piece * depth + j)
+    return Tokens
+
+
+@tlc.jit
+def block_matmul(
+    X,
+    Codes,
+    Scales,
+    one: T.uint32,
+    ScalesX=None,
+    TensorScaleX=None,
+    TensorScale=None,
+    Bias=None,
+    Starts=None,
+    Tiles=None,
+    Count=None,
+    format="mxfp4",
+    x_format=None,
+    scales_x=False,
+    scales_w=False,
+    bias_type=None,
+    dtype=T.bfloat16,
+    out_type=T.bfloat16,
+    block_M=16,
+    block_N=64,
+    block_K=256,
+    depth=128,
+    stages=4,
+    threads=128,
+    grouped=False,
+    across=1,
+    splits=1,
+    clustered=False,
+    paired=None,
+    shifted=False,
+    streamed=False,
+    workers=None,
+    whole=None,
+    share=None,
+    span=None,
+):
+    """Unless it is `grouped`, the weights have one group. Tokens of an `x_format` first become `dtype`.
+
+    `one` is 1. It keeps a multiplication from being turned into slower shifts.
+    """
+    M, groups, most = T.dynamic("M, groups, most")
+    N, K = T.const("N, K")
+    element, block, scale_type = FORMATS[format]
+    as_words = element.bits == 4
+    per_element = 8 if as_words else 1
+    assert block_K % depth == 0, "depth must divide block_K"
+    assert depth % 32 == 0, "depth must cover whole runs of four words"
+    X: T.Tensor((M, K), FORMATS[x_format][0] if x_format else dtype)
+    Codes: T.Tensor((groups, N, K // per_element), T.int32 if as_words else element)
+    Scales: T.Tensor((groups, K // block, N), scale_type)
+    if x_format:
+        _, x_block, x_scale_type = FORMATS[x_format]
+        ScalesX: T.Tensor((M, K // x_block), x_scale_type)
+    if scales_x:
+        TensorScaleX: T.Tensor((M,), T.float32)
+    if scales_w:
+        TensorScale: T.Tensor((groups, N), T.float32)
+    if bias_type:
+        Bias: T.Tensor((groups, N), bias_type)
+    if grouped:
+        Starts: T.Tensor((groups + 1,), T.int32)
+        Tiles: T.Tensor((most, 3), T.int32)
+        Count: T.Tensor((1,), T.int32)
+    if grouped or streamed:
+        workers: T.int32
+    if streamed:
+        whole: T.int32
+        share: T.int32
+        span: T.int32
+    Y = T.empty((M, N), out_type)
+
+    def token_at(token, k):
+        column = source_column(k, depth) if as_words else k
+        return (
+            T.float32(X[token, column]) * ScalesX[token, column // x_block] if x_format else X[token, column]
+        )
+
+    Tokens = arranged_tokens(token_at, M, K, depth, dtype) if as_words or x_format else X
+
+    def add_tile(total, token, channel, k, group=0):
+        x = T.alloc_shared((block_M, block_K), dtype)
+        codes = T.alloc_shared((block_N, block_K // per_element), Codes.dtype)
+        scales = T.alloc_shared((block_K // block, block_N), scale_type)
+        T.copy(Codes[group, channel, k // per_element], codes)
+        T.copy(Scales[group, k // block, channel], scales)
+        T.copy(Tokens[token, k], x)
+
+        def decode_words(weights, first):
+            words = T.alloc_fragment((block_N, depth // 8), T.int32)
+            T.copy(codes[0, first // 8], words)
+            for i, j in T.Parallel(block_N, depth):
+                word, pair = locate(j, depth)
+                register = T.alloc_local((1,), T.uint32)
+                register[0] = shrunk_pair(T.uint32(words[i, word]), pair, dtype, one)
+                scale = scales[first // block + word * 8 // block, i]
+                weights[i, j] = scaled(T.view(register, (2,), dtype)[j % 2], scale, format)
+
+        # Each piece has registers of its own, so that one is decoded while the last is being multiplied.
+        for first in list(range(0, block_K, depth)):
+            weights = T.alloc_fragment((block_N, depth), dtype)
+            if as_words:
+                decode_words(weights, first)
+            else:
+                for i, j in T.Parallel(block_N, depth):
+                    weights[i, j] = T.float32(codes[i, first + j]) * scales[first // block + j // block, i]
+            multiply(weights, x, first, total)
+
+    def finish(total, token, channel, group=0):
+        result = total * headroom_of(format, dtype)
+        result = result * TensorScale[group, channel] if scales_w else result
+        result = result * TensorScaleX[token] if scales_x else result
+        return result + Bias[group, channel] if bias_type else result
+
+    def compute(group, y, first, end, channel):
+        total = T.alloc_fragment((block_N, block_M), T.float32)
+        T.clear(total)
+        for step in T.Pipelined(T.ceildiv(K, block_K), num_stages=stages):
+            add_tile(total, first, channel, step * block_K, group)
+        for i, j in T.Parallel(block_N, block_M):
+            if first + j < end:
+                Y[first + j, channel + i] = finish(total[i, j], first + j, channel + i, group)
+
+    if grouped:
+        with T.Kernel(across, workers, threads=threads, cluster=cluster_of(across)) as (x, worker):
+            place = x, across, worker, workers
+            for_each_tile(Y, Tiles, Count, block_M, block_N, place, compute)
+            zero_last_rows(Y, Starts, place)
+    else:
+        tile = block_M, block_N, block_K, stages, threads, shifted
+        sharing = splits, clustered, streamed and (workers, whole, share, span), paired
+        product(Y, K, T.float32, add_tile, finish, tile, sharing)
+    return Y
