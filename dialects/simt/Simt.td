@@ -207,6 +207,8 @@ def Simt_StoreSharedVectorOp : Simt_Call<"store_shared_vector", "Writes a vector
 def Simt_UnpackOp : Simt_Call<"unpack", "Decodes `count` packed integers from bytes into `i8`, `f16`, `bf16` or `f32` registers",
     (ins I64Attr:$bits, BoolAttr:$is_signed, I64Attr:$count), (ins Simt_Pointer:$elements, Simt_Pointer:$bytes),
     (outs), 0>;
+def Simt_UnpackFloat4Op : Simt_Call<"unpack_float4", "Decodes `count` `float4_e2m1fn` from bytes into `f16`, `bf16` or `f32` registers",
+    (ins I64Attr:$count), (ins Simt_Pointer:$elements, Simt_Pointer:$bytes), (outs), 0>;
 def Simt_PackOp : Simt_Call<"pack", "Packs the low bits of `count` `i8` registers into bytes",
     (ins I64Attr:$bits, I64Attr:$count), (ins Simt_Pointer:$bytes, Simt_Pointer:$elements), (outs), 0>;
 
