@@ -6,10 +6,13 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from .forms import Form
-from .generator import count_forms, generate
-from .reducer import reduce
+from . import forms, generator, reducer
+from .gradients import draft as gradient_draft
+from .gradients import generator as gradient_generator
+from .gradients import reducer as gradient_reducer
+from .gradients.trial import GradientBench
 from .trial import Bench, Outcome
 
 REPORT_EVERY = 50
@@ -21,7 +24,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--build", type=Path, default=os.getenv("TLC_BUILD_DIR", "build"), help="holds bin/ and python/"
     )
-    parser.add_argument("--device", choices=["sim", "gpu"], default="sim")
+    parser.add_argument(
+        "--gradients", action="store_true", help="hold differentiable programs to finite differences"
+    )
+    parser.add_argument(
+        "--device", choices=["sim", "gpu"], help="the default is sim, or for gradients the interpreter alone"
+    )
     parser.add_argument("--target", action="append", help="may be repeated; the default is sm_90a and sm_80")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--timeout", type=float, default=Bench.seconds, help="seconds for one run")
@@ -48,21 +56,31 @@ def expand(program: str) -> list[str]:
     )
 
 
-def source_of(program: str) -> str:
-    return generate(int(program)) if program.isdigit() else Path(program).read_text()
-
-
 def main() -> int:
     options = parse_arguments()
     programs = [program for word in options.programs for program in expand(word)]
+    generate = gradient_generator.generate if options.gradients else generator.generate
+    reduce = gradient_reducer.reduce if options.gradients else reducer.reduce
+
+    def source_of(program: str) -> str:
+        return generate(int(program)) if program.isdigit() else Path(program).read_text()
+
     if options.show:
         print(*map(source_of, programs), sep="\n", end="")
         return 0
     if options.forms:
-        uses = count_forms(map(int, programs))
-        print(*(f"{uses[form]:6} {form}" for form in Form), sep="\n")
+        uses: Counter[Any] = (gradient_generator if options.gradients else generator).count_forms(
+            map(int, programs)
+        )
+        print(
+            *(f"{uses[form]:6} {form}" for form in (gradient_draft if options.gradients else forms).Form),
+            sep="\n",
+        )
         return 0
-    bench = Bench(options.build.resolve(), options.device, options.target or Bench.targets, options.timeout)
+    kind, device = (GradientBench, "") if options.gradients else (Bench, "sim")
+    bench = kind(
+        options.build.resolve(), options.device or device, options.target or Bench.targets, options.timeout
+    )
     folder = options.save or options.build / "fuzz"
 
     def attempt(program: str) -> Outcome:
@@ -71,15 +89,14 @@ def main() -> int:
         if outcome.verdict == "fails" and options.reduce:
             source = reduce(source, outcome, bench)
             outcome = bench.compare(source)
-        if outcome.verdict not in ("agrees", "too large", "needs TMA"):
+        if outcome.verdict not in ("agrees", "too large", "needs TMA", "not smooth"):
             report = f"{program}: {outcome.verdict} {outcome.target}".rstrip() + f"\n{outcome.message}\n"
             if outcome.verdict == "fails":
                 path = folder / f"{Path(program).stem}{'-reduced' * options.reduce}.py"
                 folder.mkdir(parents=True, exist_ok=True)
                 path.write_text(source)
-                report += (
-                    f"again: python -m tools.fuzz {path} --device {bench.device} --target {outcome.target}\n"
-                )
+                flags = " --gradients" * options.gradients + f" --device {bench.device}" * bool(bench.device)
+                report += f"again: python -m tools.fuzz {path}{flags} --target {outcome.target}\n"
             print(report, flush=True)
         return outcome
 

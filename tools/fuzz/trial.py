@@ -26,7 +26,7 @@ OVER_A_LIMIT = re.compile(
 class Outcome:
     """`undefined` and `invalid` are the generator's mistakes; `too large` is a stated limit's refusal."""
 
-    verdict: Literal["agrees", "fails", "undefined", "invalid", "too large", "needs TMA"]
+    verdict: Literal["agrees", "fails", "undefined", "invalid", "too large", "needs TMA", "not smooth"]
     target: str = ""
     message: str = ""
 
@@ -71,7 +71,7 @@ class Bench:
             status, text = self.run("tlc-interpret", *options, folder=Path(name))
             if status == 0:
                 return np.fromfile(Path(name, "after"), np.uint8)
-        return Outcome("undefined" if status == UNDEFINED_STATUS else "invalid", message=_from_error(text))
+        return Outcome("undefined" if status == UNDEFINED_STATUS else "invalid", message=from_error(text))
 
     def compare(self, source: str) -> Outcome:
         arguments = Arguments(source)
@@ -84,8 +84,8 @@ class Bench:
             if isinstance(got, str) and launcher.refuses_target(got):
                 continue
             if isinstance(got, str) and OVER_A_LIMIT.search(got):
-                outcome = Outcome("too large", target, _from_error(got))
-            elif problem := _from_error(got) if isinstance(got, str) else arguments.difference(got, want):
+                outcome = Outcome("too large", target, from_error(got))
+            elif problem := from_error(got) if isinstance(got, str) else arguments.difference(got, want):
                 return Outcome("fails", target, problem)
             elif outcome.verdict == "needs TMA":
                 outcome = Outcome("agrees")
@@ -98,6 +98,6 @@ class Bench:
             return self.run("tlc", "compile", "program.py", "--target", target, folder=Path(name))[1]
 
 
-def _from_error(text: str) -> str:
+def from_error(text: str) -> str:
     """Drops the warnings before it."""
     return text[text.rfind("\n", 0, max(text.find("error: "), 0)) + 1 :].rstrip() or "failed without a word"
