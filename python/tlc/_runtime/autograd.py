@@ -43,7 +43,7 @@ def record(program: Program, inputs: Sequence[Any], out: object, launch: Launche
                 "pass a clone"
             )
     parts = Parts(program, wrt, torch.are_deterministic_algorithms_enabled())
-    outputs = KernelFunction.apply(parts, launch, *inputs)  # type: ignore[no-untyped-call]
+    outputs = KernelFunction.apply(parts, launch, *inputs)
     return parts.results({one.name: value for one, value in zip(parts.outputs, outputs, strict=True)})
 
 

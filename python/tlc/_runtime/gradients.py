@@ -70,7 +70,7 @@ class GradientFunction(JitFunction):
 
     def _argument_counts(self, arguments: Sequence[object], keywords: Mapping[str, object]) -> list[int]:
         """How many of the positional values may be the original's. Optional tensors leave several ways."""
-        counts = []
+        counts: list[int] = []
         for count, parameter in enumerate(self._signature.parameters.values()):
             if count == len(arguments) or parameter.name in keywords:
                 return [*counts, count]

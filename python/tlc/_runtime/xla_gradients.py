@@ -18,6 +18,7 @@ def launch_with_rule(program: Program, inputs: Sequence[Any], launch: Launcher) 
     names = [parameter.name for parameter in program.signature.inputs]
     given = dict(zip(names, inputs, strict=True))
     arrays = {name: value for name, value in given.items() if isinstance(value, jax.Array | np.ndarray)}
+    dtypes = {name: jax.dtypes.canonicalize_dtype(value.dtype) for name, value in arrays.items()}
     numbers = {name: value for name, value in given.items() if name not in arrays}
 
     def in_order(values: dict[str, Any]) -> list[Any]:
@@ -51,7 +52,10 @@ def launch_with_rule(program: Program, inputs: Sequence[Any], launch: Launcher) 
 
     def backward(residual: Any, results: Any) -> tuple[dict[str, Any]]:
         gradients = residual(results) if residual else {}
-        return ({name: gradients.get(name) for name in arrays},)
+        # The gradient of 8-bit floats is wider, which JAX does not allow.
+        return (
+            {name: gradients[name].astype(dtypes[name]) if name in gradients else None for name in dtypes},
+        )
 
     call.defvjp(forward, backward, symbolic_zeros=True)
     return call(arrays)
