@@ -13,6 +13,7 @@ import drawn_products
 import drawn_rows
 import experts
 import gemm_edits
+import gradients
 import packed
 import products
 import tlc
@@ -161,6 +162,7 @@ CASES = {
     "softmax": softmax(16384, 8192, bar=2.3),
     "rms_norm": rms_norm(16384, 8192, bar=1.25),
     "rows_backward": training.rows_backward(bar=1.05),
+    **gradients.CASES,
     **{
         name: Case(work, attention.label(*ATTENTION_SHAPES[name]), "cuDNN", bar=0.80)
         for name, work in ATTENTIONS.items()
