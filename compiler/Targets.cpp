@@ -22,11 +22,15 @@ void addFamilies(const Target& target, std::vector<std::string>& families) {
 
 InstructionInfo describe(const MatrixInstruction& instruction) {
   const std::string wider = instruction.maxN > instruction.n ? fmt::format("..{}", instruction.maxN) : "";
-  return {instruction.family.str() + (instruction.isSparse ? ".sp" : ""),
+  return {instruction.family.str() + (instruction.isSparse         ? ".sp"
+                                      : instruction.scaleBlock > 0 ? ".block_scale"
+                                                                   : ""),
           fmt::format("{} x {}{} x {}", instruction.m / instruction.parts, instruction.n / instruction.parts,
                       wider, instruction.takesNibbles ? 2 * instruction.k : instruction.k),
           {instruction.operandTypes.begin(), instruction.operandTypes.end()},
-          instruction.accumulatorType.str()};
+          instruction.accumulatorType.str(),
+          instruction.scaleType.str(),
+          instruction.scaleBlock};
 }
 
 bool suitsToolchain(const Target& target) {

@@ -39,6 +39,12 @@ MatrixInstruction mfma(const Names& types, llvm::StringRef sums, int64_t run, in
   return swapped("mfma", types, sums, operand, runs(4, 4));
 }
 
+/// Each quarter of the wave holds the scales of one block, whichever elements it holds.
+MatrixInstruction scaledMfma(const BlockFormat& format, MatrixInstruction bytes) {
+  const tile::Digits lanes = runs(1, 4).threads;
+  return scaled(std::move(bytes), format, lanes, lanes);
+}
+
 } // namespace
 
 Rows rdna3() {
@@ -66,11 +72,17 @@ Rows cdna3() {
 // 8, but in two runs of 4 a result can feed the next product as it is.
 Rows cdna4() {
   const Names quarters = {"float8_e4m3fn", "float8_e5m2"};
-  return {mfma({"float16"}, "float32", 4, 2),  mfma({"float16"}, "float32", 4),
-          mfma({"bfloat16"}, "float32", 4, 2), mfma({"bfloat16"}, "float32", 4),
-          mfma({"float32"}, "float32", 1),     mfma({"int8"}, "int32", 16),
-          mfma({"int8"}, "int32", 8),          mfma(quarters, "float32", 16, 2),
-          mfma(quarters, "float32", 8)};
+  return {mfma({"float16"}, "float32", 4, 2),
+          mfma({"float16"}, "float32", 4),
+          mfma({"bfloat16"}, "float32", 4, 2),
+          mfma({"bfloat16"}, "float32", 4),
+          mfma({"float32"}, "float32", 1),
+          mfma({"int8"}, "int32", 16),
+          mfma({"int8"}, "int32", 8),
+          mfma(quarters, "float32", 16, 2),
+          mfma(quarters, "float32", 8),
+          scaledMfma(kMxfp4, mfma(quarters, "float32", 16)),
+          scaledMfma(kMxfp8, mfma(quarters, "float32", 16, 2))};
 }
 
 } // namespace tlc::instructions

@@ -43,6 +43,12 @@ MatrixInstruction sparseMma(const Types& types) {
   return instruction;
 }
 
+/// The instruction reads the scales of a quad's two rows from its first two lanes, and those of its column
+/// from the first. The other lanes hold copies.
+MatrixInstruction scaledMma(const BlockFormat& format) {
+  return scaled(mma(kQuarter), format, {{2, kRow, 8}, {2}, {8, kRow, 1}}, {{4}, {8, kRow, 1}});
+}
+
 /// Four warps, each with the registers of the mma, one below the other.
 MatrixInstruction wgmma(MatrixInstruction instruction) {
   instruction.needsKMajor = instruction.a.runLength(kColumn) != 2;
@@ -93,6 +99,12 @@ Rows ada() {
 Rows blackwell() {
   Rows rows = ada();
   llvm::erase_if(rows, [](const MatrixInstruction& instruction) { return instruction.takesNibbles; });
+  return rows;
+}
+
+Rows blackwell12() {
+  Rows rows = blackwell();
+  llvm::append_range(rows, untried({scaledMma(kMxfp4), scaledMma(kNvfp4), scaledMma(kMxfp8)}));
   return rows;
 }
 

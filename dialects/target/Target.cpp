@@ -80,7 +80,7 @@ std::vector<Target> makeTargets() {
           nvidia("sm_100f", "NVIDIA Blackwell (B200, B300)", Blackwell, 148, 228, blackwell()),
           nvidia("sm_120", "NVIDIA Blackwell (RTX 50), by mma", Ampere, 170, 100, blackwell()),
           nvidia("sm_121", "NVIDIA Blackwell (GB10), by mma", Ampere, 48, 100, blackwell()),
-          nvidia("sm_120f", "NVIDIA Blackwell (RTX 50, GB10)", Blackwell, 170, 100, blackwell()),
+          nvidia("sm_120f", "NVIDIA Blackwell (RTX 50, GB10)", Blackwell, 170, 100, blackwell12()),
           amd("gfx90a", "AMD CDNA2 (MI200)", 64, 104, 64, cdna2()),
           amd("gfx942", "AMD CDNA3 (MI300)", 64, 304, 64, cdna3()),
           amd("gfx950", "AMD CDNA4 (MI350)", 64, 256, 160, cdna4()),
@@ -120,6 +120,20 @@ MatrixInstruction instructions::nibbles(MatrixInstruction bytes) {
   bytes.name = llvm::formatv("{0}.m{1}n{2}k{3}.int32.int4", bytes.family, bytes.m, bytes.n, 2 * bytes.k);
   bytes.operandTypes = {"int4", "uint4"};
   bytes.takesNibbles = true;
+  return bytes;
+}
+
+MatrixInstruction instructions::scaled(MatrixInstruction bytes, const BlockFormat& format,
+                                       const tile::Digits& threadsOfA, const tile::Digits& threadsOfB) {
+  const int k = format.hasNibbles ? 2 * bytes.k : bytes.k;
+  bytes.name = llvm::formatv("{0}.m{1}n{2}k{3}.float32.{4}", bytes.family, bytes.m, bytes.n, k, format.name);
+  if (format.hasNibbles)
+    bytes.operandTypes = {"float4_e2m1fn"};
+  bytes.takesNibbles = format.hasNibbles;
+  bytes.scaleType = format.scaleType;
+  bytes.scaleBlock = format.block;
+  bytes.scaleA = tile::Layout::fromThreads(threadsOfA, {bytes.m, k / format.block});
+  bytes.scaleB = tile::Layout::fromThreads(threadsOfB, {bytes.n, k / format.block});
   return bytes;
 }
 

@@ -58,11 +58,27 @@ Type operandType(const MatrixInstruction& instruction, tile::GemmOp gemm, Value 
     for (const Type wider : {types.getI4Type(), types.getI8Type()})
       if (takes(wider) && own.getIntOrFloatBitWidth() < wider.getIntOrFloatBitWidth())
         return wider;
+  // Only the scaled instructions keep all the bits of a sum of 8-bit floats.
+  if (const auto quarter = types.getType<Float8E4M3FNType>();
+      widens && gemm.isScaled() && takes(quarter) && holdsEveryValue(quarter, own))
+    return quarter;
   for (const FloatType wider :
        {types.getF16Type(), types.getBF16Type(), types.getF32Type(), types.getF64Type()})
     if (widens && takes(wider) && holdsEveryValue(wider, own))
       return wider;
   return {};
+}
+
+/// Padding K would need scales for the zeros too.
+bool takesScales(const MatrixInstruction& instruction, tile::GemmOp gemm) {
+  const auto takes = [&](TypedValue<tile::BufferType> scales) {
+    return !scales || (instruction.scaleType == tile::dtypeName(scales.getType().getElementType()) &&
+                       gemm.getScaleBlock(scales) % instruction.scaleBlock == 0);
+  };
+  if (!gemm.isScaled())
+    return instruction.scaleType.empty();
+  return takes(gemm.getScaleA()) && takes(gemm.getScaleB()) &&
+         gemm.getK() % (instruction.takesNibbles ? 2 * instruction.k : instruction.k) == 0;
 }
 
 /// Whether the table has the same instruction with a shorter K, which needs less padding.
@@ -96,8 +112,7 @@ std::optional<Choice> chooseInstruction(tile::GemmOp gemm, tile::WarpPolicy poli
     for (const Type sum : sumTypes(gemm))
       for (const MatrixInstruction& instruction : context.target.instructions) {
         if ((!family.empty() && family != instruction.family) || instruction.isSparse != isSparse ||
-            instruction.scaleType.empty() == gemm.isScaled() ||
-            instruction.accumulatorType != tile::dtypeName(sum) ||
+            !takesScales(instruction, gemm) || instruction.accumulatorType != tile::dtypeName(sum) ||
             (isSparse && gemm.getK() % instruction.k != 0) || isTooDeep(instruction, gemm, context.target))
           continue;
         const Type a = operandType(instruction, gemm, gemm.getA(), widens);

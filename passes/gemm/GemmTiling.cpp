@@ -60,6 +60,14 @@ tile::Layout GemmTiling::layoutOfMetadata(int64_t words) const {
   return repeated(instruction->metadata, {rowGroups, 0, instruction->m}, {columnGroups}, {m, words});
 }
 
+tile::Layout GemmTiling::layoutOfScaleA(int64_t blocks) const {
+  return repeated(instruction->scaleA, {rowGroups, 0, instruction->m}, {columnGroups}, {m, blocks});
+}
+
+tile::Layout GemmTiling::layoutOfScaleB(int64_t blocks) const {
+  return repeated(instruction->scaleB, {rowGroups}, {columnGroups, 0, span()}, {n, blocks});
+}
+
 tile::Layout GemmTiling::layoutOfC() const {
   return repeated(instruction->d, {rowGroups, 0, instruction->m}, {columnGroups, 1, span()}, {m, n});
 }

@@ -37,6 +37,9 @@ struct GemmTiling {
   tile::Layout layoutOfB(int64_t k) const;
   tile::Layout layoutOfC() const;
   tile::Layout layoutOfMetadata(int64_t words) const;
+  /// Over (m, blocks) and (n, blocks).
+  tile::Layout layoutOfScaleA(int64_t blocks) const;
+  tile::Layout layoutOfScaleB(int64_t blocks) const;
 };
 
 } // namespace tlc

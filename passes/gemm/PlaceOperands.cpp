@@ -147,6 +147,36 @@ Value loadMetadata(Builder& builder, tile::GemmOp gemm, const GemmTiling& tiling
   return words;
 }
 
+/// Gives each of the instruction's blocks its scale, in registers. An operand without scales gets ones.
+Value loadScales(Builder& builder, Value scales, ArrayRef<int64_t> shape, Type type,
+                 const tile::Layout& layout) {
+  if (scales && Place(scales).shape() == shape && claim(scales, layout))
+    return scales;
+  const Value held = allocate(builder, tile::Space::Fragment, shape, type,
+                              scales ? (Place(scales).name() + "_operand").str() : "ones");
+  claim(held, layout);
+  parallelLoop(builder, shape, [&](ValueRange at) {
+    if (scales)
+      storeFrom(builder, type,
+                loadAs(builder, type, scales,
+                       {at[0], Index(builder, at[1]) / (shape[1] / Place(scales).shape()[1])}),
+                held, at);
+    else
+      storeFrom(builder, builder.getF32Type(), arith::ConstantOp::create(builder, builder.getF32FloatAttr(1)),
+                held, at);
+  });
+  return held;
+}
+
+void placeScales(Builder& builder, tile::GemmOp gemm, const GemmTiling& tiling) {
+  const Type type = Place(gemm.getScaleA() ? gemm.getScaleA() : gemm.getScaleB()).elementType();
+  const int64_t blocks = gemm.getK() / tiling.instruction->scaleBlock;
+  gemm.getScaleAMutable().assign(
+      loadScales(builder, gemm.getScaleA(), {gemm.getM(), blocks}, type, tiling.layoutOfScaleA(blocks)));
+  gemm.getScaleBMutable().assign(
+      loadScales(builder, gemm.getScaleB(), {gemm.getN(), blocks}, type, tiling.layoutOfScaleB(blocks)));
+}
+
 /// C itself if it can serve, or else a fragment that is copied from and back to it.
 Value accumulator(Builder& builder, tile::GemmOp gemm, Type type, const tile::Layout* layout) {
   const Place c(gemm.getC());
@@ -268,6 +298,8 @@ void useInstruction(tile::GemmOp gemm, const Choice& choice) {
     gemm.getMetadataMutable().assign(loadMetadata(builder, gemm, tiling));
     gemm.setTransposeMetadata(false);
   }
+  if (gemm.isScaled())
+    placeScales(builder, gemm, tiling);
   const tile::Layout layout = tiling.layoutOfC();
   const Value c = accumulator(builder, gemm, choice.sum, &layout);
   if (!instruction.asynchronous)
@@ -279,7 +311,7 @@ void useInstruction(tile::GemmOp gemm, const Choice& choice) {
   gemm.setInstruction(instruction.name);
   gemm.setGroups(ArrayRef{tiling.rowGroups, tiling.columnGroups});
   gemm.setAsynchronous(instruction.asynchronous);
-  if (instruction.takesNibbles)
+  if (instruction.takesNibbles && a.type.isInteger())
     gemm.setSignedNibbles(ArrayRef{!a.type.isUnsignedInteger(), !b.type.isUnsignedInteger()});
   emitRemark(gemm.getLoc()) << "runs as " << instruction.name << ", " << tiling.width()
                             << " columns wide, on " << tiling.rowGroups << " x " << tiling.columnGroups

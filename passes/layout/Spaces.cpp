@@ -77,8 +77,8 @@ bool holdInRegisters(Value operand) {
     auto gemm = dyn_cast<tile::GemmOp>(statement);
     if (overwrites(statement, place) && readsFragment(statement))
       writer = statement;
-    else if (!gemm || gemm.getMetadata() || access.writes() || access.buffer != operand || !writer ||
-             writer->getBlock() != gemm->getBlock() ||
+    else if (!gemm || gemm.getMetadata() || gemm.isScaled() || access.writes() || access.buffer != operand ||
+             !writer || writer->getBlock() != gemm->getBlock() ||
              place.buffer.getType().getElementCount() * place.elementBytes() >
                  kMaxOperandBytes * tile::threadsAround(gemm))
       return false;

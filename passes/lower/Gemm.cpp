@@ -151,7 +151,11 @@ private:
           const Value y =
               b ? simt::AtOp::create(builder_, b, (j * perSpan() + at[2]) * instruction_.b.registerCount())
                 : lowering_.registersFrom(builder_, b_.place, b_.at(column, k));
-          issue(d, {x, y}, instruction_.isSparse ? metadataOf(row, k) : Value());
+          if (gemm_.isScaled())
+            issueScaled(d, {x, y},
+                        {scalesOf(gemm_.getScaleA(), row, k), scalesOf(gemm_.getScaleB(), column, k)});
+          else
+            issue(d, {x, y}, instruction_.isSparse ? metadataOf(row, k) : Value());
         });
   }
 
@@ -181,6 +185,7 @@ private:
   int64_t perSpan() const { return tiling_.span() / instruction_.n; }
   int64_t rowStride() const { return instruction_.m * tiling_.rowGroups; }
   int64_t columnStride() const { return tiling_.span() * tiling_.columnGroups; }
+  int64_t perByte() const { return instruction_.takesNibbles ? 2 : 1; }
   Index storedK(Index k) const { return instruction_.isSparse ? k / 2 : k; }
 
   void issue(Value d, std::array<Value, 2> operands, Value metadata) {
@@ -196,6 +201,17 @@ private:
                                  a, b);
     else
       simt::MmaOp::create(builder_, m, n, instruction_.k, d, a, b);
+  }
+
+  void issueScaled(Value d, std::array<Value, 2> operands, std::array<Value, 2> scales) {
+    const int first = instruction_.swapsOperands ? 1 : 0;
+    simt::MmaScaledOp::create(builder_, instruction_.m, instruction_.n, instruction_.k * perByte(),
+                              instruction_.scaleBlock, d, operands[first], operands[1 - first], scales[first],
+                              scales[1 - first]);
+  }
+
+  Value scalesOf(Value scales, Value outer, Index k) {
+    return lowering_.registersFrom(builder_, Place(scales), {outer, k * perByte() / instruction_.scaleBlock});
   }
 
   Value metadataOf(Value row, Index k) {

@@ -21,7 +21,7 @@ int64_t operandRegisters(tile::GemmOp gemm, const GemmTiling& tiling) {
 bool mayCarry(tile::GemmOp gemm, const GemmTiling& tiling) {
   auto loop = dyn_cast<scf::ForOp>(gemm->getParentOp());
   const Value sums = tile::rootOf(gemm.getC());
-  return stagesOf(loop) > 1 && !gemm.getAsynchronous() && !gemm.getMetadata() &&
+  return stagesOf(loop) > 1 && !gemm.getAsynchronous() && !gemm.getMetadata() && !gemm.isScaled() &&
          gemm.getK() > tiling.instruction->k && Place(gemm.getA()).isMemory() &&
          Place(gemm.getB()).isMemory() && loop.isDefinedOutsideOfLoop(sums) &&
          llvm::all_of(accessesByRoot(loop).lookup(sums),

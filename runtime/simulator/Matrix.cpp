@@ -100,14 +100,15 @@ int bitsOf(MatrixType type) {
   case F16:
   case BF16: return 16;
   case I4:
-  case U4: return 4;
+  case U4:
+  case E2M1: return 4;
   default: return 8;
   }
 }
 
 const char* nameOf(MatrixType type) {
-  return std::array{"f64", "f32", "i32",  "f16",  "bf16",     "i8",      "u8",
-                    "i4",  "u4",  "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"}[int(type)];
+  return std::array{"f64", "f32",  "i32",  "f16",      "bf16",     "i8",   "u8",   "i4",
+                    "u4",  "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "e2m1", "e8m0", "ue4m3"}[int(type)];
 }
 
 double readElement(MatrixType type, const void* elements, int index) {
@@ -127,6 +128,11 @@ double readElement(MatrixType type, const void* elements, int index) {
   case E5M2: return widenByte<llvm::APFloat::S_Float8E5M2>(byte());
   case E4M3Fnuz: return widenByte<llvm::APFloat::S_Float8E4M3FNUZ>(byte());
   case E5M2Fnuz: return widenByte<llvm::APFloat::S_Float8E5M2FNUZ>(byte());
+  case E2M1:
+    return (nibble() < 8 ? 1.0 : -1.0) * std::array{0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0}[nibble() % 8];
+  case E8M0: return byte() == 0xff ? NAN : std::ldexp(1.0, byte() - 127);
+  // The hardware's result for a scale with a sign is not defined.
+  case UE4M3: return byte() > 0x7f ? NAN : widenByte<llvm::APFloat::S_Float8E4M3FN>(byte());
   }
   llvm_unreachable("unknown type");
 }

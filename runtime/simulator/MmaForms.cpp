@@ -56,6 +56,16 @@ MmaForm sparseMma(Generation generation, int k, MatrixType sums, const Types& ty
   return mma(generation, 16, k, sums, types, true);
 }
 
+/// With selectors of 0: a quad's first two lanes give the scales of its two rows, and its first those of its
+/// column.
+MmaForm scaledMma(int k, const Types& types, int block, MatrixType scaleType) {
+  MmaForm form = mma(Blackwell12, 16, k, F32, types);
+  form.scaling = {block, scaleType,
+                  [](int row, int index) { return ScaleSource{4 * (row % 8) + row / 8, index}; },
+                  [](int column, int index) { return ScaleSource{4 * column, index}; }};
+  return form;
+}
+
 /// In all of AMD's, a lane has the row of A, and the column of B and D, that is its number modulo 16. The
 /// formulas take the rest of its number and that of an element, and give the other coordinate.
 MmaForm amd(Generation generation, int lanes, int k, MatrixType sums, const Types& types, int elements,
@@ -101,6 +111,13 @@ MmaForm deepMfma(const Types& types) {
       [](int quarter, int i) { return 4 * quarter + i; });
 }
 
+MmaForm scaledMfma(const Types& types) {
+  const auto source = [](int line, int index) { return ScaleSource{16 * index + line, 0}; };
+  MmaForm form = deepMfma(types);
+  form.scaling = {32, E8M0, source, source};
+  return form;
+}
+
 std::vector<MmaForm> allForms() {
   return {quadPairs(),
 
@@ -122,6 +139,10 @@ std::vector<MmaForm> allForms() {
 
           mma(Ada, 16, 32, F32, {E4M3, E5M2}),
           sparseMma(Ada, 64, F32, {E4M3, E5M2}),
+
+          scaledMma(32, {E4M3, E5M2}, 32, E8M0),
+          scaledMma(64, {E2M1}, 32, E8M0),
+          scaledMma(64, {E2M1}, 16, UE4M3),
 
           rdna3Wmma(F32, {F16}),
           rdna3Wmma(F32, {BF16}),
@@ -153,7 +174,9 @@ std::vector<MmaForm> allForms() {
           mfma(Cdna4, 32, I32, {I8}),
           mfma(Cdna4, 64, I32, {I8}),
           mfma(Cdna4, 32, F32, {E4M3, E5M2}),
-          deepMfma({E4M3, E5M2})};
+          deepMfma({E4M3, E5M2}),
+          scaledMfma({E4M3, E5M2}),
+          scaledMfma({E2M1})};
 }
 
 } // namespace
@@ -163,6 +186,7 @@ const MmaForm* findMmaForm(const Architecture& architecture, const MmaOperands& 
   const auto found = llvm::find_if(forms, [&](const MmaForm& form) {
     return form.m == operands.m && form.n == operands.n && form.k == operands.k &&
            form.sumType == operands.types.d && form.isSparse == (operands.metadata != nullptr) &&
+           form.scaling.block == operands.scaleBlock && form.scaling.type == operands.scaleType &&
            llvm::is_contained(form.operandTypes, operands.types.a) &&
            llvm::is_contained(form.operandTypes, operands.types.b) && architecture.includes(form.generation);
   });

@@ -8,6 +8,19 @@
 
 namespace tlc::simulator {
 
+/// Where an instruction finds one scale.
+struct ScaleSource {
+  int lane, byte;
+};
+
+struct Scaling {
+  int block = 0; ///< 0 for a form without scales.
+  MatrixType type = MatrixType::E8M0;
+  /// For a row of A or a column of B, and one of its blocks.
+  ScaleSource (*ofA)(int row, int block) = nullptr;
+  ScaleSource (*ofB)(int column, int block) = nullptr;
+};
+
 struct MmaForm {
   Generation generation;
   int m, n, k;
@@ -15,6 +28,7 @@ struct MmaForm {
   std::vector<MatrixType> operandTypes; ///< A and B may each have any.
   Fragments a, b, d;                    ///< Over (m, k), (k, n) and (m, n). A sparse A has half of k.
   bool isSparse = false;
+  Scaling scaling;
 };
 
 /// Null if the architecture has none with the shape and the types of these operands.

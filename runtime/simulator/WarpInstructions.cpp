@@ -16,8 +16,11 @@ const MmaForm& formOf(const Architecture& architecture, int line, const MmaOpera
     return *form;
   throw Fault(line,
               fmt::format("{} has no {}matrix instruction m{}n{}k{} for {} += {} * {}", architecture.name(),
-                          operands.metadata != nullptr ? "sparse " : "", operands.m, operands.n, operands.k,
-                          nameOf(operands.types.d), nameOf(operands.types.a), nameOf(operands.types.b)));
+                          operands.metadata != nullptr ? "sparse "
+                          : operands.scaleBlock > 0    ? "scaled "
+                                                       : "",
+                          operands.m, operands.n, operands.k, nameOf(operands.types.d),
+                          nameOf(operands.types.a), nameOf(operands.types.b)));
 }
 
 void requireEqualHalves(int line, const MmaForm& form, Lanes<MmaOperands> lanes) {
@@ -27,6 +30,19 @@ void requireEqualHalves(int line, const MmaForm& form, Lanes<MmaOperands> lanes)
         std::memcmp(lanes[lane].b, lanes[lane + half].b, bytes) != 0)
       throw Fault(line, fmt::format("threads {} and {} must give this WMMA the same A and B",
                                     lanes.firstThread + lane, lanes.firstThread + lane + half));
+}
+
+void applyScales(const Scaling& scaling, Lanes<MmaOperands> lanes, Matrix& a, Matrix& b) {
+  for (int k = 0; k < a.columns; ++k) {
+    for (int row = 0; row < a.rows; ++row) {
+      const auto [lane, byte] = scaling.ofA(row, k / scaling.block);
+      a.at(row, k) *= readElement(scaling.type, lanes[lane].scalesA, byte);
+    }
+    for (int column = 0; column < b.columns; ++column) {
+      const auto [lane, byte] = scaling.ofB(column, k / scaling.block);
+      b.at(k, column) *= readElement(scaling.type, lanes[lane].scalesB, byte);
+    }
+  }
 }
 
 } // namespace
@@ -99,6 +115,8 @@ void mma(Machine machine, Site site, MmaOperands operands) {
     }
     if (form.isSparse)
       a = expandSparse(site.line, a, [&](int lane) { return lanes[lane].metadata; });
+    if (form.scaling.block > 0)
+      applyScales(form.scaling, lanes, a, b);
     multiplyAccumulate(types, a, b, d);
     for (int lane = 0; lane < lanes.count; ++lane)
       form.d.write(types.d, lanes[lane].d, lane, d);

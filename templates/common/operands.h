@@ -31,6 +31,15 @@ struct Nibbles {
 using i4 = Nibbles<true>;
 using u4 = Nibbles<false>;
 
+// A thread's scales for one matrix instruction, the first in the lowest byte.
+template <int count, class Scale>
+TLC_DEVICE u32 pack_scales(const Scale* scales) {
+  u32 word = 0;
+  for (int i = 0; i < count; ++i)
+    word |= u32(scales[i].bits) << 8 * i;
+  return word;
+}
+
 namespace atomic {
 
 // A `load` ignores its value and writes nothing. Unlike a plain load, it may run beside updates of its bytes.

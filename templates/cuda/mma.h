@@ -73,6 +73,20 @@
                  : TLC_FOUR_WORDS(a), TLC_FOUR_WORDS(b), TLC_WORD(metadata));                                \
   }
 
+// Its selectors take the scales from the first bytes, of the first lanes of each quad.
+#define TLC_MMA_SCALED(k, block, form, A, B, types)                                                          \
+  TLC_DEVICE void multiply(ScaledShape<16, 8, k, block>, f32* d, const A* a, const B* b, u32 scale_a,        \
+                           u32 scale_b) {                                                                    \
+    asm volatile(                                                                                            \
+        "mma.sync.aligned.m16n8k" #k ".row.col.kind::" form ".f32" types                                     \
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}, %10, {0, 0}, %11, {0, 0};"         \
+        : TLC_FOUR(f32)                                                                                      \
+        : TLC_FOUR_WORDS(a), TLC_TWO_WORDS(b), "r"(scale_a), "r"(scale_b));                                  \
+  }
+#define TLC_MMA_MXFP8(k, A, B)                                                                               \
+  TLC_MMA_SCALED(k, 32, "mxf8f6f4.block_scale.scale_vec::1X", A, B,                                          \
+                 TLC_OPERAND_##A TLC_OPERAND_##B ".f32.ue8m0")
+
 #define TLC_EACH_MIX(X, Y, DEFINE, ...)                                                                      \
   DEFINE(__VA_ARGS__, X, X) DEFINE(__VA_ARGS__, X, Y) DEFINE(__VA_ARGS__, Y, X) DEFINE(__VA_ARGS__, Y, Y)
 
@@ -80,6 +94,8 @@ namespace tlc {
 
 template <int m, int n, int k>
 struct MmaShape {};
+template <int m, int n, int k, int block>
+struct ScaledShape {};
 
 TLC_MMA(8, 4, TLC_8_2_2, f32, f16, f16)
 
@@ -102,6 +118,10 @@ TLC_MMA_SPARSE(32, f32, bf16, bf16)
 TLC_EACH_MIX(i8, u8, TLC_MMA_SPARSE, 64, i32)
 TLC_EACH_MIX(e4m3, e5m2, TLC_MMA_SPARSE, 64, f32)
 
+TLC_EACH_MIX(e4m3, e5m2, TLC_MMA_MXFP8, 32)
+TLC_MMA_SCALED(64, 32, "mxf4nvf4.block_scale.scale_vec::2X", u8, u8, ".e2m1.e2m1.f32.ue8m0")
+TLC_MMA_SCALED(64, 16, "mxf4nvf4.block_scale.scale_vec::4X", u8, u8, ".e2m1.e2m1.f32.ue4m3")
+
 // The runtime shows an assertion that says "needs NVRTC" as its own error, without the compiler's log.
 template <class A>
 TLC_DEVICE void check_mma() {
@@ -119,6 +139,13 @@ template <int m, int n, int k, class D, class A, class B>
 TLC_DEVICE void mma_sparse(int, D* d, const A* a, const B* b, const void* metadata) {
   check_mma<A>();
   multiply(MmaShape<m, n, k>{}, d, a, b, metadata);
+}
+
+template <int m, int n, int k, int block, class A, class B, class Scale>
+TLC_DEVICE void mma_scaled(int, f32* d, const A* a, const B* b, const Scale* scale_a, const Scale* scale_b) {
+  static_assert(is_type<Scale, e4m3> == (block == 16));
+  multiply(ScaledShape<m, n, k, block>{}, d, a, b, pack_scales<k / block>(scale_a),
+           pack_scales<k / block>(scale_b));
 }
 
 template <int m, int n, int k, bool signed_a, bool signed_b>

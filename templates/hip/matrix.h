@@ -87,6 +87,7 @@ TLC_MFMA(32, f32, f16, f16, mfma_f32_16x16x32_f16)
 TLC_MFMA(32, f32, bf16, bf16, mfma_f32_16x16x32_bf16)
 TLC_MFMA(64, i32, i8, i8, mfma_i32_16x16x64_i8)
 
+/// AMD's number for the type of an operand. Bytes hold 4-bit floats.
 template <class T>
 constexpr int kFormat = is_type<T, e4m3>   ? 0
                         : is_type<T, e5m2> ? 1
@@ -99,6 +100,29 @@ TLC_DEEP_MFMA(e4m3, e4m3)
 TLC_DEEP_MFMA(e4m3, e5m2)
 TLC_DEEP_MFMA(e5m2, e4m3)
 TLC_DEEP_MFMA(e5m2, e5m2)
+
+/// The builtin takes eight registers, of which 4-bit floats fill half.
+template <class T>
+TLC_DEVICE Vector<i32, 8> deep_operand(const T* elements) {
+  Vector<i32, 8> registers = {};
+  __builtin_memcpy(&registers, elements, is_type<T, u8> ? 16 : 32);
+  return registers;
+}
+
+template <int m, int n, int k, int block, class A, class B>
+TLC_DEVICE void mma_scaled(int, f32* d, const A* a, const B* b, const e8m0* scale_a, const e8m0* scale_b) {
+  static_assert(m == 16 && n == 16 && k == 128 && block == 32);
+  u32 left = scale_a->bits, right = scale_b->bits;
+  // A scale that is known to the compiler must still lie in a register: as a constant, it means something
+  // else.
+  asm("" : "+v"(left));
+  asm("" : "+v"(right));
+  Sums<f32> sums;
+  __builtin_memcpy(&sums, d, sizeof sums);
+  sums = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(deep_operand(a), deep_operand(b), sums, kFormat<A>,
+                                                          kFormat<B>, 0, left, 0, right);
+  __builtin_memcpy(d, &sums, sizeof sums);
+}
 #endif
 #endif
 

@@ -18,7 +18,10 @@ enum class MatrixType : unsigned char {
   E4M3,
   E5M2,
   E4M3Fnuz,
-  E5M2Fnuz
+  E5M2Fnuz,
+  E2M1,
+  E8M0, ///< Only scales have this type and the next.
+  UE4M3
 };
 
 /// Instructions that only some targets have.
@@ -50,6 +53,9 @@ struct MmaOperands {
   MatrixTypes types;
   void* d;
   const void *a, *b, *metadata;
+  int scaleBlock = 0; ///< So many elements along K share a scale; 0 for no scales.
+  MatrixType scaleType = MatrixType::E8M0;
+  const void *scalesA = nullptr, *scalesB = nullptr;
 };
 
 /// One thread's operands of a wgmma. `a` is a descriptor unless `aRegisters` is set.

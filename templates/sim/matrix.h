@@ -59,6 +59,16 @@ void mma_nibbles(int line, i32* d, const u8* a, const u8* b) {
             {m, n, k, matrix_types<i32, Nibbles<signed_a>, Nibbles<signed_b>>, d, a, b, nullptr});
 }
 
+template <int m, int n, int k, int block, class A, class B, class Scale>
+void mma_scaled(int line, f32* d, const A* a, const B* b, const Scale* scale_a, const Scale* scale_b) {
+  using enum simulator::MatrixType;
+  static_assert(is_type<Scale, e8m0> || is_type<Scale, e4m3>);
+  const simulator::MatrixTypes types = {F32, is_type<A, u8> ? E2M1 : matrix_type(a),
+                                        is_type<B, u8> ? E2M1 : matrix_type(b)};
+  host->mma(TLC_SITE(line),
+            {m, n, k, types, d, a, b, nullptr, block, is_type<Scale, e8m0> ? E8M0 : UE4M3, scale_a, scale_b});
+}
+
 template <class T, class... Types>
 constexpr bool is_among = (is_type<T, Types> || ...);
 

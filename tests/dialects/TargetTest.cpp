@@ -1,7 +1,12 @@
-// Every row of the target tables agrees with itself. The simulator holds the layouts to the vendors' manuals.
+// Every row of the target tables agrees with itself, and the scaled ones with CuTe and Triton. The simulator
+// holds the layouts to the vendors' manuals.
 #include "dialects/target/Target.h"
 
+#include "tests/simulator/Recorded.h"
+
 #include <gmock/gmock.h>
+
+#include <fstream>
 
 namespace tlc {
 namespace {
@@ -41,6 +46,7 @@ TEST_P(EachTarget, HasWhatItsInstructionsNeed) {
     EXPECT_EQ(row.threads, row.asynchronous ? 4 * target().waveSize : target().waveSize);
     // Fences are injected only on targets with TMA.
     EXPECT_TRUE(!row.asynchronous || target().hasBulkCopy);
+    EXPECT_FALSE(row.isUntried && row.isSparse) << "the self-check has no sparse product";
     EXPECT_TRUE(!row.needsKMajor || row.asynchronous);
   }
 }
@@ -49,10 +55,15 @@ TEST_P(EachTarget, NamesItsInstructionsByShapeAndTypes) {
   for (const MatrixInstruction& row : target().instructions) {
     ASSERT_FALSE(row.operandTypes.empty()) << row.name;
     const std::string columns = row.maxN > row.n ? "" : "n" + std::to_string(row.n / row.parts);
+    // A scaled one ends with the name of its format.
+    const std::string operands = row.scaleBlock == 0    ? row.operandTypes.front().str()
+                                 : row.scaleBlock == 16 ? "nvfp4"
+                                 : row.takesNibbles     ? "mxfp4"
+                                                        : "mxfp8";
     EXPECT_EQ(row.name, row.family.str() + (row.isSparse ? ".sp.m" : ".m") +
                             std::to_string(row.m / row.parts) + columns + "k" +
                             std::to_string(row.takesNibbles ? 2 * row.k : row.k) + "." +
-                            row.accumulatorType.str() + "." + row.operandTypes.front().str());
+                            row.accumulatorType.str() + "." + operands);
   }
 }
 
@@ -74,6 +85,45 @@ TEST_P(EachTarget, HasLayoutsThatFillTheShapes) {
 
 INSTANTIATE_TEST_SUITE_P(Targets, EachTarget, testing::Range<size_t>(0, allTargets().size()),
                          [](const auto& test) { return allTargets()[test.param].name.str(); });
+
+/// With `nibblesAlong`, each of the layout's bytes is two elements along that dimension.
+test::Table cellsOf(const tile::Layout& layout, int nibblesAlong = -1) {
+  test::Table table(layout.threadCount());
+  for (int64_t thread = 0; thread < layout.threadCount(); ++thread)
+    for (int64_t slot = 0; slot < layout.registerCount(); ++slot)
+      for (int half = 0; half < (nibblesAlong < 0 ? 1 : 2); ++half) {
+        const auto along = [&](int dimension) {
+          const int64_t at = tile::coordinatesOf(layout.threads, thread, 2)[dimension] +
+                             tile::coordinatesOf(layout.registers, slot, 2)[dimension];
+          return static_cast<int>(dimension == nibblesAlong ? 2 * at + half : at);
+        };
+        table[thread].push_back({along(0), along(1)});
+      }
+  return table;
+}
+
+TEST(Targets, HaveTheScaledLayoutsThatWereRecorded) {
+  std::ifstream file(TLC_SOURCE_DIR "/tests/simulator/kernels/scaled_layouts.txt");
+  const std::string text(std::istreambuf_iterator<char>(file), {});
+  int count = 0;
+  for (const char* name : {"sm_120f", "gfx950"})
+    for (const MatrixInstruction& row : findTarget(name)->instructions) {
+      if (row.scaleBlock == 0)
+        continue;
+      SCOPED_TRACE(row.name);
+      ++count;
+      const auto recorded = [&](char matrix) {
+        return test::recordedTable(text, row.family.str() + "_" + row.name.substr(row.name.rfind('.') + 1),
+                                   matrix);
+      };
+      EXPECT_EQ(cellsOf(row.a, row.takesNibbles ? 1 : -1), recorded('A'));
+      EXPECT_EQ(cellsOf(row.b, row.takesNibbles ? 0 : -1), recorded('B'));
+      EXPECT_EQ(cellsOf(row.swapsOperands ? row.d.transposed() : row.d), recorded('D'));
+      EXPECT_EQ(cellsOf(row.scaleA), recorded('a'));
+      EXPECT_EQ(cellsOf(row.scaleB), recorded('b'));
+    }
+  EXPECT_EQ(count, 5);
+}
 
 TEST(Targets, DoNotFindAnUnknownName) {
   EXPECT_EQ(findTarget("sm_9"), nullptr);

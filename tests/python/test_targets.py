@@ -3,6 +3,8 @@
 import functools
 import re
 import subprocess
+import tempfile
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -18,8 +20,9 @@ from training_oracle import check_one_of_each
 from weights import codes_of, packed_bits
 
 # The other tests run sm_80 and sm_90a.
-NVIDIA = ["sm_70", "sm_75", "sm_89"]
-AMD = ["gfx90a", "gfx942", "gfx1100", "gfx1200"]
+NVIDIA = ["sm_70", "sm_75", "sm_89", "sm_120f"]
+HIPRTC = ["gfx90a", "gfx942", "gfx1100", "gfx1200"]
+AMD = [*HIPRTC, "gfx950"]  # The hipRTC of tools/setup is too old for it.
 FAMILIES = {target.name: target.families for target in tlc.targets()}
 WITHOUT_PRODUCTS = ("rows", "sparse_compress", "conv_narrow", "conv_depthwise")  # Checks, or functions.
 WITHOUT_PRODUCTS += (
@@ -202,7 +205,7 @@ def test_no_shipped_kernel_is_left_out():
 
 
 @pytest.mark.nvrtc
-@pytest.mark.parametrize("target", [*NVIDIA, "sm_90a", "sm_120"])
+@pytest.mark.parametrize("target", [*NVIDIA, "sm_90a"])
 @pytest.mark.parametrize("name", CHECKS)
 def test_nvrtc_compiles_shipped_kernels_without_spills(name, target):
     for op, program in checked_programs(name, target).items():
@@ -221,7 +224,7 @@ def test_nvrtc_compiles_shipped_kernels_without_spills(name, target):
 
 
 @pytest.mark.hiprtc
-@pytest.mark.parametrize("target", AMD)
+@pytest.mark.parametrize("target", HIPRTC)
 @pytest.mark.parametrize("name", CHECKS)
 def test_hiprtc_compiles_shipped_kernels_without_spills(name, target, tmp_path):
     for op, program in checked_programs(name, target).items():
@@ -231,6 +234,7 @@ def test_hiprtc_compiles_shipped_kernels_without_spills(name, target, tmp_path):
 
 
 def assembly_by_clang(source, target, folder):
+    folder = Path(tempfile.mkdtemp(dir=folder))
     (folder / "tlc").mkdir()
     for part in ("common", "gpu", "hip"):
         for header in (ROOT / "templates" / part).glob("*.h"):
@@ -243,14 +247,26 @@ def assembly_by_clang(source, target, folder):
 @pytest.mark.parametrize("target", AMD)
 def test_clang_alone_compiles_for_amd(target, tmp_path):
     source = tlc.compile(EXAMPLE, target=target, defines=SIZES).source
-    assert f"v_{FAMILIES[target][0]}_f32_16x16x16" in assembly_by_clang(source, target, tmp_path)
+    depth = 32 if target == "gfx950" else 16
+    assert f"v_{FAMILIES[target][0]}_f32_16x16x{depth}" in assembly_by_clang(source, target, tmp_path)
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_clang_compiles_shipped_kernels_for_gfx950_without_spills(name, tmp_path):
+    for op, program in checked_programs(name, "gfx950").items():
+        listing = assembly_by_clang(program.source, "gfx950", tmp_path)
+        assert set(re.findall(r"; ScratchSize: (\d+)", listing)) == {"0"}, op
+        if {name, op}.isdisjoint(WITHOUT_PRODUCTS):
+            assert "v_mfma_" in listing
 
 
 def instructions_of(target):
-    """From `tlc targets`, where each of the AMD targets here stands alone or begins a range."""
+    """From `tlc targets`, without the scaled ones."""
     for line in subprocess.check_output([TLC, "targets"], text=True).split("\n\n")[1].splitlines():
-        _, shape, operands, accumulator, targets = (cell.strip() for cell in line.strip("|").split("|"))
-        if target in targets:
+        name, shape, operands, accumulator, targets = (cell.strip() for cell in line.strip("|").split("|"))
+        ranges = [re.findall(r"gfx\w+", part) for part in targets.split(", ") if "gfx" in part]
+        places = {each: place for place, each in enumerate(FAMILIES)}
+        if "scale" not in name and any(places[r[0]] <= places[target] <= places[r[-1]] for r in ranges):
             yield shape.split(" x "), operands.split(", "), accumulator
 
 
@@ -283,6 +299,8 @@ def test_each_amd_instruction_has_its_own_opcode(target, tmp_path):
                 f"{{ tlc::{call}(0, d, a, b); }}\n"
             )
             suffix = f"{types[a][1]}_{types[b][1]}" if "float8" in a else types[a][1]
+            if shape[2] == "128":  # One opcode, whose modifiers give the formats.
+                suffix = r"f8f6f4 .*\]" + " cbsz:1" * ("e5m2" in a) + " blgp:1" * ("e5m2" in b) + "$"
             if types[a][1].startswith("iu") and len(operands) > 1 and "1" in signs:
                 suffix += rf" .*neg_lo:\[{signs[0]},{signs[1]},0\]"
             patterns.append(f"_{types[d][1]}_{'x'.join(shape)}_?{suffix}")
@@ -294,8 +312,15 @@ def test_each_amd_instruction_has_its_own_opcode(target, tmp_path):
 
 @pytest.mark.hiprtc
 @pytest.mark.parametrize("target", [name for name in FAMILIES if name.startswith("gfx")])
-def test_hiprtc_knows_every_amd_target(target):
-    assert target.encode() in tlc.compile(EXAMPLE, target=target, defines=SIZES).binary
+def test_hiprtc_compiles_for_every_amd_target_or_says_what_it_needs(target):
+    try:
+        outcome = tlc.compile(EXAMPLE, target=target, defines=SIZES).binary
+    except tlc.Error as error:
+        outcome = str(error)
+    if isinstance(outcome, str):
+        assert "cannot compile for gfx950, which needs ROCm 7.0" in outcome
+    else:
+        assert target.encode() in outcome
 
 
 def test_the_docs_hold_the_table_of_targets():

@@ -1,11 +1,9 @@
 // AMD's waves and matrix instructions, held to the tables of AMD's own calculator.
 #include "runtime/simulator/MmaForms.h"
+#include "tests/simulator/Recorded.h"
 #include "tests/simulator/Trial.h"
 
 #include <fmt/core.h>
-
-#include <map>
-#include <sstream>
 
 namespace tlc::test {
 namespace {
@@ -15,26 +13,8 @@ using simulator::MatrixType;
 using testing::HasSubstr;
 using enum MatrixType;
 
-/// The cells of each lane.
-using Table = std::vector<std::vector<Cell>>;
-
-const Table& tableOf(const std::string& name, char matrix) {
-  static const auto tables = [] {
-    std::map<std::pair<std::string, char>, Table> all;
-    std::istringstream text(Trial::read("amd_layouts.txt"));
-    for (std::string line; std::getline(text, line);) {
-      std::istringstream words(line);
-      std::string table, lane;
-      char operand = 0, comma = 0;
-      if (line.starts_with('#') || !(words >> table >> operand >> lane))
-        continue;
-      std::vector<Cell>& cells = all[{table, operand}].emplace_back();
-      for (Cell cell{}; words >> cell.row >> comma >> cell.column;)
-        cells.push_back(cell);
-    }
-    return all;
-  }();
-  return tables.at({name, matrix});
+Table tableOf(const std::string& name, char matrix) {
+  return recordedTable(Trial::read("amd_layouts.txt"), name, matrix);
 }
 
 struct Instruction {
@@ -63,14 +43,6 @@ const std::vector<Instruction> kTabulated = {{"gfx1100", 16, {F32, F16, F16}, "r
                                              {"gfx90a", 16, {F32, F16, F16}, "cdna3_16"},
                                              {"gfx90a", 16, {F32, BF16, BF16}, "cdna3_16"},
                                              {"gfx90a", 16, {I32, I8, I8}, "cdna3_16"}};
-
-Table cellsOf(const simulator::Fragments& fragments, int lanes) {
-  Table table(lanes);
-  for (int lane = 0; lane < lanes; ++lane)
-    for (int element = 0; element < fragments.elements(); ++element)
-      table[lane].push_back(fragments.cellOf(lane, element));
-  return table;
-}
 
 /// The elements of all lanes, one lane after another.
 template <class ValueAt>

@@ -58,12 +58,19 @@ std::string targetsWith(const InstructionInfo& instruction, const std::vector<Ta
   return listed(names);
 }
 
+std::string operandsOf(const InstructionInfo& instruction) {
+  return listed(instruction.operandTypes) +
+         (instruction.scaleBlock > 0
+              ? fmt::format("; {} per {}", instruction.scaleType, instruction.scaleBlock)
+              : "");
+}
+
 std::string instructionTable(const std::vector<TargetInfo>& all) {
   std::vector<Row> rows = {{"instruction", "m x n x k", "A and B", "accumulator", "targets"}};
   for (const TargetInfo& target : all)
     for (const InstructionInfo& instruction : target.instructions) {
-      Row row = {instruction.name, instruction.shape, listed(instruction.operandTypes),
-                 instruction.accumulatorType, targetsWith(instruction, all)};
+      Row row = {instruction.name, instruction.shape, operandsOf(instruction), instruction.accumulatorType,
+                 targetsWith(instruction, all)};
       if (!llvm::is_contained(rows, row))
         rows.push_back(std::move(row));
     }
