@@ -5,6 +5,7 @@
 #include "compiler/DescribeTiming.h"
 #include "compiler/LargeStack.h"
 #include "compiler/SourceLines.h"
+#include "compiler/check/SelfCheck.h"
 #include "compiler/emit/Emit.h"
 #include "compiler/frontend/Frontend.h"
 #include "compiler/frontend/ir/Types.h"
@@ -12,7 +13,10 @@
 
 #include "mlir/IR/Verifier.h"
 
+#include <fmt/core.h>
+
 #include <cstdlib>
+#include <set>
 
 namespace tlc::compiler {
 namespace {
@@ -72,10 +76,23 @@ Signature withAccesses(Signature signature, const Signature& lowered) {
   return signature;
 }
 
+/// For a caller that takes no warnings, as the ops do not. Each is printed once.
+void printWarning(const Diagnostic& warning) {
+  static std::set<std::string> printed;
+  static std::mutex mutex;
+  if (const std::scoped_lock lock(mutex); printed.insert(warning.message).second)
+    fmt::print(stderr, "tlc: warning: {}\n", warning.message);
+}
+
+using Names = std::vector<std::string>;
+
 class MlirCompiler final : public runtime::VariantSource {
 public:
-  MlirCompiler(const std::string& source, const CompileOptions& options, const std::string& fileName)
-      : fileName_(fileName), options_(pipelineOptions(options)), onWarning_(options.onWarning) {
+  MlirCompiler(const std::string& source, const CompileOptions& options, const std::string& fileName,
+               std::optional<Names> probeWithout = {})
+      : fileName_(fileName), options_(pipelineOptions(options)), onWarning_(options.onWarning),
+        isProbe_(probeWithout) {
+    options_.withoutInstructions = probeWithout.value_or(Names());
     sources_.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(source, fileName), {});
     context_.printOpOnDiagnostic(false);
     loadDialects(context_);
@@ -94,7 +111,7 @@ public:
 
   std::shared_ptr<const CompiledVariant> variant(const runtime::VariantKey& key) override {
     return variants_.get(key, [&] {
-      const auto compiled = compileVariant(key.assumptions(signature_));
+      const auto compiled = compileVariant(key.assumptions(signature_), options_.withoutInstructions);
       for (const Diagnostic& diagnostic : compiled->diagnostics)
         if (onWarning_ && diagnostic.severity == Diagnostic::Severity::Warning)
           onWarning_(diagnostic);
@@ -102,9 +119,23 @@ public:
     });
   }
 
+  // The rows that take a failed one's place may be untried too.
+  std::shared_ptr<const CompiledVariant> variantOn(const std::shared_ptr<runtime::Device>& device,
+                                                   Stream stream, const runtime::VariantKey& key) override {
+    std::shared_ptr<const CompiledVariant> chosen = variant(key);
+    while (const std::optional<std::string> failed =
+               isProbe_ ? std::nullopt : findFailing(*chosen, device, stream)) {
+      Names without = chosen->withoutInstructions;
+      without.push_back(*failed);
+      chosen = fallbacks_.get({key, without},
+                              [&] { return compileVariant(key.assumptions(signature_), without); });
+    }
+    return chosen;
+  }
+
   bool offers(const runtime::VariantKey& key) override {
     try {
-      compileVariant(key.assumptions(signature_));
+      compileVariant(key.assumptions(signature_), options_.withoutInstructions);
       return true;
     } catch (const Error&) {
       return false;
@@ -143,11 +174,30 @@ public:
 
   std::shared_ptr<const CompiledVariant> withStamps(const CompiledVariant& variant,
                                                     const TraceOptions& options) override {
-    return stamped_.get({&variant, options},
-                        [&] { return compileVariant(variant.manifest.assumptions, options); });
+    return stamped_.get({&variant, options}, [&] {
+      return compileVariant(variant.manifest.assumptions, variant.withoutInstructions, options);
+    });
   }
 
 private:
+  /// The first of the variant's instructions that the device must do without, of which it warns.
+  std::optional<std::string> findFailing(const CompiledVariant& compiled,
+                                         const std::shared_ptr<runtime::Device>& device,
+                                         Stream stream) const {
+    const Target& table = *findTarget(target());
+    for (const std::string& name : compiled.instructions)
+      if (const std::string obstacle =
+              obstacleToInstruction(device, stream, table, *table.findInstruction(name));
+          !obstacle.empty()) {
+        (onWarning_ ? onWarning_
+                    : printWarning)({.severity = Diagnostic::Severity::Warning,
+                                     .message = fmt::format("{} does without {}, and is slower: {}",
+                                                            device->description(), name, obstacle)});
+        return name;
+      }
+    return std::nullopt;
+  }
+
   /// Gives the warnings and remarks of one use of the context, or throws its errors.
   std::vector<Diagnostic> run(llvm::function_ref<mlir::LogicalResult()> work) {
     const std::scoped_lock lock(contextMutex_);
@@ -183,11 +233,14 @@ private:
 
   /// Hands `use` a copy of the program at that stage.
   std::vector<Diagnostic> runUpTo(Stage stage, const Assumptions& assumptions,
+                                  llvm::function_ref<mlir::LogicalResult(tile::ProgramOp)> use) {
+    return runUpTo(stage, assumptions, use, options_);
+  }
+
+  std::vector<Diagnostic> runUpTo(Stage stage, const Assumptions& assumptions,
                                   llvm::function_ref<mlir::LogicalResult(tile::ProgramOp)> use,
-                                  std::optional<TraceOptions> trace = {}) {
-    PipelineOptions options = options_;
+                                  PipelineOptions options) {
     options.assumptions = assumptions;
-    options.trace = trace;
     options.stop = stage == Stage::Tile ? PipelineOptions::Stop::Scheduled : PipelineOptions::Stop::Lowered;
     return run([&] {
       const Module module(input_->clone());
@@ -198,8 +251,16 @@ private:
   }
 
   std::shared_ptr<const CompiledVariant> compileVariant(const Assumptions& assumptions,
+                                                        const Names& withoutInstructions,
                                                         std::optional<TraceOptions> trace = {}) {
     auto compiled = std::make_shared<CompiledVariant>();
+    PipelineOptions options = options_;
+    options.trace = trace;
+    options.withoutInstructions = compiled->withoutInstructions = withoutInstructions;
+    options.onInstruction = [&](const std::string& name) {
+      if (!llvm::is_contained(compiled->instructions, name))
+        compiled->instructions.push_back(name);
+    };
     const std::vector<Diagnostic> diagnostics = runUpTo(
         Stage::Simt, assumptions,
         [&](tile::ProgramOp program) {
@@ -216,7 +277,7 @@ private:
             compiled->stamps = describeStamps(program, *trace, compiled->manifest.launches, lines_);
           return mlir::success();
         },
-        trace);
+        std::move(options));
     compiled->diagnostics = inputDiagnostics_;
     llvm::append_range(compiled->diagnostics, diagnostics);
     return compiled;
@@ -225,6 +286,7 @@ private:
   std::string fileName_;
   PipelineOptions options_;
   std::function<void(const Diagnostic&)> onWarning_;
+  bool isProbe_;
   llvm::SourceMgr sources_;
   SourceLines lines_;
   std::mutex contextMutex_;
@@ -233,6 +295,7 @@ private:
   std::vector<Diagnostic> inputDiagnostics_;
   Signature signature_; ///< Of the input, whose shapes no assumption has simplified.
   runtime::Memo<runtime::VariantKey, std::shared_ptr<const CompiledVariant>> variants_;
+  runtime::Memo<std::pair<runtime::VariantKey, Names>, std::shared_ptr<const CompiledVariant>> fallbacks_;
   runtime::Memo<std::pair<const CompiledVariant*, TraceOptions>, std::shared_ptr<const CompiledVariant>>
       stamped_;
 };
@@ -242,6 +305,12 @@ private:
 std::shared_ptr<runtime::VariantSource>
 createCompiler(const std::string& source, const CompileOptions& options, const std::string& fileName) {
   return std::make_shared<MlirCompiler>(source, options, fileName);
+}
+
+std::shared_ptr<runtime::VariantSource>
+createUncheckedCompiler(const std::string& source, const CompileOptions& options, const std::string& fileName,
+                        std::vector<std::string> withoutInstructions) {
+  return std::make_shared<MlirCompiler>(source, options, fileName, std::move(withoutInstructions));
 }
 
 std::optional<std::string_view> findDtypeName(std::string_view spelling) {

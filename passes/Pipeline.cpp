@@ -105,6 +105,8 @@ LogicalResult runAll(ArrayRef<Pass> passes, tile::ProgramOp program, const PassC
 }
 
 LogicalResult scheduleKernel(tile::KernelOp kernel, const PassContext& context) {
+  if (context.options.onInstruction)
+    kernel.walk([&](tile::GemmOp gemm) { context.options.onInstruction(gemm.getInstruction()->str()); });
   return fitSharedMemory(kernel, context.target, [&](tile::KernelOp attempt) {
     return success(llvm::all_of(kSchedule, [&](const Pass& pass) {
       return succeeded(pass.onKernel(attempt, context)) && succeeded(inspectAfter(pass, attempt, context));

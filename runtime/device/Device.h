@@ -78,7 +78,7 @@ public:
   virtual ~Device() = default;
 
   virtual std::string description() const = 0;
-  /// The model of GPU and its driver, which are all that its results depend on. The simulator has none.
+  /// Names the model of GPU, its driver and the vendor's compiler. The simulator has none.
   virtual std::string identity() const { return ""; }
   virtual DLDevice place() const = 0;
   /// 0 for a device that stands in for any GPU.

@@ -29,6 +29,7 @@ public:
   int multiprocessors() const override { return model_.multiprocessors; }
   bool runs(std::string_view target) const override { return model_.runs(target); }
 
+  std::string identity() const override { return gpu().identity(); }
   std::int64_t maxBlocks(int threads) const override { return gpu().maxBlocks(threads); }
   std::unique_ptr<runtime::Module> load(const CompiledVariant& variant) override {
     return gpu().load(variant);

@@ -114,9 +114,9 @@ Executable::Executable(std::shared_ptr<VariantSource> variants, std::shared_ptr<
                             device_->description(), variants_->target()));
 }
 
-const Executable::Loaded& Executable::load(const VariantKey& key) {
+const Executable::Loaded& Executable::load(const VariantKey& key, Stream stream) {
   return loaded_.get(key, [&] {
-    const std::shared_ptr<const CompiledVariant> variant = variants_->variant(key);
+    const std::shared_ptr<const CompiledVariant> variant = variants_->variantOn(device_, stream, key);
     return Loaded{variant, device_->load(*variant)};
   });
 }
@@ -127,7 +127,7 @@ void Executable::launch(Binding& binding, Stream stream) {
 }
 
 void Executable::run(Binding& binding, Stream stream) {
-  run(load(VariantKey::of(binding, fastest_)), binding, stream);
+  run(load(VariantKey::of(binding, fastest_), stream), binding, stream);
 }
 
 void Executable::run(const Loaded& loaded, Binding& binding, Stream stream) {
@@ -153,7 +153,7 @@ Trace Executable::trace(std::span<const Argument> inputs, std::span<const DLTens
   given.checkPlace(*device_);
   if (device_->isCapturing(stream))
     throw Error("tracing waits for the GPU, so it cannot be captured in a graph");
-  const auto plain = variants_->variant(VariantKey::of(given, fastest_));
+  const auto plain = variants_->variantOn(device_, stream, VariantKey::of(given, fastest_));
   const auto variant = variants_->withStamps(*plain, options);
   const Loaded& loaded =
       stamped_.get(variant.get(), [&] { return Loaded{variant, device_->load(*variant)}; });

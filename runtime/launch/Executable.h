@@ -30,7 +30,7 @@ private:
 
   void run(Binding& binding, Stream stream);
   void run(const Loaded& loaded, Binding& binding, Stream stream);
-  const Loaded& load(const VariantKey& key);
+  const Loaded& load(const VariantKey& key, Stream stream);
   Error withSourceLines(const Error& error) const;
 
   std::shared_ptr<VariantSource> variants_;

@@ -18,5 +18,6 @@ target_compile_definitions(oldest_nvrtc_test PRIVATE TLC_SOURCE_DIR="${PROJECT_S
 
 tlc_unit_test(api_test ApiTest.cpp AttentionTest.cpp ConvolutionTest.cpp ExpertsTest.cpp LINKS tlc)
 tlc_unit_test(compare_test CompareTest.cpp LINKS tlc_compiler)
+tlc_unit_test(self_check_test SelfCheckTest.cpp LINKS tlc_compiler)
 tlc_unit_test(threads_test ThreadsTest.cpp LINKS tlc_compiler)
 tlc_unit_test(storage_test CacheTest.cpp SavedProgramTest.cpp LINKS tlc)

@@ -6,13 +6,15 @@
 
 namespace tlc::command {
 
-void listDependencies() {
+std::string describeMachine() {
   std::string text = fmt::format("tlc {}\n", version());
   for (const Dependency& dependency : findDependencies())
     text += fmt::format("{:8} {}, for {}\n{:8} {}\n", dependency.found ? "found" : "missing", dependency.name,
                         dependency.purpose, "", dependency.detail);
-  writeFiles({{"-", text}});
+  return text;
 }
+
+void listDependencies() { writeFiles({{"-", describeMachine()}}); }
 
 void listCache() {
   const Cache cache = Cache::standard();

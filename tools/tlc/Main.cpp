@@ -16,6 +16,7 @@ void dispatch(const Options& options) {
   case Command::Explain: return explainKernel(options);
   case Command::Bench: return benchKernel(options);
   case Command::Export: return exportKernel(options);
+  case Command::SelfTest: return runSelfTests(options);
   case Command::Targets: return listTargets();
   case Command::Doctor: return listDependencies();
   case Command::ListCache: return listCache();

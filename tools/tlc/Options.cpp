@@ -7,8 +7,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
+#include <thread>
 
 namespace tlc::command {
 namespace {
@@ -23,6 +25,8 @@ cl::SubCommand checkCommand("check", "Report a kernel's errors and warnings");
 cl::SubCommand explainCommand("explain", "Tell what each line became, and what the kernel costs");
 cl::SubCommand benchCommand("bench", "Time a kernel on the GPU");
 cl::SubCommand exportCommand("export", "Write a binary, a C header and a launcher that need only the driver");
+cl::SubCommand selfTestCommand("selftest",
+                               "Test the matrix instructions and the ops on this GPU, and write a report");
 cl::SubCommand doctorCommand("doctor", "Tell what was found on this machine, and how to get the rest");
 cl::SubCommand cacheCommand("cache", "List or clear the cache of binaries and tuning records");
 cl::SubCommand targetsCommand("targets", "List the targets and their matrix instructions");
@@ -40,7 +44,7 @@ cl::list<std::string> defines("D", cl::Prefix, cl::value_desc("NAME=VALUE"),
                               cl::sub(withFile), cl::cat(category));
 cl::opt<std::string> target("target", cl::value_desc("NAME"),
                             cl::desc("The target (default: the GPU's, else sm_90a)"), cl::sub(withFile),
-                            cl::cat(category));
+                            cl::sub(selfTestCommand), cl::cat(category));
 cl::opt<bool> fastMath("fast-math", cl::desc("Allow approximate division and functions"), cl::sub(withFile),
                        cl::cat(category));
 cl::opt<std::string> prefer("prefer", cl::value_desc("FAMILY"),
@@ -89,7 +93,7 @@ cl::opt<DeviceChoice> device("device", cl::desc("Where to run"), cl::init(Device
                                                    "the GPU if it can, else the simulator (default)"),
                                         clEnumValN(DeviceChoice::Gpu, "gpu", "the first GPU"),
                                         clEnumValN(DeviceChoice::Simulator, "sim", "the simulator")),
-                             cl::sub(runCommand), cl::cat(category));
+                             cl::sub(runCommand), cl::sub(selfTestCommand), cl::cat(category));
 cl::opt<bool> sanitize("sanitize",
                        cl::desc("Report races, missing fences, overruns and the like (simulator)"),
                        cl::sub(runCommand), cl::cat(category));
@@ -110,6 +114,19 @@ cl::opt<int> traceStamps("trace-stamps", cl::value_desc("N"),
                          cl::init(TraceOptions().stamps), cl::sub(withInputs), cl::cat(category));
 cl::opt<bool> traceLoops("trace-only-loops", cl::desc("Time the trips of loops, and not their lines"),
                          cl::sub(withInputs), cl::cat(category));
+
+cl::opt<std::string> report("o", cl::value_desc("OUT"),
+                            cl::desc("The report's file (default: tlc-selftest.txt)"),
+                            cl::init("tlc-selftest.txt"), cl::sub(selfTestCommand), cl::cat(category));
+cl::opt<std::string> only("only", cl::value_desc("TEXT"),
+                          cl::desc("Run the tests that have this in their name"), cl::sub(selfTestCommand),
+                          cl::cat(category));
+cl::opt<double> timeLimit("time-limit", cl::value_desc("SECONDS"),
+                          cl::desc("When a test is stopped (default: 120)"), cl::init(120),
+                          cl::sub(selfTestCommand), cl::cat(category));
+cl::opt<unsigned> jobs("jobs", cl::value_desc("N"), cl::desc("How many tests run at once (default: up to 4)"),
+                       cl::init(std::clamp(std::thread::hardware_concurrency(), 1U, 4U)),
+                       cl::sub(selfTestCommand), cl::cat(category));
 
 std::map<std::string, std::string> splitAssignments(const cl::list<std::string>& option) {
   const std::string flag = (option.ArgStr.size() == 1 ? "-" : "--") + option.ArgStr.str();
@@ -150,13 +167,15 @@ Command chosenCommand() {
         {&explainCommand, Command::Explain},
         {&benchCommand, Command::Bench},
         {&exportCommand, Command::Export},
+        {&selfTestCommand, Command::SelfTest},
         {&doctorCommand, Command::Doctor},
         {&cacheCommand, cacheAction == "clear" ? Command::ClearCache : Command::ListCache},
         {&targetsCommand, Command::Targets}})
     if (*subcommand)
       return command;
-  throw UsageError("name a command: compile, run, check, explain, bench, export, targets, doctor or cache; "
-                   "`tlc --help` describes them");
+  throw UsageError(
+      "name a command: compile, run, check, explain, bench, export, selftest, targets, doctor or cache; "
+      "`tlc --help` describes them");
 }
 
 /// No output may replace the kernel's file, or another output.
@@ -203,6 +222,8 @@ Options parseCommandLine(int count, char** words) {
     throw UsageError("give either --trace or --compare");
   if (!printAfter.empty() && !stopAfter.empty())
     throw UsageError("give either --print-after or --stop-after");
+  if (jobs == 0 || !(timeLimit > 0))
+    throw UsageError("--jobs and --time-limit must be above 0");
 
   Options options{.command = command,
                   .file = files.empty() ? "" : files.front(),
@@ -215,7 +236,9 @@ Options parseCommandLine(int count, char** words) {
                               .gradient = chosenGradient()},
                   .stops = !stopAfter.empty(),
                   .emit = emit,
-                  .output = exportCommand ? folder : output,
+                  .output = exportCommand     ? folder
+                            : selfTestCommand ? report
+                                              : output,
                   .html = html,
                   .stamps = stamps,
                   .traceFile = traceFile,
@@ -226,7 +249,10 @@ Options parseCommandLine(int count, char** words) {
                             : sanitize && !compare ? DeviceChoice::Simulator
                                                    : device.getValue(),
                   .simulator = {.seed = seed, .sanitize = sanitize},
-                  .compare = compare};
+                  .compare = compare,
+                  .only = only,
+                  .timeLimit = timeLimit,
+                  .jobs = jobs};
   checkDestinations(options);
   return options;
 }

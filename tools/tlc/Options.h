@@ -21,6 +21,7 @@ enum class Command : std::uint8_t {
   Explain,
   Bench,
   Export,
+  SelfTest,
   Targets,
   Doctor,
   ListCache,
@@ -45,6 +46,9 @@ struct Options {
   DeviceChoice device = DeviceChoice::Auto;
   SimulatorOptions simulator;
   bool compare = false; ///< The run is on both the GPU and the simulator, and keeps the result of `device`.
+  std::string only;     ///< A part of the name of each self-test that is run.
+  double timeLimit = 0; ///< Of each, in seconds.
+  unsigned jobs = 1;
 };
 
 /// Answers `--help` and `--version` itself, and then exits.

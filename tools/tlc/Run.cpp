@@ -45,17 +45,6 @@ private:
   std::shared_ptr<void> memory_;
 };
 
-Device chooseDevice(const Options& options) {
-  const std::string& target = options.compile.target;
-  const auto gpuRuns = [&](const TargetInfo& info) {
-    return (target.empty() || info.name == target) && Device::gpu().runs(info.name);
-  };
-  const bool useGpu = options.device == DeviceChoice::Auto
-                          ? Device::gpuCount() > 0 && std::ranges::any_of(targets(), gpuRuns)
-                          : options.device == DeviceChoice::Gpu;
-  return useGpu ? Device::gpu() : Device::simulator(options.simulator);
-}
-
 void checkOutputNames(const Program& program, const Options& options) {
   std::vector<std::string> tensors;
   for (const ParameterInfo& parameter :
@@ -137,6 +126,17 @@ OutputFile traceOf(const Call& call, const Options& options) {
 }
 
 } // namespace
+
+Device chooseDevice(const Options& options) {
+  const std::string& target = options.compile.target;
+  const auto gpuRuns = [&](const TargetInfo& info) {
+    return (target.empty() || info.name == target) && Device::gpu().runs(info.name);
+  };
+  const bool useGpu = options.device == DeviceChoice::Auto
+                          ? Device::gpuCount() > 0 && std::ranges::any_of(targets(), gpuRuns)
+                          : options.device == DeviceChoice::Gpu;
+  return useGpu ? Device::gpu() : Device::simulator(options.simulator);
+}
 
 void runKernel(const Options& options) {
   const Call call(options);

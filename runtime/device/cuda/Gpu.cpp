@@ -3,6 +3,7 @@
 
 #include "runtime/device/cuda/Driver.h"
 #include "runtime/device/cuda/Image.h"
+#include "runtime/device/cuda/Nvrtc.h"
 #include "runtime/device/cuda/PoolAllocator.h"
 
 namespace tlc::runtime::cuda {
@@ -50,6 +51,8 @@ class NvidiaGpu final : public gpu::Gpu {
 public:
   explicit NvidiaGpu(int index)
       : Gpu(Driver::get(), {kDLCUDA, index}, modelOf(index)), device_(deviceAt(index)) {}
+
+  std::string identity() const override { return identityWith(driverFile(), nvrtcFile()); }
 
 protected:
   // The driver keeps a stack of contexts, so there is nothing to remember.

@@ -136,6 +136,8 @@ bool supportsFamilyTargets() {
          driverRelease().value_or(kFirstWithFamilies) >= kFirstWithFamilies;
 }
 
+std::string nvrtcFile() { return Nvrtc::get().path; }
+
 std::string describeNvrtc() {
   const Nvrtc& nvrtc = Nvrtc::get();
   const std::optional<Release> driver = driverRelease();

@@ -19,6 +19,8 @@ void checkNvrtcSuits(Release driver);
 /// False if NVRTC or the driver is too old for targets such as sm_100f.
 bool supportsFamilyTargets();
 
+std::string nvrtcFile();
+
 /// Its release, its file and why it was chosen. Throws if it does not suit the driver.
 std::string describeNvrtc();
 

@@ -1,9 +1,16 @@
 // A GPU's memory.
 #include "runtime/device/gpu/Gpu.h"
 
+#include "runtime/storage/Files.h"
+
 #include <fmt/core.h>
 
 namespace tlc::runtime::gpu {
+
+std::string Gpu::identityWith(const std::string& driverFile, const std::string& compilerFile) const {
+  return fmt::format("{} {} {} {}", model_.name, model_.architecture, identityOf(driverFile),
+                     identityOf(compilerFile));
+}
 
 void* Gpu::allocate(std::size_t bytes, Stream stream) {
   const Scope scope(*this);

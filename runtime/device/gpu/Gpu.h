@@ -50,6 +50,9 @@ protected:
   Gpu(const Driver& driver, DLDevice place, Model model)
       : driver_(driver), place_(place), model_(std::move(model)) {}
 
+  /// For `identity`, from the files of the driver and the compiler.
+  std::string identityWith(const std::string& driverFile, const std::string& compilerFile) const;
+
   /// Makes this the calling thread's GPU. If it was not, gives what `leave` needs to restore the caller's.
   virtual std::optional<int> enter() = 0;
   virtual void leave(int previous) noexcept = 0;

@@ -3,6 +3,7 @@
 
 #include "runtime/device/gpu/Gpu.h"
 #include "runtime/device/hip/FindRocm.h"
+#include "runtime/device/hip/Hiprtc.h"
 
 #include <fmt/core.h>
 
@@ -55,6 +56,8 @@ gpu::Model modelOf(int index) {
 class AmdGpu final : public gpu::Gpu {
 public:
   explicit AmdGpu(int index) : Gpu(Runtime::get(), {kDLROCM, index}, modelOf(index)) {}
+
+  std::string identity() const override { return identityWith(driverFile(), describeHiprtc()); }
 
   // A dispatch counts the threads of its grid in 32 bits.
   std::int64_t maxBlocks(int threads) const override {
