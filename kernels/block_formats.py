@@ -65,7 +65,7 @@ def encode(X, Given=None, format="mxfp4", round_up=False, is_given=False, as_wei
     X: T.Tensor((M, K), dtype)
     if is_given:
         Given: T.Tensor((1,), T.float32)
-    Codes = T.empty((M, blocks, block), element)
+    Codes = T.empty((M, blocks, 24), T.uint8) if element.bits == 6 else T.empty((M, blocks, block), element)
     Scales = T.empty((blocks, M) if as_weights else (M, blocks), scale_type)
     TensorScale = T.empty((0 if is_mx else M if as_weights else 1,), T.float32)
     Faults = T.empty((3 if as_weights else 0,), T.int64)
@@ -82,8 +82,6 @@ def encode(X, Given=None, format="mxfp4", round_up=False, is_given=False, as_wei
         values = T.alloc_fragment((ROWS, across, block), T.float32)
         bits, peaks = T.alloc_fragment(values.shape, T.int32), T.alloc_fragment((ROWS, across), T.int32)
         scales = T.alloc_fragment(peaks.shape, T.float32)
-        # Neighbours that share a byte of a tensor could be stored only by its atomics.
-        codes = (T.alloc_shared if element.bits == 6 else T.alloc_fragment)(values.shape, element)
         for i, b, j in T.Parallel(*values.shape):
             values[i, b, j] = X[y * ROWS + i, (x * across + b) * block + j]
             bits[i, b, j] = magnitude_bits(values[i, b, j])
@@ -114,9 +112,22 @@ def encode(X, Given=None, format="mxfp4", round_up=False, is_given=False, as_wei
                 scales[i, b] = T.float32(scale) * whole
             at = (x * across + b, y * ROWS + i) if as_weights else (y * ROWS + i, x * across + b)
             Scales[at] = T.float32(scale) if peaks[i, b] < INFINITE else T.float32("nan")
-        for i, b, j in T.Parallel(*values.shape):
-            codes[i, b, j] = values[i, b, j] * scales[i, b] if is_mx else values[i, b, j] / scales[i, b]
-        T.copy(codes, Codes[y * ROWS, x * across, 0])
+
+        def ratio_of(value, scale):
+            return value * scale if is_mx else value / scale
+
+        if element.bits == 6:  # They straddle bytes, so one thread packs a block in its registers.
+            for i, b in T.Parallel(ROWS, across):
+                codes = T.alloc_local((block,), element)
+                for j in T.unroll(block):
+                    codes[j] = ratio_of(X[y * ROWS + i, (x * across + b) * block + j], scales[i, b])
+                for byte in T.unroll(Codes.shape[2]):
+                    Codes[y * ROWS + i, x * across + b, byte] = T.view(codes, (Codes.shape[2],), T.uint8)[
+                        byte
+                    ]
+        else:
+            for i, b, j in T.Parallel(*values.shape):
+                Codes[y * ROWS + i, x * across + b, j] = ratio_of(values[i, b, j], scales[i, b])
     if as_weights:
         report_weight(X, Faults)
     return Codes, Scales, TensorScale, Faults

@@ -112,6 +112,7 @@ tlc_component(tlc_passes USES_MLIR
   schedule/StaggerWarpgroups.cpp
   support/Bits.cpp
   support/Build.cpp
+  support/PackedFloats.cpp
   support/Windows.cpp
   sync/InjectFences.cpp
   sync/InsertBarriers.cpp

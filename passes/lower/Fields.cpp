@@ -2,6 +2,7 @@
 #include "dialects/tile/Scalars.h"
 #include "passes/analysis/Runs.h"
 #include "passes/lower/Lowering.h"
+#include "passes/support/PackedFloats.h"
 
 using namespace mlir;
 
@@ -87,6 +88,8 @@ void splitField(Lowering& lowering, const tile::Access& access, bool isContended
 } // namespace
 
 void splitFields(Lowering& lowering) {
+  expandFloat4Conversions(lowering.kernel);
+  lowering.facts = {};
   // A barrier parts any two statements that may meet in a shared byte, so only the accesses between one
   // barrier and the next can contend. Nothing orders the blocks that share a tensor.
   using Period = std::pair<Value, int>;

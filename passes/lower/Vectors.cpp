@@ -2,6 +2,7 @@
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Pairs.h"
+#include "passes/support/PackedFloats.h"
 
 using namespace mlir;
 
@@ -13,21 +14,24 @@ int64_t unitsOf(const VectorAccess& vector) {
   return vector.first().fieldBits > 0 ? vector.width * vector.first().fieldBits / 8 : vector.width;
 }
 
-/// The conversion to a float that is all that becomes of a packed element, or null.
-Operation* floatConversionOf(const tile::Access& access) {
-  Operation* user = access.fieldBits > 0 && access.op->hasOneUse() ? *access.op->user_begin() : nullptr;
-  if (!user || !isa<arith::SIToFPOp, arith::UIToFPOp>(user) ||
-      !isa<Float16Type, BFloat16Type, Float32Type>(user->getResult(0).getType()))
-    return nullptr;
-  return isa<arith::SIToFPOp>(user) || cast<tile::LoadOp>(access.op).getField()->isUnsignedInteger()
-             ? user
-             : nullptr;
+/// The ops that convert a packed element to a float, if that is all that becomes of it.
+SmallVector<Operation*> floatConversionOf(Operation* op) {
+  auto load = dyn_cast<tile::LoadOp>(op);
+  if (!load || !load.getField() || !load->hasOneUse())
+    return {};
+  Operation* user = *load->user_begin();
+  const bool keepsSign =
+      isa<arith::SIToFPOp>(user) || (isa<arith::UIToFPOp>(user) && load.getField()->isUnsignedInteger());
+  SmallVector<Operation*> steps = keepsSign ? SmallVector{user} : float4ConversionOf(load);
+  if (!steps.empty() && !isa<Float16Type, BFloat16Type, Float32Type>(steps.back()->getResult(0).getType()))
+    steps.clear();
+  return steps;
 }
 
 Type heldType(const tile::Access& access) {
   const tile::BufferType type = Place(access.buffer).buffer.getType();
-  if (Operation* conversion = floatConversionOf(access))
-    return conversion->getResult(0).getType();
+  if (const SmallVector<Operation*> conversion = floatConversionOf(access.op); !conversion.empty())
+    return conversion.back()->getResult(0).getType();
   return access.fieldBits > 0 ? type.getScalarType() : type.getElementType();
 }
 
@@ -149,10 +153,10 @@ private:
                           Value position) {
     if (member.writes()) {
       simt::SetOp::create(builder, array, position, copy->getOperand(0));
-    } else if (floatConversionOf(member)) {
-      Operation* conversion = *copy->user_begin();
-      conversion->getResult(0).replaceAllUsesWith(getRegister(builder, array, position));
-      conversion->erase();
+    } else if (const SmallVector<Operation*> conversion = floatConversionOf(copy); !conversion.empty()) {
+      conversion.back()->getResult(0).replaceAllUsesWith(getRegister(builder, array, position));
+      for (Operation* step : llvm::reverse(conversion))
+        step->erase();
     } else {
       copy->getResult(0).replaceAllUsesWith(getRegister(builder, array, position));
     }
@@ -279,7 +283,9 @@ private:
       storeFrom(builder_, byte, getRegister(builder_, bytes, first), access.buffer, at);
     else
       simt::SetOp::create(builder_, bytes, first, loadAs(builder_, byte, access.buffer, at));
-    if (auto load = dyn_cast<tile::LoadOp>(access.op))
+    if (!floatConversionOf(access.op).empty() && !float4ConversionOf(access.op).empty())
+      simt::UnpackFloat4Op::create(builder_, vector.width, registers, bytes);
+    else if (auto load = dyn_cast<tile::LoadOp>(access.op))
       simt::UnpackOp::create(builder_, access.fieldBits, !load.getField()->isUnsignedInteger(), vector.width,
                              registers, bytes);
   }

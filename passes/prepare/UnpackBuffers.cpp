@@ -6,9 +6,9 @@
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/support/Build.h"
+#include "passes/support/PackedFloats.h"
 #include "passes/transfer/ExpandCopies.h"
 
-#include <cmath>
 #include <numeric>
 
 using namespace mlir;
@@ -64,49 +64,6 @@ LogicalResult expandTileOp(Operation* op) {
   return success();
 }
 
-Value half(Builder& builder, int value) { return arith::ConstantIntOp::create(builder, value, 16); }
-
-Value scaled(Builder& builder, Value value, double factor) {
-  return arith::MulFOp::create(
-      builder, value, arith::ConstantOp::create(builder, builder.getFloatAttr(value.getType(), factor)));
-}
-
-/// A packed float's sign and magnitude, moved into those of a float16, give its value over `factor`.
-struct HalfImage {
-  explicit HalfImage(FloatType type)
-      : sign(1 << (type.getWidth() - 1)), signShift(16 - static_cast<int>(type.getWidth())),
-        magnitudeShift(11 - static_cast<int>(type.getFPMantissaWidth())),
-        factor(std::ldexp(1, 14 + APFloat::semanticsMinExponent(type.getFloatSemantics()))) {}
-
-  int sign, signShift, magnitudeShift;
-  double factor;
-};
-
-Value decodeFloat(Builder& builder, Value code, const HalfImage& image) {
-  const Value wide = arith::ExtUIOp::create(builder, builder.getI16Type(), code);
-  auto part = [&](int mask, int shift) -> Value {
-    return arith::ShLIOp::create(builder, arith::AndIOp::create(builder, wide, half(builder, mask)),
-                                 half(builder, shift));
-  };
-  const Value magnitude = part(image.sign - 1, image.magnitudeShift);
-  const Value bits = arith::OrIOp::create(builder, magnitude, part(image.sign, image.signShift));
-  const Value tiny = arith::BitcastOp::create(builder, builder.getF16Type(), bits);
-  return scaled(builder, arith::ExtFOp::create(builder, builder.getF32Type(), tiny), image.factor);
-}
-
-Value encodeFloat(Builder& builder, Value value, const HalfImage& image) {
-  const Value tiny =
-      arith::TruncFOp::create(builder, builder.getF16Type(), scaled(builder, value, 1 / image.factor));
-  const Value bits = arith::BitcastOp::create(builder, builder.getI16Type(), tiny);
-  auto part = [&](int shift, int mask) -> Value {
-    return arith::AndIOp::create(builder, arith::ShRUIOp::create(builder, bits, half(builder, shift)),
-                                 half(builder, mask));
-  };
-  const Value magnitude = part(image.magnitudeShift, image.sign - 1);
-  return arith::TruncIOp::create(builder, builder.getI8Type(),
-                                 arith::OrIOp::create(builder, magnitude, part(image.signShift, image.sign)));
-}
-
 void nameField(const tile::Access& access, Facts& facts) {
   const Place place(access.buffer);
   Builder builder = builderAt(access.op);
@@ -116,14 +73,9 @@ void nameField(const tile::Access& access, Facts& facts) {
   auto load = dyn_cast<tile::LoadOp>(access.op);
   store ? store.setField(field) : load.setField(field);
   if (real && store) {
-    store.getValueMutable().assign(encodeFloat(builder, store.getValue(), HalfImage(real)));
+    store.getValueMutable().assign(encodeFloat(builder, store.getValue(), real));
   } else if (real) {
-    const SmallVector<OpOperand*> uses = llvm::to_vector(llvm::make_pointer_range(load->getUses()));
-    load.getResult().setType(builder.getI8Type());
-    builder.setInsertionPointAfter(load);
-    const Value decoded = decodeFloat(builder, load, HalfImage(real));
-    for (OpOperand* use : uses)
-      use->set(decoded);
+    decodeLoad(load, real);
   }
   // The bits that pad a row's last byte lie outside the tensor.
   builder.setInsertionPoint(access.op);

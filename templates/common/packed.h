@@ -66,6 +66,38 @@ TLC_DEVICE void unpack(Half* elements, const u8* bytes) {
   }
 }
 
+/// Four magnitudes at a time pick their floats' upper bytes from a table of eight, and their lower bytes from
+/// another.
+template <int count, class Half>
+TLC_DEVICE void unpack_float4(Half* elements, const u8* bytes) {
+  constexpr bool kIsBrain = Half::kMantissaBits == 7;
+#pragma unroll
+  for (int i = 0; i < count; i += 4) {
+    const u32 word = read_word<count / 2>(bytes + i / 8 * 4);
+    const u32 magnitudes = (word & 0x77777777u) >> i % 8 * 4;
+    const u32 signs = pick_bytes(word << 4, word, i % 8 == 0 ? 0x5140u : 0x7362u);
+    const u32 lower = kIsBrain ? pick_bytes(0xc0800000u, 0xc0804000u, magnitudes) : 0;
+    const u32 upper = mask_and_flip(signs, 0x80808080u,
+                                    kIsBrain ? pick_bytes(0x3f3f3f00u, 0x40404040u, magnitudes)
+                                             : pick_bytes(0x3e3c3800u, 0x46444240u, magnitudes));
+#pragma unroll
+    for (int j = 0; j < 4 && j < count; j += 2) {
+      const u32 pair = pick_bytes(lower, upper, j == 0 ? 0x5140u : 0x7362u);
+      elements[i + j] = half_of<Half, 0>(pair);
+      elements[i + j + 1] = half_of<Half, 1>(pair);
+    }
+  }
+}
+
+template <int count>
+TLC_DEVICE void unpack_float4(f32* elements, const u8* bytes) {
+  bf16 halves[count];
+  unpack_float4<count>(halves, bytes);
+#pragma unroll
+  for (int i = 0; i < count; ++i)
+    elements[i] = bit_cast<f32>(u32(halves[i].bits) << 16);
+}
+
 template <int bits, int count>
 TLC_DEVICE void pack(u8* bytes, const i8* elements) {
 #pragma unroll

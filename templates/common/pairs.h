@@ -38,4 +38,15 @@ TLC_DEVICE Word mask_and_flip(Word word, Word mask, Word flipped) {
   return (word & mask) ^ flipped;
 }
 
+/// Byte i of the result is the one of `low` and `high` that nibble i of `places` names, from 0 to 7.
+template <class Word>
+TLC_DEVICE Word pick_bytes(Word low, Word high, Word places) {
+  const u64 bytes = u64(high) << 32 | low;
+  Word result = 0;
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    result |= Word(u8(bytes >> 8 * (places >> 4 * i & 7))) << 8 * i;
+  return result;
+}
+
 } // namespace tlc

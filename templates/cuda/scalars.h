@@ -171,6 +171,12 @@ TLC_DEVICE u32 mask_and_flip(u32 word, u32 mask, u32 flipped) {
   return word;
 }
 
+template <>
+TLC_DEVICE u32 pick_bytes(u32 low, u32 high, u32 places) {
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(places));
+  return low;
+}
+
 #define TLC_ROUNDED(name, operation)                                                                         \
   TLC_DEVICE f32 unfused_##name(f32 a, f32 b) { return __f##operation##_rn(a, b); }                          \
   TLC_DEVICE f64 unfused_##name(f64 a, f64 b) { return __d##operation##_rn(a, b); }

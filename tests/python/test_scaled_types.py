@@ -7,6 +7,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn, float8_e8m0fnu
 from numpy.testing import assert_array_equal
 
 import tlc
+from block_oracle import FORMATS
 from harness import Runner, assert_close, nans, random
 from packing import FLOAT4, PACKED_FLOATS, Packed, bits_of, decoded, execute, pack
 from programs import whole
@@ -41,6 +42,15 @@ def test_every_packed_code_widens(run, dtype):
     values = np.resize(every_value(dtype), 256)
     for got in widened(run, Packed(dtype, values)):
         same_bits(got, values)
+
+
+@pytest.mark.parametrize("dtype", WIDER[:3])
+@pytest.mark.parametrize("threads", [32, 128, 512])
+def test_runs_of_float4_are_decoded_together(run, threads, dtype):
+    """With these threads, a run is from one byte to several words."""
+    x = Packed.random(FLOAT4, 1024)
+    same_bits(execute(run, "T.copy(X, Y)", threads=threads, X=x, Y=nans(1024, dtype)), x.values)
+    assert "tlc::unpack_float4" in run.program.source
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
@@ -119,16 +129,6 @@ def test_the_host_packs_every_code(dtype):
     values = every_value(dtype)
     assert_array_equal(tlc.pack(values, dtype), pack(values, dtype))
     same_bits(tlc.unpack(pack(values, dtype), dtype, values.size), values)
-
-
-FORMATS = {
-    "mxfp8": ("float8_e4m3fn", 32),
-    "mxfp8_e5m2": ("float8_e5m2", 32),
-    "mxfp6": ("float6_e2m3fn", 32),
-    "mxfp6_e3m2": ("float6_e3m2fn", 32),
-    "mxfp4": (FLOAT4, 32),
-    "nvfp4": (FLOAT4, 16),
-}
 
 
 def operand(name, rows, k, is_k_major, exponent):

@@ -58,6 +58,15 @@ def test_quantized_weights_version_2():
     assert_close(tlc.quantization.dequantize(weights), WEIGHTS / 2 + (np.arange(8) >= 5), 0)
 
 
+def test_quantized_weights_version_3():
+    """NVFP4, with another scale for each block and each row."""
+    weights = tlc.quantization.load(STORED / "weights-v3.safetensors")
+    elements = np.resize([0, 0.5, 1, 1.5, 2, 3, 4, 6, -6, -4, -3, -2, -1.5, -1, -0.5, 0], (2, 32))
+    assert_close(
+        tlc.quantization.dequantize(weights), elements * np.repeat([[0.25, 0.125], [6, 4.5]], 16, 1), 0
+    )
+
+
 @tlc.jit(target="sm_90a")
 def fill(Y, threads):
     Y: T.Tensor((8,), T.int32)

@@ -57,4 +57,34 @@ TEST(Experts, ScaledProductsUndoTheQuantizer) {
   EXPECT_THAT(result.values, ElementsAre(FloatNear(18, 1e-5)));
 }
 
+DLTensor typed(DLTensor tensor, const char* dtype) {
+  tensor.dtype = tlc::dataTypeOf(dtype);
+  return tensor;
+}
+
+TEST(Experts, BlockScaledProductsTakeTensorScales) {
+  Array<float> x{{1, 16}, std::vector(16, 3.0F)}, whole{{1}, {0}}, result{{1, 1}, {0}};
+  Array<std::uint8_t> bytes{{1, 8}, std::vector<std::uint8_t>(8)}, scales{{1, 1}, {0}};
+  const DLTensor codes = typed(bytes, "uint8");
+  tlc::ops::quantizeBlocks(x, "nvfp4").launch(std::array<DLTensor, 3>{codes, scales, whole});
+  Array<std::uint8_t> column{{8, 1}, bytes.values};
+  tlc::ops::scaledMatmul({codes, scales, whole}, {typed(column, "uint8"), scales, whole, "nvfp4"}, "float32")
+      .launch(result);
+  EXPECT_THAT(result.values, ElementsAre(FloatNear(144, 1e-3)));
+}
+
+TEST(Experts, EachGroupHasItsOwnQuantizedWeights) {
+  tlc::Array w({2, 32}, "float32"), x({2, 32}, "bfloat16"), y({2, 1}, "bfloat16");
+  for (int index = 0; index < 64; ++index) {
+    w.set(index, index < 32 ? 0.5 : -3);
+    x.set(index, 1);
+  }
+  tlc::Quantized weights = tlc::quantize(w, "mxfp4");
+  Array<std::int32_t> ends{{2}, {1, 2}};
+  tlc::ops::groupedQuantizedMatmul(x.view(), {weights.dtype, 32, weights.codes.view(), weights.scales.view()},
+                                   ends)
+      .launch(y.view());
+  EXPECT_THAT((std::array{y.at(0), y.at(1)}), ElementsAre(16, -96));
+}
+
 } // namespace

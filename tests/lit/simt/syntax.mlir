@@ -34,6 +34,7 @@ module {
       simt.load_shared_vector<8> %7, %2 : !simt.ptr<f16>, i32
       simt.store_shared_vector<8> %2, %7 : i32, !simt.ptr<f16>
       simt.unpack<4, true, 8> %7, %9 : !simt.ptr<f16>, !simt.ptr<ui32>
+      simt.unpack_float4<8> %7, %9 : !simt.ptr<f16>, !simt.ptr<ui32>
       simt.pack<4, 8> %9, %7 : !simt.ptr<ui32>, !simt.ptr<f16>
       %13 = simt.atomic_global<"add", "relaxed"> %8, %11 : !simt.ptr<f16>, f16 -> f16
       %14 = simt.atomic_shared<"max", "seqcst", ui32> %2, %10 : i32, i32 -> i32
