@@ -81,7 +81,8 @@ def encode(X, Given=None, format="mxfp4", round_up=False, is_given=False, as_wei
     with T.Kernel(T.ceildiv(blocks, across), T.ceildiv(M, ROWS), threads=128) as (x, y):
         values = T.alloc_fragment((ROWS, across, block), T.float32)
         bits, peaks = T.alloc_fragment(values.shape, T.int32), T.alloc_fragment((ROWS, across), T.int32)
-        scales = T.alloc_fragment(peaks.shape, T.float32)
+        # Several threads hold each peak, and in a fragment all of them would pack its 6-bit block.
+        scales = (T.alloc_shared if element.bits == 6 else T.alloc_fragment)(peaks.shape, T.float32)
         for i, b, j in T.Parallel(*values.shape):
             values[i, b, j] = X[y * ROWS + i, (x * across + b) * block + j]
             bits[i, b, j] = magnitude_bits(values[i, b, j])

@@ -24,7 +24,6 @@ POISON = 0xFF  # In outputs, gaps and guards: NaN in every float that has one.
 FLOAT_CODES = {
     "float8_e4m3fn": (0, 0x38, 0x40),
     "float8_e5m2": (0, 0x3C, 0x40),
-    "float6_e2m3fn": (0, 0x08, 0x10),
     "float6_e3m2fn": (0, 0x0C, 0x10),
 }
 FLOAT4_SIGN = 8

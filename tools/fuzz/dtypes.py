@@ -6,7 +6,7 @@ import re
 from .tiles import Shape
 
 FLOAT4 = "float4_e2m1fn"
-FLOAT6S = ["float6_e2m3fn", "float6_e3m2fn"]
+FLOAT6 = "float6_e3m2fn"  # The other one saturates at 7.5, which would make sums inexact.
 EXPONENT = "float8_e8m0fnu"
 PACKED_INTEGERS = [*(f"uint{bits}" for bits in range(1, 8)), "int2", "int4"]
 VECTOR_BITS = 128  # TMA moves rows of whole vectors.

@@ -1,13 +1,13 @@
 """The formats and the scales of block-scaled products."""
 
 from .draft import Draft
-from .dtypes import EXPONENT, FLOAT4, FLOAT6S
+from .dtypes import EXPONENT, FLOAT4, FLOAT6
 from .forms import Theme
 from .sparse import Fetch
 from .storage import coded_tile
 from .tiles import Level, Tile
 
-MX_ELEMENTS = [FLOAT4, FLOAT4, "float8_e4m3fn", "float8_e4m3fn", "float8_e5m2", *FLOAT6S]
+MX_ELEMENTS = [FLOAT4, FLOAT4, "float8_e4m3fn", "float8_e4m3fn", "float8_e5m2", FLOAT6, FLOAT6]
 ONE_AND_TWO = {EXPONENT: [127, 128], "float8_e4m3fn": [0x38, 0x40]}
 
 # The type of an operand's elements, and the type and the block of any scales.
