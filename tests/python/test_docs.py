@@ -151,7 +151,7 @@ def test_the_reference_has_the_passes_of_the_pipeline():
     assert re.findall(r"^\| `([\w-]+)`", text_of("passes"), re.MULTILINE) == list(dict.fromkeys(pipeline))
 
 
-MATMUL, SCALED, VARIABLE, SEQUENCE, CLUSTER, GATHER, PACKED, BY_HAND, ROLES = blocks(
+MATMUL, SCALED, VARIABLE, SEQUENCE, CLUSTER, GATHER, BLOCK_SCALED, PACKED, BY_HAND, ROLES = blocks(
     text_of("language"), "python"
 )
 HEADER = "import tlc\nimport tlc.language as T\n"
@@ -205,6 +205,15 @@ def test_language_gather(run):
     )
     run(kernel_around(GATHER, parameters, before, "T.copy(a, Y)"), a, rows, y)
     assert_close(y, np.pad(a[rows[8:60], 32:], ((0, 12), (0, 0))), 0)
+
+
+def test_language_block_scaled_product(run):
+    *allocations, product = BLOCK_SCALED.splitlines()
+    fills = "T.fill(a, 1.5), T.fill(b, 2), T.fill(a_scales, 4), T.fill(b_scales, 0.5), T.clear(total)"
+    before = "\n".join([*allocations, "total = T.alloc_fragment(Y.shape, T.float32)", fills])
+    y = np.zeros((128, 64), np.float32)
+    run(kernel_around(product, "Y: T.Tensor((128, 64))", before, "T.copy(total, Y)"), y)
+    assert (y == 6 * 128).all()
 
 
 def test_language_packed_types(run):

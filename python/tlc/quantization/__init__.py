@@ -137,7 +137,9 @@ def quantize(
             round_up=bool(round_up),
         )
         if dtype in BLOCK_FORMATS:
-            return Quantized(dtype, w.shape[1], *parts[:2], tensor_scale=parts[2] if parts[2:] else None)
+            return Quantized(
+                dtype, w.shape[1], parts[0], parts[1], tensor_scale=parts[2] if parts[2:] else None
+            )
         zeros, offsets = parts[2] if zero_point else None, parts[-1] if str(dtype) == "uint1" else None
         return Quantized(str(dtype), w.shape[1], parts[0], parts[1], zeros, offsets=offsets)
     return _placed(_native.quantize(to_host(w, "w"), str(dtype), size, bool(zero_point), bool(round_up)), w)

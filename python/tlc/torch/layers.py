@@ -70,6 +70,7 @@ class _PackedLinear(torch.nn.Module):
     """The buffer of codes is named for their format, so that a state dict of another is refused."""
 
     _version = 2
+    tensor_scale: Any
 
     def __init__(self, weights: Quantized, bias: Tensor | None = None) -> None:
         super().__init__()
