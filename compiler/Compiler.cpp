@@ -10,6 +10,7 @@
 #include "compiler/frontend/Frontend.h"
 #include "compiler/frontend/ir/Types.h"
 #include "passes/Pipeline.h"
+#include "passes/gradient/Differentiate.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -96,7 +97,7 @@ public:
     sources_.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(source, fileName), {});
     context_.printOpOnDiagnostic(false);
     loadDialects(context_);
-    inputDiagnostics_ = run([&] { return buildInput(frontendOptions(options)); });
+    inputDiagnostics_ = run([&] { return buildInput(options); });
     options_.fastMath |= programOf(input_).getFastMath();
 
     // Only the passes know what is read and written, and the guard against overlap depends on it.
@@ -216,10 +217,13 @@ private:
     });
   }
 
-  mlir::LogicalResult buildInput(const frontend::Options& options) {
-    input_ = frontend::buildProgram(sources_, options, context_);
+  mlir::LogicalResult buildInput(const CompileOptions& options) {
+    input_ = frontend::buildProgram(sources_, frontendOptions(options), context_);
     lines_ = SourceLines(sources_);
-    if (!input_ || (options_.verifyEachPass && mlir::failed(mlir::verify(*input_))) ||
+    if (!input_ ||
+        (options.gradient && mlir::failed(differentiate(programOf(input_), *options.gradient,
+                                                        {*findTarget(options_.target), options_}))) ||
+        (options_.verifyEachPass && mlir::failed(mlir::verify(*input_))) ||
         mlir::failed(addScratchTensors(*input_, options_)))
       return mlir::failure();
     mlir::FailureOr<Signature> signature = emit::describeSignature(programOf(input_));

@@ -18,7 +18,7 @@ tlc_component(tlc_dialects USES_MLIR
   tile/Access.cpp
   tile/Layout.cpp
   tile/Ops.cpp
-  tile/Scalars.cpp
+  tile/Partials.cpp tile/Scalars.cpp
   tile/SharedLayout.cpp
   tile/Tile.cpp
   tile/Types.cpp)

@@ -35,6 +35,29 @@ tlc_component(tlc_passes USES_MLIR
   gemm/OrderOfK.cpp
   gemm/PlaceOperands.cpp
   gemm/Sparse.cpp
+  gradient/Activity.cpp
+  gradient/AdjoinLoop.cpp
+  gradient/AdjoinTiles.cpp
+  gradient/Adjoints.cpp
+  gradient/CancelMaxima.cpp
+  gradient/ChooseThreads.cpp
+  gradient/Differentiate.cpp
+  gradient/Flatten.cpp
+  gradient/Footprints.cpp
+  gradient/Forms.cpp
+  gradient/Host.cpp
+  gradient/Interface.cpp
+  gradient/LiftScalars.cpp
+  gradient/Loops.cpp
+  gradient/Normalize.cpp
+  gradient/Owners.cpp
+  gradient/Prune.cpp
+  gradient/Reverse.cpp
+  gradient/Saves.cpp
+  gradient/Shifts.cpp
+  gradient/Statements.cpp
+  gradient/Sums.cpp
+  gradient/Versions.cpp
   groups/AssignFragments.cpp
   groups/CheckHandCopies.cpp
   groups/FormGroups.cpp

@@ -43,4 +43,16 @@ Values WindowElement::imageIndices(Builder& builder) const {
   return indices;
 }
 
+void loadFromImage(tile::LoadOp load) {
+  tile::WindowsOp windows = Place(load.getBuffer()).windows();
+  if (!windows)
+    return;
+  Builder builder = builderAt(load);
+  const WindowElement element(builder, windows, load.getIndices());
+  const Value pixel = tile::LoadOp::create(builder, windows.getImage(), element.imageIndices(builder));
+  load.replaceAllUsesWith(
+      builder.createOrFold<arith::SelectOp>(element.mayBeInside, pixel, zeroOf(builder, load.getType())));
+  load.erase();
+}
+
 } // namespace tlc

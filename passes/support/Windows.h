@@ -19,4 +19,7 @@ struct WindowElement {
   Values imageIndices(Builder& builder) const;
 };
 
+/// Replaces a load from windows by one from their image, and leaves any other.
+void loadFromImage(tile::LoadOp load);
+
 } // namespace tlc

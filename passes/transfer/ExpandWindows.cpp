@@ -14,17 +14,7 @@ LogicalResult expandWindows(tile::KernelOp kernel, const PassContext& /*context*
     if (!copy.getKind() && Place(copy.getSource()).windows())
       expandIntoLoop(copy);
   });
-  kernel.walk([](tile::LoadOp load) {
-    tile::WindowsOp windows = Place(load.getBuffer()).windows();
-    if (!windows)
-      return;
-    Builder builder = builderAt(load);
-    const WindowElement element(builder, windows, load.getIndices());
-    const Value pixel = tile::LoadOp::create(builder, windows.getImage(), element.imageIndices(builder));
-    load.replaceAllUsesWith(
-        builder.createOrFold<arith::SelectOp>(element.mayBeInside, pixel, zeroOf(builder, load.getType())));
-    load.erase();
-  });
+  kernel.walk(loadFromImage);
   return success();
 }
 

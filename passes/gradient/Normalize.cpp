@@ -1,0 +1,130 @@
+#include "passes/gradient/Normalize.h"
+
+#include "passes/gemm/Dispatch.h"
+
+using namespace mlir;
+
+namespace tlc::gradient {
+namespace {
+
+constexpr int64_t kMostUnrolled = 16;
+
+/// The statements of a kernel run in order whatever it waits for, and the passes place their own waits.
+void dropSynchronization(tile::KernelOp kernel) {
+  kernel.walk([](Operation* op) {
+    if (isa<tile::BarrierOp, tile::WaitOp, tile::CommitOp, tile::FenceOp>(op))
+      return op->erase();
+    if (auto gemm = dyn_cast<tile::GemmOp>(op))
+      gemm.setUnwaited(false);
+    if (auto copy = dyn_cast<tile::CopyOp>(op))
+      copy.removeKindAttr();
+    op->removeAttr(tile::kByHandAttribute);
+  });
+}
+
+void checkIsSequential(tile::KernelOp kernel) {
+  kernel.walk([](Operation* op) {
+    if (isa<tile::ThreadIdOp>(op))
+      refuse(op->getLoc(),
+             "a kernel that asks for the thread's index has no gradient; write its work with T.Parallel");
+    if (isa<tile::TileDialect>(op->getDialect()) &&
+        !isa<tile::KernelOp, tile::AllocOp, tile::ViewOp, tile::WindowsOp, tile::SliceOp, tile::LoadOp,
+             tile::StoreOp, tile::AtomicOp, tile::ParallelOp, tile::CopyOp, tile::FillOp, tile::GemmOp,
+             tile::ReduceOp, tile::ClusterReduceOp, tile::ScanOp, tile::ModOp, tile::PrintOp, tile::AssertOp,
+             tile::CallOp, tile::CustomGradientOp, tile::GradientsOp>(op))
+      refuse(op->getLoc(),
+             "a kernel that is scheduled by hand, as with this " + op->getName().stripDialect() +
+                 ", has no gradient; differentiate its plain form, with T.Pipelined and T.Parallel");
+  });
+}
+
+/// Afterwards only the body of a `while` writes, so that its iterations are all that has to be reversed.
+void moveTestIntoBody(scf::WhileOp loop) {
+  if (llvm::all_of(*loop.getBeforeBody(), [](Operation& op) { return writesOf(&op).empty(); }))
+    return;
+  Builder builder = builderAt(loop);
+  const Value going = allocate(builder, tile::Space::Local, {}, builder.getI1Type(), "going");
+  tile::StoreOp::create(builder, boolean(builder, true), going, ValueRange());
+  const Ops body = statementsOf(*loop.getAfterBody());
+  Operation* end = loop.getAfterBody()->getTerminator();
+  for (Operation* op : statementsOf(*loop.getBeforeBody()))
+    op->moveBefore(end);
+  scf::ConditionOp test = loop.getConditionOp();
+  builder.setInsertionPoint(end);
+  tile::StoreOp::create(builder, test.getCondition(), going, ValueRange());
+  auto branch = scf::IfOp::create(builder, test.getCondition(), /*withElseRegion=*/false);
+  for (Operation* op : body)
+    op->moveBefore(branch.thenYield());
+  builder.setInsertionPoint(test);
+  test.getConditionMutable().assign(tile::LoadOp::create(builder, going, ValueRange()));
+}
+
+/// Only copies and parallel loops then touch tensors, and a copy reads a changing one into a whole buffer.
+void stageTensors(Operation* op, const Roots& changing) {
+  const auto needsStage = [&](Value buffer) {
+    auto copy = dyn_cast<tile::CopyOp>(op);
+    if (!copy)
+      return isGlobal(buffer);
+    return buffer == copy.getSource() && killsOf(op).empty() && changing.contains(tile::rootOf(buffer));
+  };
+  const SmallVector<tile::Access> accesses = tile::accessesWithin(op);
+  for (OpOperand& operand : op->getOpOperands()) {
+    const Value buffer = operand.get();
+    if (!isa<tile::BufferType>(buffer.getType()) || !needsStage(buffer))
+      continue;
+    Builder before = builderAt(op), after = builderAfter(op);
+    const Place place(buffer);
+    const Value stage =
+        allocate(before, tile::Space::Fragment, place.shape(), place.elementType(), place.name() + "_tile");
+    const bool isResult = accesses.back().buffer == buffer && !isa<tile::CopyOp>(op);
+    if (readsOf(op).contains(place.root))
+      tile::CopyOp::create(before, buffer, stage);
+    if (isResult)
+      tile::CopyOp::create(after, stage, buffer);
+    operand.set(stage);
+  }
+}
+
+bool readsAny(Operation* op, const Roots& tensors) {
+  return llvm::any_of(readsOf(op), [&](Value root) { return tensors.contains(root); });
+}
+
+} // namespace
+
+void normalize(tile::KernelOp kernel, ArrayRef<Value> wrt, const PassContext& context) {
+  const Roots changing = writesOf(kernel);
+  dropSynchronization(kernel);
+  checkIsSequential(kernel);
+  kernel.walk(moveTestIntoBody);
+  kernel.walk([](scf::ForOp loop) {
+    if (loop->hasAttr(tile::kUnrollAttribute))
+      unrollIfShort(loop, kMostUnrolled);
+  });
+  kernel.walk([&, activity = Activity(wrt)](tile::GemmOp gemm) {
+    if (gemm.getMetadata() && activity.isWrittenBy(gemm))
+      gemm::expandSparse(gemm);
+    if ((gemm.getScaleA() || gemm.getScaleB()) && activity.isWrittenBy(gemm))
+      gemm::decodeScales(gemm, gemm.getPolicy(), context);
+  });
+  kernel.walk([&](Operation* op) {
+    if (isa<tile::CopyOp, tile::GemmOp, tile::ReduceOp, tile::ScanOp>(op) &&
+        !op->getParentOfType<tile::ParallelOp>())
+      stageTensors(op, changing);
+  });
+  tidy(kernel);
+  liftScalars(kernel, wrt, changing);
+  tidy(kernel);
+
+  const Activity activity(wrt);
+  SmallVector<tile::ParallelOp> loops;
+  kernel.walk([&](tile::ParallelOp loop) {
+    if ((activity.isWrittenBy(loop) || readsAny(loop, changing)) &&
+        !loop->getParentOfType<tile::CustomGradientOp>())
+      loops.push_back(loop);
+  });
+  for (const tile::ParallelOp loop : loops)
+    flatten(loop, changing);
+  tidy(kernel);
+}
+
+} // namespace tlc::gradient
