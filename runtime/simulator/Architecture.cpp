@@ -59,6 +59,7 @@ void Architecture::require(int line, Feature feature) const {
   case Feature::BulkCopy: return check(includes(Hopper), "TMA, nor its mbarriers and proxy fence");
   case Feature::Cluster: return check(includes(Hopper), "clusters");
   case Feature::RegisterHandoff: return check(includes(Hopper) && generation_ != Blackwell, "setmaxnreg");
+  case Feature::Tcgen05: return check(generation_ == Blackwell10, "tcgen05");
   case Feature::Wgmma: return check(generation_ == Hopper, "wgmma");
   }
 }

@@ -9,6 +9,7 @@
 #include "runtime/simulator/Perturbation.h"
 #include "runtime/simulator/RegisterPool.h"
 #include "runtime/simulator/TensorCopies.h"
+#include "runtime/simulator/TmemProducts.h"
 #include "runtime/simulator/WarpInstructions.h"
 #include "runtime/simulator/Warpgroups.h"
 
@@ -38,6 +39,8 @@ struct Block {
   AsyncCopies asyncCopies{machine, mbarriers};
   TensorCopies tensorCopies{machine, mbarriers};
   Warpgroups warpgroups{machine};
+  Tmem tmem{machine};
+  TmemProducts tmemProducts{machine, tmem};
 };
 
 struct Cluster {
@@ -69,6 +72,16 @@ void arriveIn(int line, long long rank, long long offset) {
     target.mbarriers.arrive(line, offset, 0);
   else
     target.mbarriers.arriveFromOutside(line, offset);
+}
+
+void commitProducts(int line, long long ranks, long long offset) {
+  if (ranks == 0)
+    block().tmemProducts.commit(line, block().mbarriers, offset, false);
+  for (int rank = 0; ranks >> rank != 0; ++rank)
+    if (ranks >> rank & 1) {
+      Block& target = blockOfRank(line, rank);
+      block().tmemProducts.commit(line, target.mbarriers, offset, &target != &block());
+    }
 }
 
 void sendShared(int line, long long rank, long long to, long long from, long long barrier, int bytes) {
@@ -178,6 +191,15 @@ constexpr Host kHost{
     .wgmmaFence = kForward<&Block::warpgroups, &Warpgroups::fence>,
     .wgmmaCommit = kForward<&Block::warpgroups, &Warpgroups::commit>,
     .wgmmaWait = kForward<&Block::warpgroups, &Warpgroups::wait>,
+    .electOne = [](Site site) { return block().tmemProducts.elect(site); },
+    .tmemAllocate = kForward<&Block::tmem, &Tmem::allocate>,
+    .tmemFree = kForward<&Block::tmem, &Tmem::free>,
+    .tmemMove = kForward<&Block::tmem, &Tmem::move>,
+    .tmemWait = kForward<&Block::tmem, &Tmem::wait>,
+    .tmemFenceBefore = kForward<&Block::tmem, &Tmem::fenceBefore>,
+    .tmemFenceAfter = kForward<&Block::tmem, &Tmem::fenceAfter>,
+    .tcgen05Mma = kForward<&Block::tmemProducts, &TmemProducts::start>,
+    .tcgen05Commit = commitProducts,
 };
 
 } // namespace
@@ -191,6 +213,8 @@ void runCluster(const Grid& grid, int firstBlock, Scheduler& scheduler) {
   const llvm::SaveAndRestore current(cluster, &running);
   scheduler.run([&] { grid.kernel.run(grid.arguments); });
   for (Block& finished : running.blocks) {
+    finished.tmemProducts.finish();
+    finished.tmem.finish();
     finished.mbarriers.finish();
     finished.warpgroups.finish();
     finished.tensorCopies.finish();

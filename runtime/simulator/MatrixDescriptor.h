@@ -1,7 +1,11 @@
-// Decodes the descriptor of a wgmma operand, by the PTX ISA's table of canonical layouts.
+// Decodes the descriptor of an operand of wgmma or tcgen05.mma, by the PTX ISA's table of canonical layouts.
 #pragma once
 
+#include "runtime/simulator/Fault.h"
+#include "runtime/simulator/Matrix.h"
 #include "runtime/simulator/Memory.h"
+
+#include <fmt/core.h>
 
 #include <array>
 #include <cstdint>
@@ -41,6 +45,35 @@ private:
   std::int64_t bytesAt(int bit) const { return (bits_ >> bit & 0x3fff) * kChunkBytes; }
 
   std::uint64_t bits_;
+};
+
+/// Reads operands from shared memory for a product, which borrows them.
+struct DescriptorReader {
+  Memory& memory;
+  Access access;
+  Clock known;
+  std::vector<Loan>& loans;
+
+  /// Calls `put(mn, k, value)` for each element.
+  template <class Put>
+  void read(MatrixType type, std::uint64_t bits, bool isKMajor, int extent, int depth, Put put) const {
+    const MatrixDescriptor descriptor(bits);
+    const int bytes = bytesOf(type), run = kChunkBytes / bytes;
+    if (!descriptor.isPlain())
+      throw Fault(access.line, fmt::format("the matrix descriptor {:#018x} has reserved bits set", bits));
+    if (isKMajor && descriptor.swizzleBytes() != 0 && descriptor.swizzleBytes() < depth * bytes)
+      throw Fault(access.line, fmt::format("this {} reads {} bytes along K, from rows of only {}", access.what,
+                                           depth * bytes, descriptor.swizzleBytes()));
+    for (int mn = 0; mn < extent; mn += isKMajor ? 1 : run)
+      for (int k = 0; k < depth; k += isKMajor ? run : 1) {
+        const std::int64_t offset =
+            isKMajor ? descriptor.chunkAlongK(mn, k * bytes) : descriptor.chunkAlongMn(mn, k);
+        const std::byte* chunk = memory.touch(access, Space::Shared, offset, kChunkBytes, &known);
+        loans.emplace_back(chunk, kChunkBytes);
+        for (int i = 0; i < run; ++i)
+          put(isKMajor ? mn : mn + i, isKMajor ? k + i : k, readElement(type, chunk, i));
+      }
+  }
 };
 
 } // namespace tlc::simulator

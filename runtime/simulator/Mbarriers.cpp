@@ -84,6 +84,17 @@ void Mbarriers::arriveAfter(int line, std::int64_t offset, bool counts, Stamp co
   counts ? count(line, barrier, 1) : addBytes(line, barrier, 1);
 }
 
+void Mbarriers::arriveAfterProducts(std::int64_t offset, bool isOutside, Stamp completion, Transfer products) {
+  const int line = products.line, bytes = products.bytes;
+  Mbarrier& barrier = find({products.what, line, machine_.thread(), Effect::Read}, offset);
+  if (isOutside)
+    std::tie(barrier.outsideLine, barrier.outsidePhase) = std::tie(line, barrier.phase);
+  machine_.ordering.release(machine_.thread(), barrier.arrived);
+  barrier.arrived.learn(completion);
+  barrier.transfers.push_back(std::move(products));
+  count(line, barrier, bytes);
+}
+
 void Mbarriers::expect(int line, std::int64_t offset, std::int64_t bytes) {
   addBytes(line, find({"mbarrier arrival", line, machine_.thread(), Effect::Read}, offset), bytes);
 }
@@ -157,9 +168,9 @@ void Mbarriers::wait(int line, std::int64_t offset, std::int64_t parity) {
 
 void Mbarriers::finish() const {
   for (const auto& [offset, barrier] : barriers_) {
-    if (!barrier.transfers.empty())
-      throw Fault(barrier.transfers.front().line,
-                  fmt::format("the block ends without waiting for this {}", barrier.transfers.front().what));
+    for (const Transfer& transfer : barrier.transfers)
+      if (!transfer.isOver || !transfer.isOver())
+        throw Fault(transfer.line, fmt::format("the block ends without waiting for this {}", transfer.what));
     if (barrier.outsideLine != 0)
       throw Fault(barrier.outsideLine, "this arrival is in another block, which ends without waiting for it");
   }

@@ -19,6 +19,7 @@ public:
     int bytes;
     std::function<void()> land;
     const char* what = "TMA load";
+    std::function<bool()> isOver; ///< If it is set, tells whether a wait elsewhere has shown its end.
   };
 
   explicit Mbarriers(Machine machine) : machine_(machine) {}
@@ -30,6 +31,8 @@ public:
   /// An arrival that follows asynchronous copies. It publishes their `completion`, and nothing else of the
   /// thread's.
   void arriveAfter(int line, std::int64_t offset, bool counts, Stamp completion, std::function<void()> land);
+  /// tcgen05.commit, which publishes the products' `completion` too.
+  void arriveAfterProducts(std::int64_t offset, bool isOutside, Stamp completion, Transfer products);
   /// By a thread of another block, which this block must outlive.
   void arriveFromOutside(int line, std::int64_t offset);
   /// st.async, by a thread of any block of the cluster: `data` goes to `to`, and the mbarrier counts it.

@@ -47,7 +47,7 @@ private:
 /// When it is not enabled, all its updates do nothing.
 class Ordering {
 public:
-  enum class Queue : std::uint8_t { CpAsync, TmaStore, TmaWrite, Mbarrier, Wgmma };
+  enum class Queue : std::uint8_t { CpAsync, TmaStore, TmaWrite, Mbarrier, Wgmma, TmemMove, TmemProduct };
 
   Ordering(int threads, bool enabled);
 

@@ -17,39 +17,13 @@ constexpr int kRows = 64;
 constexpr int kDepthBytes = 32;
 
 /// Reads the operands of one product, and has it borrow them.
-struct OperandReader {
-  Memory& memory;
-  Access access;
-  Clock known;
-  std::vector<Loan>& loans;
-
-  /// Calls `put(mn, k, value)` for each element.
-  template <class Put>
-  void readShared(MatrixType type, std::uint64_t bits, bool isKMajor, int extent, int depth, Put put) const {
-    const MatrixDescriptor descriptor(bits);
-    const int bytes = bytesOf(type), run = kChunkBytes / bytes;
-    if (!descriptor.isPlain())
-      throw Fault(access.line, fmt::format("the matrix descriptor {:#018x} has reserved bits set", bits));
-    if (isKMajor && descriptor.swizzleBytes() != 0 && descriptor.swizzleBytes() < depth * bytes)
-      throw Fault(access.line, fmt::format("this wgmma reads {} bytes along K, from rows of only {}",
-                                           depth * bytes, descriptor.swizzleBytes()));
-    for (int mn = 0; mn < extent; mn += isKMajor ? 1 : run)
-      for (int k = 0; k < depth; k += isKMajor ? run : 1) {
-        const std::int64_t offset =
-            isKMajor ? descriptor.chunkAlongK(mn, k * bytes) : descriptor.chunkAlongMn(mn, k);
-        const std::byte* chunk = memory.touch(access, Space::Shared, offset, kChunkBytes, &known);
-        loans.emplace_back(chunk, kChunkBytes);
-        for (int i = 0; i < run; ++i)
-          put(isKMajor ? mn : mn + i, isKMajor ? k + i : k, readElement(type, chunk, i));
-      }
-  }
-
+struct OperandReader : DescriptorReader {
   Matrix readA(Lanes<WgmmaOperands> lanes) const {
     const WgmmaOperands& shared = lanes[0];
     const MatrixType type = shared.types.a;
     Matrix a(kRows, kDepthBytes / bytesOf(type));
     if (shared.aRegisters == nullptr) {
-      readShared(type, shared.a, !shared.transposeA, kRows, a.columns,
+      read(type, shared.a, !shared.transposeA, kRows, a.columns,
                  [&](int m, int k, double value) { a.at(m, k) = value; });
     } else {
       const Fragments fragments = Fragments::inQuads(kRows, a.columns, 4 / bytesOf(type));
@@ -67,7 +41,7 @@ struct OperandReader {
 
   Matrix readB(const WgmmaOperands& shared, int depth) const {
     Matrix b(depth, shared.n);
-    readShared(shared.types.b, shared.b, !shared.transposeB, shared.n, depth,
+    read(shared.types.b, shared.b, !shared.transposeB, shared.n, depth,
                [&](int n, int k, double value) { b.at(k, n) = value; });
     return b;
   }
@@ -148,10 +122,10 @@ void Warpgroups::issue(int line, Lanes<WgmmaOperands> lanes) {
   Product product{line, seize(warpgroup, line, lanes)};
   const Stamp done = machine_.ordering.completion(Ordering::Queue::Wgmma, first, warpgroup.groups.open());
   // Any one warp may start its part first, so an earlier write must be ordered before all of them.
-  const OperandReader reader{machine_.memory,
+  const OperandReader reader{{machine_.memory,
                              {"wgmma", line, first, Effect::Read, true, done},
                              machine_.ordering.commonTo(first, lanes.count),
-                             product.operands};
+                             product.operands}};
   Matrix a = reader.readA(lanes), b = reader.readB(shared, a.columns);
   if (shared.types.a == MatrixType::F32) {
     truncateToTf32(a);

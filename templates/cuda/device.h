@@ -8,6 +8,7 @@
 #include "tlc/memory.h"
 #include "tlc/mma.h"
 #include "tlc/packed.h"
+#include "tlc/tcgen05.h"
 #include "tlc/wgmma.h"
 
 #define TLC_KERNEL(entry, threads, resident_blocks)                                                          \

@@ -7,6 +7,7 @@
 #include "tlc/matrix.h"
 #include "tlc/memory.h"
 #include "tlc/packed.h"
+#include "tlc/tcgen05.h"
 
 #define __grid_constant__
 

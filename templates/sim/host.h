@@ -34,6 +34,7 @@ enum class Feature : unsigned char {
   BulkCopy,
   Cluster,
   RegisterHandoff,
+  Tcgen05,
   Wgmma
 };
 
@@ -67,6 +68,18 @@ struct WgmmaOperands {
   const void* aRegisters;
   long long a, b;
   const void* metadata;
+};
+
+/// The operands of a tcgen05.mma. `d` and the scales are addresses in tensor memory, and `a` and `b` descriptors.
+struct Tcgen05Operands {
+  enum class Kind : unsigned char { F16, Tf32, F8, MxF8, MxF4, NvF4 };
+
+  Kind kind;
+  unsigned descriptor;
+  long long d, a, b;
+  bool accumulate;
+  bool hasAInTmem = false; ///< `a` is then an address too.
+  long long scalesA = 0, scalesB = 0;
 };
 
 /// What a kernel may ask of the simulator. Each function acts for the thread that calls it.
@@ -127,6 +140,17 @@ struct Host {
   void (*wgmmaFence)(Site site);
   void (*wgmmaCommit)(Site site);
   void (*wgmmaWait)(Site site, int pending);
+
+  bool (*electOne)(Site site);
+  void (*tmemAllocate)(Site site, long long offset, int columns);
+  void (*tmemFree)(Site site, long long address, int columns);
+  void (*tmemMove)(Site site, Effect effect, int bits, int count, void* registers, long long address);
+  void (*tmemWait)(Site site, Effect effect);
+  void (*tmemFenceBefore)();
+  void (*tmemFenceAfter)();
+  void (*tcgen05Mma)(int line, Tcgen05Operands operands);
+  /// `blocks` has a bit for each rank of the cluster, or none for this block alone.
+  void (*tcgen05Commit)(int line, long long blocks, long long offset);
 };
 
 /// What the simulator may ask of a kernel.
