@@ -94,11 +94,13 @@ tlc_component(tlc_passes USES_MLIR
   lower/Roles.cpp
   lower/StampLines.cpp
   lower/Threads.cpp
+  lower/Tmem.cpp
   lower/Vectors.cpp
   memory/AllocateShared.cpp
   memory/BudgetRegisters.cpp
   memory/FitSharedMemory.cpp
   memory/SwizzleShared.cpp
+  memory/Tenants.cpp
   optimize/GuardExtremes.cpp
   optimize/GuardShifts.cpp
   optimize/InvertDivisors.cpp
@@ -141,6 +143,10 @@ tlc_component(tlc_passes USES_MLIR
   sync/InsertBarriers.cpp
   sync/PlaceWaits.cpp
   sync/SplitBranches.cpp
+  tmem/AllocateTmem.cpp
+  tmem/PlaceTwins.cpp
+  tmem/SplitIssuer.cpp
+  tmem/Twins.cpp
   transfer/StoreByWarp.cpp
   transfer/ChooseStores.cpp
   transfer/ExpandCopies.cpp

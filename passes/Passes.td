@@ -112,9 +112,18 @@ def : Pass<"schedule-loops", [{
   Labels each statement of a pipelined loop with a stage and an order, from the loop's dependences and a model of the
   multiprocessor. See [scheduling.md](scheduling.md).
 }]>;
+def : Pass<"split-issuer", [{
+  Gives the `tcgen05` products of a persistent kernel to an added role of one thread, if they only read rings. Their sums reach the
+  consumer through a ring in tensor memory.
+}]>;
 def : Pass<"expand-stages", "Builds each labelled loop's prologue, steady loop and epilogue, for any number of iterations.">;
 def : Pass<"overlap-epilogues", "Runs a tile's epilogue behind the first steps of the block's next tile, where registers allow it.">;
+def : Pass<"place-twins", [{
+  Gives each fragment that a `tcgen05` product uses a twin in tensor memory, and copies between the two where a statement needs the
+  value on the other side.
+}]>;
 def : Pass<"place-waits", "Waits for asynchronous products and stores just before something else needs their buffers.">;
+def : Pass<"allocate-tmem", "Gives each twin its columns of tensor memory. Twins that are never live together share them.">;
 def : Pass<"allocate-shared", "Gives each shared buffer and ring its offset. Buffers that are never live together share bytes.">;
 }
 

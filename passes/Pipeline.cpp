@@ -59,9 +59,12 @@ const Pass kSchedule[] = {
     {"split-roles", splitRoles},
     {"hoist-indices", hoistIndices},   // In the layout of the role that gathers.
     {"schedule-loops", scheduleLoops}, // Each role's loops by themselves.
+    {"split-issuer", splitIssuer},     // The consumer's loops have then given the kernel its predicted time.
     {"expand-stages", expandStages},
     {"overlap-epilogues", overlapEpilogues},
+    {"place-twins", placeTwins},
     {"place-waits", placeWaits}, // A buffer is live until its wait.
+    {"allocate-tmem", allocateTmem},
     {"allocate-shared", allocateShared},
 };
 

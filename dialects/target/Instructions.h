@@ -13,6 +13,7 @@ Rows ampere();
 Rows ada();
 Rows blackwell();
 Rows blackwell12();
+Rows blackwellWithTmem();
 Rows hopper();
 
 Rows rdna3();

@@ -3,6 +3,8 @@
 
 #include "llvm/ADT/STLExtras.h"
 
+#include <cstring>
+
 namespace tlc::instructions {
 namespace {
 
@@ -66,6 +68,24 @@ MatrixInstruction wgmma(MatrixInstruction instruction) {
   return instruction;
 }
 
+/// Warp w reaches rows 32w to 32w + 31 of tensor memory, and holds them as two mma, one below the other.
+MatrixInstruction tcgen05(const Types& types) {
+  MatrixInstruction instruction = mma(types);
+  instruction.name.replace(0, std::strlen("mma.m16n8"), "tcgen05.m128");
+  instruction.family = "tcgen05";
+  instruction.m = instruction.threads = 128;
+  instruction.n = 16;
+  instruction.maxN = 256;
+  instruction.asynchronous = instruction.usesTmem = instruction.isUntried = true;
+  instruction.needsKMajor = types.perRegister != 2;
+  for (tile::Layout* layout : {&instruction.a, &instruction.d}) {
+    layout->registers.push_back({2, kRow, 16});
+    layout->threads.push_back({4, kRow, 32});
+  }
+  instruction.b = {};
+  return instruction;
+}
+
 } // namespace
 
 // Each quad pair runs an m8n8k4 of its own; the four are arranged two by two.
@@ -105,6 +125,15 @@ Rows blackwell() {
 Rows blackwell12() {
   Rows rows = blackwell();
   llvm::append_range(rows, untried({scaledMma(kMxfp4), scaledMma(kNvfp4), scaledMma(kMxfp8)}));
+  return rows;
+}
+
+// Its family has no tcgen05 on integers.
+Rows blackwellWithTmem() {
+  Rows rows;
+  for (const Types& types : {kHalf, kBrain, kTensorFloat, kQuarter})
+    rows.push_back(tcgen05(types));
+  llvm::append_range(rows, blackwell());
   return rows;
 }
 

@@ -140,9 +140,11 @@ void ReleaseOp::getAccesses(SmallVectorImpl<Access>& accesses) {
 
 void WaitOp::getAccesses(SmallVectorImpl<Access>& accesses) {
   const bool loads = getQueue() == Queue::AsyncCopy;
-  for (const Value buffer : getBuffers())
-    accesses.push_back({*this, buffer, loads ? Effect::Write : Effect::Read,
+  for (const Value buffer : getBuffers()) {
+    const bool writes = loads || cast<BufferType>(buffer.getType()).getSpace() == Space::Tmem;
+    accesses.push_back({*this, buffer, writes ? Effect::Write : Effect::Read,
                         loads ? Proxy::Generic : Proxy::Async, Phase::End});
+  }
 }
 
 } // namespace tlc::tile

@@ -5,6 +5,7 @@
 #include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
 #include "passes/support/Build.h"
+#include "passes/tmem/Twins.h"
 
 #include <numeric>
 
@@ -18,8 +19,15 @@ bool overlap(Value first, Value second) {
     return true;
   auto a = first.getDefiningOp<tile::AllocOp>();
   auto b = second.getDefiningOp<tile::AllocOp>();
-  return a && b && *a.getOffset() < *b.getOffset() + tile::SharedLayout(b).totalBytes() &&
-         *b.getOffset() < *a.getOffset() + tile::SharedLayout(a).totalBytes();
+  if (!a || !b || a.getType().getSpace() != b.getType().getSpace())
+    return false;
+  const auto spanOf = [](tile::AllocOp buffer) {
+    return buffer.getColumn() ? std::pair(*buffer.getColumn(), columnsOf(buffer))
+                              : std::pair(*buffer.getOffset(), tile::SharedLayout(buffer).totalBytes());
+  };
+  const auto [x, xSize] = spanOf(a);
+  const auto [y, ySize] = spanOf(b);
+  return x < y + ySize && y < x + xSize;
 }
 
 /// Equal expressions in the two arms of a branch have not been merged.
@@ -60,7 +68,7 @@ bool waitsByHand(Operation* op) {
 
 ContendedAccesses::ContendedAccesses(tile::KernelOp kernel) {
   for (const auto& [root, accesses] : accessesByRoot(kernel))
-    if (Place(root).space() == tile::Space::Shared ||
+    if (Place(root).space() == tile::Space::Shared || Place(root).space() == tile::Space::Tmem ||
         (Place(root).tensor() &&
          (mayOverlap(root) || llvm::any_of(accesses, std::mem_fn(&tile::Access::writes)))))
       for (const tile::Access& access : accesses)
@@ -122,6 +130,11 @@ bool Hazards::crossesThreads(const tile::Access& earlier, const tile::Access& la
       commute(earlier, later) || areLeftUnordered(earlier, later) ||
       !isOrderedAt(statement, earlier.op, later.op))
     return false;
+  // One thread starts and waits for all products in tensor memory, and each wave moves the same part of a
+  // twin every time.
+  if (Place(later.buffer).space() == tile::Space::Tmem)
+    return earlier.proxy != later.proxy || (later.proxy == tile::Proxy::Generic &&
+                                            tile::rootOf(earlier.buffer) != tile::rootOf(later.buffer));
   // Each thread waits by itself until an inbox is full.
   if (isa<tile::ClusterGatherOp>(earlier.op) && earlier.writes())
     return false;

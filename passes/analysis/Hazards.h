@@ -7,7 +7,8 @@
 
 namespace tlc {
 
-/// A kernel's accesses to shared memory, and to the tensors that it may write. Their addresses identify them.
+/// A kernel's accesses to shared and tensor memory, and to the tensors that it may write. Their addresses
+/// identify them.
 class ContendedAccesses {
 public:
   explicit ContendedAccesses(tile::KernelOp kernel);

@@ -109,6 +109,19 @@ std::string obstacleToRoles(tile::KernelOp kernel, const Target& target) {
   return obstacleToLaunch(kernel, target, blockThreads(kernel));
 }
 
+std::string obstacleToIssuer(tile::KernelOp kernel, const Target& target) {
+  const int64_t threads = tile::threadsAround(kernel), total = blockThreads(kernel) + kWarpgroup;
+  if (total > kMaxBlockThreads)
+    return "an issuer needs at most 768 threads beside it and the producer";
+  const int64_t needed = estimateRegisters(*kernel.getOps<tile::RoleOp>().begin());
+  const int64_t left =
+      inGranules((evenShare(target, total, 1) * total - kLeanProducer * (total - threads)) / threads);
+  if (needed > left)
+    return llvm::formatv("a thread needs {0} registers, and an issuer would leave it {1}; use smaller tiles",
+                         needed, left);
+  return "";
+}
+
 int64_t blockThreads(tile::KernelOp kernel) {
   int64_t threads = 0;
   for (const tile::RoleOp role : kernel.getOps<tile::RoleOp>())

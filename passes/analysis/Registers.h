@@ -41,6 +41,9 @@ std::string obstacleToProducer(tile::KernelOp kernel, const Target& target);
 /// The same for the roles that it has.
 std::string obstacleToRoles(tile::KernelOp kernel, const Target& target);
 
+/// Why a kernel with a producer cannot also have an issuer.
+std::string obstacleToIssuer(tile::KernelOp kernel, const Target& target);
+
 /// Of all its roles together.
 int64_t blockThreads(tile::KernelOp kernel);
 

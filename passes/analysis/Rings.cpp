@@ -24,12 +24,17 @@ RingEnds::RingEnds(Value ring) {
     filler = user->getParentOfType<tile::RoleOp>();
     for (const tile::Access& access : llvm::filter_to_vector(tile::accessesWithin(user), fillsSlot)) {
       buffers.insert(tile::rootOf(access.buffer));
-      (access.phase == tile::Phase::Whole   ? byThreads
+      (isa<tile::GemmOp>(access.op)         ? byProducts
+       : access.phase == tile::Phase::Whole ? byThreads
        : access.proxy == tile::Proxy::Async ? byTma
                                             : byAsyncCopy) = true;
     }
   }
-  byThreads |= !byTma && !byAsyncCopy;
+  byThreads |= !byTma && !byAsyncCopy && !byProducts;
+  for (tile::RoleOp role : readers)
+    if (role.getOneThread())
+      for (const tile::Access& access : tile::accessesWithin(role))
+        isFreedByProducts |= isa<tile::GemmOp>(access.op) && buffers.contains(tile::rootOf(access.buffer));
 }
 
 // An end of a ring is missing if all its turns stood in code that never runs. An mbarrier still needs a
@@ -37,7 +42,7 @@ RingEnds::RingEnds(Value ring) {
 int64_t RingEnds::arrivalsToFill(int64_t waveSize) const {
   if (!filler)
     return 1;
-  return (byTma ? 1 : 0) + (byAsyncCopy ? tile::threadsAround(filler) : 0) +
+  return (byTma || byProducts ? 1 : 0) + (byAsyncCopy ? tile::threadsAround(filler) : 0) +
          (byThreads ? wavesOf(filler, waveSize) : 0);
 }
 

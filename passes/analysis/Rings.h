@@ -18,6 +18,9 @@ struct RingEnds {
   bool byTma = false;
   bool byAsyncCopy = false;
   bool byThreads = false;
+  bool byProducts = false;
+  /// An issuer reads it, whose products release each slot as they end.
+  bool isFreedByProducts = false;
 
   explicit RingEnds(mlir::Value ring);
 

@@ -13,13 +13,15 @@ namespace {
 std::optional<GemmTiling> tileWith(const MatrixInstruction& instruction, tile::GemmOp gemm,
                                    tile::WarpPolicy policy) {
   const auto [first, threads] = threadsAt(gemm);
+  const int64_t sharers = instruction.usesTmem && threads % (2 * instruction.threads) == 0 ? 2 : 1;
   const int64_t groups = first % instruction.threads == 0 && threads % instruction.threads == 0
-                             ? threads / instruction.threads
+                             ? threads / instruction.threads / sharers
                              : 0;
   std::optional<GemmTiling> best;
   std::pair<int64_t, int64_t> bestCost;
   for (int64_t rowGroups = groups; rowGroups > 0; --rowGroups) {
-    const GemmTiling tiling{&instruction, gemm.getM(), gemm.getN(), rowGroups, groups / rowGroups};
+    const GemmTiling tiling{&instruction,       gemm.getM(), gemm.getN(), rowGroups,
+                            groups / rowGroups, INT64_MAX,   sharers};
     // Neither descriptors nor metadata can be masked.
     const bool rowsFit = tiling.m % (instruction.m * rowGroups) == 0;
     const bool columnsFit = tiling.n % (instruction.n * tiling.columnGroups) == 0;

@@ -6,6 +6,9 @@
 #include "passes/gemm/GemmTiling.h"
 #include "passes/layout/Spaces.h"
 #include "passes/support/Build.h"
+#include "passes/tmem/Twins.h"
+
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -32,6 +35,12 @@ LogicalResult dispatch(tile::GemmOp gemm, tile::WarpPolicy policy, const PassCon
     choice = gemm::chooseInstruction(gemm, policy, context);
   }
   if (choice) {
+    if (const MatrixInstruction& best = context.target.instructions.front();
+        best.usesTmem && !choice->tiling.instruction->usesTmem && context.options.preferredFamily.empty())
+      emitRemark(gemm.getLoc()) << "does without " << best.family
+                                << ", which takes dense floats of at most 32 bits into float32, "
+                                << "and multiples of " << best.m << " rows, " << best.n
+                                << " columns a group and " << best.threads << " threads";
     gemm::useInstruction(gemm, *choice);
     return success();
   }
@@ -74,9 +83,7 @@ void waitForAll(tile::WaitOp wait) {
   wait.setPending(0);
 }
 
-} // namespace
-
-LogicalResult dispatchGemms(tile::KernelOp kernel, const PassContext& context) {
+LogicalResult dispatchAll(tile::KernelOp kernel, const PassContext& context) {
   // Chained products and row reductions need no communication when each group holds whole rows.
   SmallVector<tile::GemmOp> gemms;
   bool wantsRows = false;
@@ -110,6 +117,48 @@ LogicalResult dispatchGemms(tile::KernelOp kernel, const PassContext& context) {
       waitForAll(wait);
   });
   return success();
+}
+
+/// Why the kernel's products cannot use tensor memory, in a user's words; empty if they can, or if none
+/// would.
+std::string obstacleToTmem(tile::KernelOp kernel, const PassContext& context) {
+  // Only placing the operands shows how many twins they need.
+  const OwningOpRef<tile::KernelOp> trial = cast<tile::KernelOp>(OpBuilder(kernel).clone(*kernel));
+  const ScopedDiagnosticHandler silence(kernel.getContext(), [](mlir::Diagnostic&) {});
+  const SmallVector<TmemOperand> uses = succeeded(dispatchAll(*trial, context))
+                                            ? usesNeedingTwins(*trial, context.target)
+                                            : SmallVector<TmemOperand>();
+  if (uses.empty())
+    return "";
+  if (kernel->hasAttr(tile::kByHandAttribute) || holds(kernel, llvm::IsaPred<tile::GroupOp>))
+    return "it has groups of threads, barriers or copies by hand";
+  const auto roles = kernel.getOps<tile::RoleOp>();
+  Operation* team = teamAround(uses.front().use().getOwner());
+  if (llvm::any_of(uses, [&](const TmemOperand& use) { return teamAround(use.use().getOwner()) != team; }) ||
+      (!team && !roles.empty()) ||
+      llvm::any_of(roles, [](tile::RoleOp role) { return role.getThreads() % kWarpgroup != 0; }))
+    return "its products must stand in one role, and roles must be whole warpgroups";
+  if (const int64_t columns = columnsOfTwins(uses); columns > context.target.tmemColumns)
+    return llvm::formatv("its sums and operands would take {0} columns, and there are {1}; use smaller tiles",
+                         columns, context.target.tmemColumns);
+  return "";
+}
+
+} // namespace
+
+LogicalResult dispatchGemms(tile::KernelOp kernel, const PassContext& context) {
+  const bool hasChoice = context.target.tmemColumns > 0 && holds(kernel, llvm::IsaPred<tile::GemmOp>);
+  const std::string obstacle = hasChoice ? obstacleToTmem(kernel, context) : "";
+  if (obstacle.empty())
+    return dispatchAll(kernel, context);
+  if (!context.options.preferredFamily.empty())
+    return emitError(kernel.getLoc())
+           << "the kernel cannot use " << context.options.preferredFamily << ": " << obstacle;
+  emitRemark(kernel.getLoc()) << "does without tensor memory: " << obstacle;
+  Target rest = context.target;
+  llvm::erase_if(rest.instructions,
+                 [](const MatrixInstruction& instruction) { return instruction.usesTmem; });
+  return dispatchAll(kernel, {rest, context.options});
 }
 
 } // namespace tlc

@@ -3,6 +3,16 @@
 namespace tlc {
 namespace {
 
+/// The digits of one group, from those of its instruction.
+tile::Layout sharedOut(tile::Layout unit, const GemmTiling& tiling) {
+  // A wave's second 16 rows are another's, or else come after all the columns of its first, as they are
+  // moved.
+  if (tiling.instruction->usesTmem)
+    if (const tile::Digit halves = unit.registers.pop_back_val(); tiling.sharers > 1)
+      unit.threads.push_back(halves);
+  return unit;
+}
+
 tile::Layout repeated(const tile::Layout& unit, tile::Digit rows, tile::Digit columns,
                       llvm::ArrayRef<int64_t> shape) {
   tile::Digits threads = unit.threads;
@@ -22,10 +32,12 @@ GemmTiling GemmTiling::of(tile::GemmOp gemm, const Target& target) {
   const MatrixInstruction* instruction = target.findInstruction(*gemm.getInstruction());
   // The assembler wants each instruction to fit in the registers that a thread starts with.
   int64_t threads = groups[0] * groups[1] * instruction->threads;
+  const int64_t sharers = instruction->usesTmem ? tile::threadsAround(gemm) / threads : 1;
   for (mlir::Operation* op = gemm; (op = op->getParentOfType<tile::GroupOp>());)
     threads = tile::threadsAround(op->getParentOp());
   return {instruction, gemm.getM(), gemm.getN(),
-          groups[0],   groups[1],   target.registersPerMultiprocessor / threads};
+          groups[0],   groups[1],   target.registersPerMultiprocessor / threads,
+          sharers};
 }
 
 int64_t GemmTiling::span() const {
@@ -38,18 +50,20 @@ int64_t GemmTiling::span() const {
 
 int64_t GemmTiling::width() const {
   int64_t width = instruction->maxN;
-  while (span() % width != 0 || (width > instruction->n && registersAt(width) > registers))
+  // One thread starts the products in tensor memory for all groups.
+  while ((instruction->usesTmem ? n : span()) % width != 0 ||
+         (width > instruction->n && registersAt(width) > registers))
     width -= instruction->n;
   return width;
 }
 
 int64_t GemmTiling::registersAt(int64_t width) const {
   constexpr int64_t kBesideAccumulator = 32;
-  return instruction->m * width / instruction->threads + kBesideAccumulator;
+  return (instruction->usesTmem ? 0 : instruction->m * width / instruction->threads) + kBesideAccumulator;
 }
 
 tile::Layout GemmTiling::layoutOfA(int64_t k) const {
-  return repeated(instruction->a, {rowGroups, 0, instruction->m}, {columnGroups}, {m, k});
+  return repeated(sharedOut(instruction->a, *this), {rowGroups, 0, instruction->m}, {columnGroups}, {m, k});
 }
 
 tile::Layout GemmTiling::layoutOfB(int64_t k) const {
@@ -69,7 +83,8 @@ tile::Layout GemmTiling::layoutOfScaleB(int64_t blocks) const {
 }
 
 tile::Layout GemmTiling::layoutOfC() const {
-  return repeated(instruction->d, {rowGroups, 0, instruction->m}, {columnGroups, 1, span()}, {m, n});
+  return repeated(sharedOut(instruction->d, *this), {rowGroups, 0, instruction->m}, {columnGroups, 1, span()},
+                  {m, n});
 }
 
 } // namespace tlc

@@ -19,6 +19,9 @@ struct GemmTiling {
   int64_t rowGroups = 1;
   int64_t columnGroups = 1;
   int64_t registers = INT64_MAX; ///< The most that a thread can have.
+  /// So many of the instruction's `threads` make one group. Two share the rows of tensor memory, 16 at a
+  /// time.
+  int64_t sharers = 1;
 
   /// Of a product that has been dispatched.
   static GemmTiling of(tile::GemmOp gemm, const Target& target);

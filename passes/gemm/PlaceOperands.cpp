@@ -315,7 +315,7 @@ void useInstruction(tile::GemmOp gemm, const Choice& choice) {
     gemm.setSignedNibbles(ArrayRef{!a.type.isUnsignedInteger(), !b.type.isUnsignedInteger()});
   emitRemark(gemm.getLoc()) << "runs as " << instruction.name << ", " << tiling.width()
                             << " columns wide, on " << tiling.rowGroups << " x " << tiling.columnGroups
-                            << " groups of " << instruction.threads << " threads";
+                            << " groups of " << instruction.threads * tiling.sharers << " threads";
 }
 
 // Outer products, so that each thread reuses what it loads across its part of the result.

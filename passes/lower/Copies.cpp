@@ -3,6 +3,7 @@
 #include "passes/analysis/Stores.h"
 #include "passes/analysis/TileLoad.h"
 #include "passes/lower/Lowering.h"
+#include "passes/lower/Tmem.h"
 
 #include <numeric>
 
@@ -120,6 +121,9 @@ void addStoreByThreads(Lowering& lowering, tile::CopyOp store) {
 void lower(Lowering& lowering, Builder& builder, tile::CopyOp copy) {
   if (copy.getKind() == tile::CopyKind::Async)
     return lowerAsync(lowering, builder, copy);
+  if (Place(copy.getSource()).space() == tile::Space::Tmem ||
+      Place(copy.getDestination()).space() == tile::Space::Tmem)
+    return moveTwin(lowering, builder, copy);
   if (!Place(copy.getDestination()).tensor()) // A ring, or an mbarrier, issues its own loads.
     return;
   const bool isStoredByWarp = Place(copy.getSource()).warpRows() > 0;

@@ -3,6 +3,7 @@
 #include "passes/analysis/LinearForm.h"
 #include "passes/gemm/GemmTiling.h"
 #include "passes/lower/MatrixLoads.h"
+#include "passes/lower/Tmem.h"
 
 using namespace mlir;
 using tlc::tile::SharedLayout;
@@ -107,6 +108,36 @@ public:
         simt::WgmmaRegistersOp::create(builder_, n, typeOfA, typeOfB, !b_.isKMajor, d, a, b, adds);
     });
     simt::WgmmaCommitOp::create(builder_);
+  }
+
+  /// One thread starts the instructions of all groups.
+  void lowerInTmem() {
+    startProduct(lowering_, builder_, gemm_, [&] {
+      const Type typeOfA = a_.place.elementType(), typeOfB = b_.place.elementType();
+      const int64_t n = tiling_.width();
+      const Index zero(builder_, 0);
+      const Value baseOfA = a_.place.space() == tile::Space::Tmem ? Value() : describe(a_, zero);
+      const Value baseOfB = describe(b_, zero);
+      const auto addressIn = [&](const Place& twin, Index row, Index column) {
+        return tmemAddress(lowering_, builder_, columnOf(builder_, twin, row, column));
+      };
+      const SmallVector<int64_t> steps = {gemm_.getK() / instruction_.k, tiling_.m / instruction_.m,
+                                          tiling_.n / n};
+      serialLoops(builder_, steps, Unroll::Yes, [&](ValueRange at) {
+        const Index k = Index(builder_, at[0]) * instruction_.k;
+        const Index row = Index(builder_, at[1]) * instruction_.m;
+        const Index column = Index(builder_, at[2]) * n;
+        const Value d = addressIn(c_, row, column);
+        const Value adds = builder_.createOrFold<arith::OrIOp>(k >= 1, gemm_.getAccumulate());
+        const Value a = baseOfA ? advance(baseOfA, a_, row, k) : addressIn(a_.place, row, k);
+        const Value b = advance(baseOfB, b_, column, k);
+        if (baseOfA)
+          simt::Tcgen05MmaOp::create(builder_, n, typeOfA, typeOfB, !a_.isKMajor, !b_.isKMajor, d, a, b,
+                                     adds);
+        else
+          simt::Tcgen05MmaTmemOp::create(builder_, n, typeOfA, typeOfB, !b_.isKMajor, d, a, b, adds);
+      });
+    });
   }
 
 private:
@@ -231,10 +262,15 @@ private:
     int64_t stride = layout.atomBytes() * SharedLayout::kSwizzleRows;
     if (!operand.isKMajor && layout.swizzleBytes() == 0)
       std::swap(leading, stride);
-    return named(simt::MatrixDescriptorOp::create(builder_, builder_.getI64Type(), leading, stride,
-                                                  layout.swizzleBytes(),
-                                                  offsetOf(operand, outer, Index(builder_, 0))),
-                 operand.place.name());
+    const Value start = offsetOf(operand, outer, Index(builder_, 0));
+    const Type bits = builder_.getI64Type();
+    return named(
+        instruction_.usesTmem
+            ? simt::Tcgen05DescriptorOp::create(builder_, bits, leading, stride, layout.swizzleBytes(), start)
+                  .getResult()
+            : simt::MatrixDescriptorOp::create(builder_, bits, leading, stride, layout.swizzleBytes(), start)
+                  .getResult(),
+        operand.place.name());
   }
 
   Value advance(Value descriptor, const Operand& operand, Value outer, Value k) {
@@ -303,7 +339,9 @@ Values narrowedResults(tile::ParallelOp loop) {
 
 void lower(Lowering& lowering, Builder& builder, tile::GemmOp gemm) {
   GemmLowering product(lowering, builder, gemm);
-  if (gemm.getAsynchronous())
+  if (Place(gemm.getC()).space() == tile::Space::Tmem)
+    product.lowerInTmem();
+  else if (gemm.getAsynchronous())
     product.lowerAsynchronous();
   else
     product.lowerSynchronous();

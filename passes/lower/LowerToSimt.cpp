@@ -8,6 +8,7 @@
 #include "passes/analysis/Uniformity.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Shuffles.h"
+#include "passes/lower/Tmem.h"
 
 using namespace mlir;
 
@@ -107,7 +108,7 @@ void distributeAll(Lowering& lowering) {
       lower::distribute(lowering, copy);
     else if (copy && copy.getKind() == tile::CopyKind::Bulk && Place(copy.getDestination()).tensor())
       lower::addStoreByThreads(lowering, copy);
-    else if (copy && Place(copy.getDestination()).space() == tile::Space::Fragment)
+    else if (copy && !Place(copy.getDestination()).isMemory() && !Place(copy.getSource()).isMemory())
       lower::exchange(lowering, copy);
     lowering.facts = {}; // They may be about ops that are gone.
   });
@@ -196,6 +197,7 @@ LogicalResult lowerToSimt(tile::KernelOp kernel, const PassContext& context) {
   kernel.erase();
   lowering.kernel.setEmulated(lowering.kernel.getCluster() > 1 && !context.target.hasMulticast);
   lower::openInboxes(lowering);
+  lower::openTmem(lowering);
   if (failed(lower::numberGroupBarriers(lowering)))
     return failure();
   hoistViews(lowering.kernel);

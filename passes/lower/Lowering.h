@@ -32,6 +32,13 @@ public:
 
   std::map<ThreadRange, int64_t> groupBarriers;
 
+  struct Tmem {
+    mlir::Operation* owner = nullptr; ///< The role, or the kernel, that moves values to and from it.
+    mlir::Value address;
+    mlir::Value started; ///< The array that counts the owner's products, if it has any.
+    int64_t offset = 0;  ///< Of their mbarriers.
+  } tmem;
+
   // Threads and waves are those of the group or role in which the builder stands, or else of the block.
   static tile::RoleOp roleAt(Builder& builder);
   static int64_t threads(Builder& builder) {

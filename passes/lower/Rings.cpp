@@ -4,6 +4,7 @@
 // quotient is the parity of the phase.
 // Fills, waits and releases are counted apart, since a role may do all three, and hold several slots.
 #include "passes/lower/Lowering.h"
+#include "passes/lower/Tmem.h"
 
 using namespace mlir;
 
@@ -112,6 +113,8 @@ void lower(Lowering& lowering, Builder& builder, tile::ProduceOp produce) {
   }
   if (ends.byAsyncCopy)
     simt::CpAsyncArriveOp::create(builder, ring.full(slot));
+  if (ends.byProducts)
+    simt::Tcgen05CommitOp::create(builder, ring.full(slot));
   if (ends.byThreads)
     arriveByWave(lowering, builder, [&] { return ring.full(slot); });
   ring.advance();
@@ -135,8 +138,8 @@ void finishFilling(Lowering& lowering, tile::RoleOp role) {
     if (lowering.rings.at(op).filler != role)
       continue;
     hasCopies |= lowering.rings.at(op).byAsyncCopy;
-    // A block must not end while another may still release a slot in it.
-    if (Ring ring(lowering, builder, op); op.getMulticast())
+    // A block must not end while another, or a product, may still release a slot in it.
+    if (Ring ring(lowering, builder, op); op.getMulticast() || lowering.rings.at(op).isFreedByProducts)
       repeat(builder, op.getSlotsAttr().getInt(), Unroll::No, [&](Index) {
         when(builder, takesPart(lowering, builder, lowering.rings.at(op)),
              [&] { ring.awaitEmpty(ring.slot()); });
@@ -160,7 +163,15 @@ void lower(Lowering& lowering, Builder& builder, tile::ConsumeOp consume) {
 
 void lower(Lowering& lowering, Builder& builder, tile::ReleaseOp release) {
   Ring ring(lowering, builder, release.getRing(), Counter::Released);
-  if (release.getRing().getDefiningOp<tile::RingOp>().getMulticast()) {
+  const bool isMulticast = release.getRing().getDefiningOp<tile::RingOp>().getMulticast();
+  if (lowering.rings.at(release.getRing()).isFreedByProducts) {
+    const Value empty = ring.empty(ring.slot());
+    if (isMulticast)
+      simt::Tcgen05CommitInOp::create(builder, Index(builder, (1 << lowering.kernel.getCluster()) - 1),
+                                      empty);
+    else
+      simt::Tcgen05CommitOp::create(builder, empty);
+  } else if (isMulticast) {
     simt::SyncWarpOp::create(builder);
     const Index lane = lowering.lane(builder);
     when(builder, lane < lowering.kernel.getClusterAttr().getInt(),
@@ -174,6 +185,8 @@ void lower(Lowering& lowering, Builder& builder, tile::ReleaseOp release) {
 void lower(Lowering& lowering, Builder& builder, tile::WaitOp wait) {
   switch (wait.getQueue()) {
   case tile::Queue::Gemm:
+    if (lowering.target.tmemColumns > 0)
+      return waitForProducts(lowering, builder, wait);
     if (wait.getPending() != kNoWait)
       simt::WgmmaWaitOp::create(builder, wait.getPending());
     for (const Value buffer : wait.getBuffers())

@@ -4,6 +4,7 @@
 // which it waits for its turn.
 #include "passes/analysis/Registers.h"
 #include "passes/lower/Lowering.h"
+#include "passes/lower/Tmem.h"
 
 using namespace mlir;
 
@@ -64,8 +65,14 @@ void lowerRoles(Lowering& lowering) {
     simt::CommentOp::create(builder, role.getName());
     if (role.getRegisters())
       changeRegisters(builder, registersAtLaunch(lowering), role.getRegistersAttr().getInt());
-    when(builder, role.getOneThread() ? lowering.thread(builder).equals(first) : boolean(builder, true),
-         [&] { moveBody(role, builder); });
+    const auto run = [&] { moveBody(role, builder); };
+    if (!role.getOneThread())
+      run();
+    else if (holds(role, llvm::IsaPred<tile::GemmOp>))
+      when(builder, lowering.wave(builder).equals(first / lowering.target.waveSize),
+           [&] { when(builder, electOne(builder), run); });
+    else
+      when(builder, lowering.thread(builder).equals(first), run);
     if (branch)
       builder.setInsertionPointToStart(branch.elseBlock());
     first = end;

@@ -45,7 +45,7 @@ std::pair<StringAttr, unsigned> lineOf(Operation* op) {
 bool isStatement(Operation* op) {
   if (auto load = dyn_cast<tile::LoadOp>(op))
     return Place(load.getBuffer()).isMemory();
-  return !isa<tile::AllocOp, tile::RingOp, tile::MbarriersOp>(op) && !isMemoryEffectFree(op);
+  return !isa<tile::AllocOp, tile::RingOp, tile::MbarriersOp, tile::TmemOp>(op) && !isMemoryEffectFree(op);
 }
 
 bool isScalar(Operation* op) {

@@ -1,10 +1,9 @@
 // Gives each shared buffer and ring its offset. Buffers that are never live together share their bytes.
 #include "dialects/tile/SharedLayout.h"
 #include "passes/Passes.h"
-#include "passes/analysis/Groups.h"
-#include "passes/analysis/Place.h"
 #include "passes/analysis/Rings.h"
-#include "passes/analysis/Uniformity.h"
+#include "passes/memory/Tenants.h"
+#include "passes/tmem/Twins.h"
 
 using namespace mlir;
 
@@ -14,107 +13,24 @@ namespace {
 /// Each slot of a ring has a full and an empty mbarrier.
 constexpr int64_t kRingSlotBytes = 2 * kMbarrierBytes;
 
-/// From and to, both included.
-struct Span {
-  int64_t begin = INT64_MAX;
-  int64_t end = 0;
-
-  bool meets(Span other) const { return begin <= other.end && other.begin <= end; }
-};
-
-struct Tenant {
-  tile::AllocOp buffer;
-  size_t order = 0;
-  Span life;
-  int64_t bytes = 0;
-  Span place;
-  llvm::SmallSetVector<Operation*, 1> roles; ///< Or groups, that use it; null stands for the whole block.
-
-  /// Only within one role does the order of statements say anything of time.
-  bool meets(const Tenant& other) const {
-    return roles.size() > 1 || roles != other.roles || life.meets(other.life);
-  }
-};
-
-/// A buffer lives through any loop that may carry its contents round.
-Operation* keeperOf(Operation* user, tile::AllocOp buffer) {
-  Operation* keeper = user;
-  for (Operation* parent = user->getParentOp(); !parent->isAncestor(buffer); parent = parent->getParentOp())
-    if (isa<LoopLikeOpInterface, tile::ParallelOp>(parent))
-      keeper = parent;
-  return keeper;
+Demand demandOf(tile::AllocOp buffer) {
+  const tile::SharedLayout layout(buffer);
+  return {layout.totalBytes(), layout.alignment()};
 }
 
-SmallVector<Tenant> findTenants(tile::KernelOp kernel) {
-  DenseMap<Operation*, Span> times;
-  int64_t now = 0;
-  kernel->walk([&](Operation* op, const WalkStage& stage) {
-    Span& time = times[op];
-    time.end = ++now;
-    if (stage.isBeforeAllRegions())
-      time.begin = now;
-  });
-
-  const Uniformity threads = Uniformity::onThread(kernel);
-  SmallVector<Tenant> tenants;
-  for (const auto& [root, accesses] : accessesByRoot(kernel)) {
-    if (Place(root).space() != tile::Space::Shared)
-      continue;
-    Tenant tenant{.buffer = Place(root).alloc(),
-                  .order = tenants.size(),
-                  .bytes = tile::SharedLayout(Place(root).alloc()).totalBytes()};
-    const auto use = [&](Operation* user) {
-      // Threads that go their own ways may be anywhere in that code at once.
-      Operation* control = threads.divergenceAround(user);
-      const Span time = times[keeperOf(control ? control : user, tenant.buffer)];
-      tenant.life = {std::min(tenant.life.begin, time.begin), std::max(tenant.life.end, time.end)};
-      tenant.roles.insert(teamAround(user));
-    };
-    for (const tile::Access& access : accesses) {
-      if (isStartedByHand(access.op)) // Nothing says that it is ever waited for.
-        tenant.life.end = INT64_MAX;
-      if (!fillsSlot(access)) {
-        use(access.op);
-        continue;
-      }
-      // A slot may be filled at any time before its reader waits for it, but never after the last wait.
-      tenant.life.begin = 0;
-      for (Operation* user : access.op->getParentOfType<tile::ProduceOp>().getRing().getUsers())
-        if (isa<tile::ConsumeOp>(user))
-          use(user);
-    }
-    // Other blocks may write an inbox at any time.
-    for (Operation* user : root.getUsers())
-      if (auto gather = dyn_cast<tile::ClusterGatherOp>(user); gather && gather.getInbox() == root)
-        tenant.life = {0, now};
-    tenants.push_back(tenant);
-  }
-  return tenants;
+/// The hardware starts blocks without regard to tensor memory, and one that waits for its columns could keep
+/// a cluster from ever going on. With this much shared memory, no more blocks fit than have columns.
+int64_t bytesThatLimitBlocks(tile::TmemOp tmem, const Target& target) {
+  const int64_t tooMany = target.tmemColumns / tmem.getColumnsAttr().getInt() + 1;
+  const int64_t reserved = target.sharedBytesPerMultiprocessor - target.sharedBytesPerBlock;
+  return target.sharedBytesPerMultiprocessor / tooMany + 1 - reserved;
 }
 
 } // namespace
 
-LogicalResult allocateShared(tile::KernelOp kernel, const PassContext& /*context*/) {
-  SmallVector<Tenant> tenants = findTenants(kernel);
-  llvm::sort(tenants, [](const Tenant& a, const Tenant& b) {
-    return std::tie(b.bytes, a.order) < std::tie(a.bytes, b.order);
-  });
-
-  SmallVector<Tenant> placed; // By offset.
-  int64_t total = 0;
-  for (Tenant tenant : tenants) {
-    const int64_t alignment = tile::SharedLayout(tenant.buffer).alignment();
-    int64_t offset = 0;
-    for (const Tenant& other : placed)
-      if (other.meets(tenant) && other.place.meets({offset, offset + tenant.bytes - 1}))
-        offset = static_cast<int64_t>(llvm::alignTo(other.place.end + 1, alignment));
-    tenant.place = {offset, offset + tenant.bytes - 1};
-    tenant.buffer.setOffset(offset);
-    total = std::max(total, offset + tenant.bytes);
-    placed.insert(
-        llvm::partition_point(placed, [&](const Tenant& other) { return other.place.begin < offset; }),
-        tenant);
-  }
+LogicalResult allocateShared(tile::KernelOp kernel, const PassContext& context) {
+  int64_t total = placeTenants(kernel, tile::Space::Shared, demandOf,
+                               [](tile::AllocOp buffer, int64_t offset) { buffer.setOffset(offset); });
   for (tile::RingOp ring : kernel.getOps<tile::RingOp>()) {
     ring.setOffset(total);
     total += kRingSlotBytes * ring.getSlotsAttr().getInt();
@@ -122,6 +38,12 @@ LogicalResult allocateShared(tile::KernelOp kernel, const PassContext& /*context
   for (tile::MbarriersOp array : kernel.getOps<tile::MbarriersOp>()) {
     array.setOffset(total);
     total += kMbarrierBytes * std::ssize(array.getArrivals());
+  }
+  for (tile::TmemOp tmem : kernel.getOps<tile::TmemOp>()) {
+    tmem.setOffset(total);
+    total += kMbarrierBytes * kProductsInFlight + kTmemCellBytes;
+    if (std::cmp_less_equal(tmem.getColumns(), context.target.tmemColumns))
+      total = std::max(total, bytesThatLimitBlocks(tmem, context.target));
   }
   kernel.setSharedBytes(total);
   return success();

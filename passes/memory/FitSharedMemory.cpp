@@ -40,7 +40,17 @@ void restrict(tile::KernelOp kernel, Allowance allowance) {
   });
 }
 
+/// A schedule that gives sums a second version may need too many columns.
+bool fitsTmem(tile::KernelOp kernel, const Target& target) {
+  return llvm::all_of(kernel.getOps<tile::TmemOp>(), [&](tile::TmemOp tmem) {
+    return std::cmp_less_equal(tmem.getColumns(), target.tmemColumns);
+  });
+}
+
 LogicalResult reportOverflow(tile::KernelOp kernel, const Target& target) {
+  if (!fitsTmem(kernel, target))
+    return emitError(kernel.getLoc()) << "the kernel needs more than " << target.tmemColumns
+                                      << " columns of tensor memory; use smaller tiles, or prefer mma";
   tile::AllocOp largest;
   auto bytes = [](tile::AllocOp alloc) { return tile::SharedLayout(alloc).totalBytes(); };
   kernel.walk([&](tile::AllocOp alloc) {
@@ -109,10 +119,12 @@ private:
       mayPersist_ |= attempt.kernel->getPersistent();
       const int64_t excess =
           attempt.hasFailed ? 0 : attempt.kernel->getSharedBytesAttr().getInt() - target_.sharedBytesPerBlock;
-      if (excess <= 0)
+      if (excess <= 0 && (attempt.hasFailed || fitsTmem(*attempt.kernel, target_)))
         return attempt;
       allowance.stages -=
-          allowance.stages > 2 ? std::min(stagesToDrop(*attempt.kernel, excess), allowance.stages - 2) : 1;
+          allowance.stages > 2
+              ? std::min(stagesToDrop(*attempt.kernel, std::max<int64_t>(excess, 1)), allowance.stages - 2)
+              : 1;
       overflowing = std::move(attempt.kernel);
     }
     return std::nullopt;

@@ -95,6 +95,11 @@ LogicalResult overlapLaunches(tile::ProgramOp program, const PassContext& contex
       }
       simt::AwaitPreviousLaunchOp::create(builder);
     }
+    // Another library's kernel may take tensor memory before it waits, and this one would then never get any.
+    kernel.walk([&](simt::Tcgen05AllocOp alloc) {
+      builder.setInsertionPointAfter(&*std::find_if(body.findAncestorOpInBlock(*alloc)->getIterator(),
+                                                    body.end(), llvm::IsaPred<simt::BarrierOp>));
+    });
     if (kernel == kernels.back())
       simt::AllowNextLaunchOp::create(builder);
   }

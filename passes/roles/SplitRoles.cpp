@@ -1,9 +1,10 @@
 // Gives the statements that are labelled for it to a producer: an added warpgroup, which repeats just the
 // control flow, the variables and the arithmetic that they need. The user's threads keep the rest. Both roles
 // are projections of one sequential program, so they cannot deadlock.
+#include "passes/roles/SplitRoles.h"
+
 #include "passes/Passes.h"
 #include "passes/analysis/Place.h"
-#include "passes/analysis/ProgramSlice.h"
 #include "passes/analysis/Registers.h"
 #include "passes/analysis/Rings.h"
 #include "passes/support/Build.h"
@@ -42,7 +43,6 @@ void split(tile::KernelOp kernel) {
   const SmallVector<Operation*> statements = llvm::to_vector(llvm::make_pointer_range(*kernel.getBody()));
   Builder builder = Builder::atBlockEnd(kernel.getLoc(), kernel.getBody());
   tile::RoleOp consumer = addRole(builder, "consumer", kernel.getThreadsAttr().getInt());
-  tile::RoleOp producer = addRole(builder, "producer", kWarpgroup);
   for (Operation* op : statements) {
     if (isa<tile::RingOp>(op) || llvm::any_of(op->getUsers(), llvm::IsaPred<tile::ReleaseOp>))
       op->moveBefore(consumer);
@@ -62,7 +62,7 @@ void split(tile::KernelOp kernel) {
     if (auto alloc = dyn_cast<tile::AllocOp>(op); alloc && Place(alloc).isMemory())
       alloc->moveBefore(consumer);
   IRMapping mapping;
-  cloneNeeded(*consumer.getBody(), OpBuilder::atBlockEnd(producer.getBody()), needed, mapping);
+  tile::RoleOp producer = addProjection(kernel, "producer", needed, mapping);
   for (Operation* op : labelled)
     op->erase();
   eraseDeadCode(consumer);
@@ -71,6 +71,15 @@ void split(tile::KernelOp kernel) {
 }
 
 } // namespace
+
+tile::RoleOp addProjection(tile::KernelOp kernel, StringRef name, const ProgramSlice& needed,
+                           IRMapping& copies) {
+  tile::RoleOp first = *kernel.getOps<tile::RoleOp>().begin();
+  Builder builder = Builder::atBlockEnd(kernel.getLoc(), kernel.getBody());
+  tile::RoleOp role = addRole(builder, name, kWarpgroup);
+  cloneNeeded(*first.getBody(), OpBuilder::atBlockEnd(role.getBody()), needed, copies);
+  return role;
+}
 
 LogicalResult splitRoles(tile::KernelOp kernel, const PassContext& /*context*/) {
   if (kernel.getOps<tile::RingOp>().empty())

@@ -35,7 +35,8 @@ std::optional<std::pair<Operation*, Operation*>> overlappedProducts(scf::ForOp l
 } // namespace
 
 LogicalResult staggerWarpgroups(tile::KernelOp kernel, const PassContext& /*context*/) {
-  if (kernel.getOps<tile::RoleOp>().empty())
+  // In tensor memory, one thread starts the products of all warpgroups.
+  if (kernel.getOps<tile::RoleOp>().empty() || !kernel.getOps<tile::TmemOp>().empty())
     return success();
   tile::RoleOp consumer = *kernel.getOps<tile::RoleOp>().begin();
   if (consumer.getThreads() < kFewestWarpgroups * kWarpgroup)

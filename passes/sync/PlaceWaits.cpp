@@ -8,6 +8,7 @@
 #include "passes/schedule/Labels.h"
 #include "passes/schedule/LoopGraph.h"
 #include "passes/support/Build.h"
+#include "passes/tmem/Twins.h"
 
 using namespace mlir;
 
@@ -27,7 +28,7 @@ tile::ConsumeOp waitBehind(const tile::Access& access) {
 }
 
 std::optional<tile::Queue> queueOf(Operation* op) {
-  if (isAsynchronousProduct(op))
+  if (isAsynchronousProduct(op) && !isInIssuer(op))
     return tile::Queue::Gemm;
   if (auto copy = dyn_cast<tile::CopyOp>(op);
       copy && copy.getKind() == tile::CopyKind::Bulk && Place(copy.getDestination()).tensor())
@@ -44,11 +45,14 @@ SmallVector<tile::Access> ownedBy(Operation* op) {
 
 bool mustWait(Started started, const tile::Access& access) {
   Operation* running = started.first;
-  // Products into one accumulator are kept in order by the hardware.
+  // Products into one accumulator are kept in order by the hardware; in tensor memory, only those of one
+  // kind.
   auto first = dyn_cast<tile::GemmOp>(running);
   auto second = dyn_cast<tile::GemmOp>(access.op);
   if (first && second && second.getAsynchronous() && first.getC() == second.getC() &&
-      access.buffer == first.getC())
+      access.buffer == first.getC() &&
+      (Place(access.buffer).space() != tile::Space::Tmem ||
+       first.getInstruction() == second.getInstruction()))
     return false;
   if (first && first.getUnwaited() && (isa<tile::ReleaseOp>(access.op) || isStartedByHand(access.op)))
     return false;

@@ -84,9 +84,10 @@ void Mbarriers::arriveAfter(int line, std::int64_t offset, bool counts, Stamp co
   counts ? count(line, barrier, 1) : addBytes(line, barrier, 1);
 }
 
-void Mbarriers::arriveAfterProducts(std::int64_t offset, bool isOutside, Stamp completion, Transfer products) {
+void Mbarriers::arriveAfterProducts(std::int64_t offset, bool isOutside, Stamp completion,
+                                    Transfer products) {
   const int line = products.line, bytes = products.bytes;
-  Mbarrier& barrier = find({products.what, line, machine_.thread(), Effect::Read}, offset);
+  Mbarrier& barrier = find({products.what, line, machine_.thread(), Effect::Read, true}, offset);
   if (isOutside)
     std::tie(barrier.outsideLine, barrier.outsidePhase) = std::tie(line, barrier.phase);
   machine_.ordering.release(machine_.thread(), barrier.arrived);
