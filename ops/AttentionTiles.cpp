@@ -109,7 +109,7 @@ private:
 };
 
 /// They spill no registers.
-std::vector<AttentionTiles> wgmmaTiles(const AttentionShape& shape) {
+std::vector<AttentionTiles> wgmmaTiles(const AttentionShape& shape, const Machine& machine) {
   const std::int64_t width = roundUp(shape.dim, 16);
   // A cache that grows by a key at a time would meet every size, and compile them all.
   const bool isFine = !shape.causal && !shape.isRagged && !shape.isElaborate && shape.queries > kGroupQueries;
@@ -121,7 +121,9 @@ std::vector<AttentionTiles> wgmmaTiles(const AttentionShape& shape) {
                                                   : width <= 160 ? 96
                                                                  : 64);
       const bool leavesRoom = !shape.isElaborate || (queries < 192 && (keys == 64 || width <= 64));
-      if (fits && leavesRoom && (keys % 64 == 0 || isFine || width > 128) &&
+      // Few queries are bound by memory, so any instruction will do for them.
+      const bool suitsInstruction = queries % machine.instructionRows == 0 || shape.queries <= kGroupQueries;
+      if (fits && leavesRoom && suitsInstruction && (keys % 64 == 0 || isFine || width > 128) &&
           (queries == 64 || shape.queries > queries - kGroupQueries))
         all.push_back(
             {.queries = queries, .keys = keys, .threads = 2 * queries, .atom = width < 32 ? 16 : 64});
@@ -147,7 +149,8 @@ AttentionTiles chooseTiles(const AttentionShape& shape, const Machine& machine) 
   const Model model(shape, machine);
   std::vector<AttentionTiles> all;
   // Powers of two, so that a growing cache of keys compiles few programs.
-  for (AttentionTiles tiles : hasChoice ? wgmmaTiles(shape) : std::vector{onlyTiles(shape.dim, machine)})
+  for (AttentionTiles tiles :
+       hasChoice ? wgmmaTiles(shape, machine) : std::vector{onlyTiles(shape.dim, machine)})
     for (; tiles.splits <= (shape.causal || shape.isRagged ? 1 : 64); tiles.splits *= 2)
       if (tiles.splits == 1 ||
           (tiles.splits <= ceilDiv(shape.keys, tiles.keys) && model.count(tiles) <= 6 * machine.processors))

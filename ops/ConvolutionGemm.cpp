@@ -171,9 +171,8 @@ private:
     // Backward, the weights' rows run across a tile. One that starts within a cache line asks for each twice.
     if (isAsync_ && conv_.pass == Pass::BackwardData && groupsSideBySide() == 1)
       std::erase_if(widths, [&](std::int64_t width) { return width < needed && width % piece_ != 0; });
-    const Shape heights = !isAsync_             ? Shape{128, 64}
-                          : conv_.writesImage() ? Shape{256, 128, 64}
-                                                : Shape{128, 64};
+    Shape heights = !isAsync_ ? Shape{128, 64} : conv_.writesImage() ? Shape{256, 128, 64} : Shape{128, 64};
+    std::erase_if(heights, [&](std::int64_t height) { return height % machine_.instructionRows != 0; });
     std::vector<Tile> found;
     for (const auto [index, width] : llvm::enumerate(widths)) {
       // A narrower tile that takes no more of them is as good in every way.

@@ -3,6 +3,7 @@
 
 #include "compiler/Targets.h"
 #include "dialects/target/Target.h"
+#include "ops/Operand.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -24,9 +25,21 @@ Machine Machine::of(DLDevice place, std::string_view target) {
           .sharedBytesPerProcessor = table.sharedBytesPerMultiprocessor,
           .registersPerProcessor = table.registersPerMultiprocessor,
           .hasAsyncProducts = table.instructions.front().asynchronous,
+          .instructionRows = table.instructions.front().m,
+          .instructionColumns = table.instructions.front().n,
           .hasBulkCopy = table.hasBulkCopy,
           .hasClusters = table.hasMulticast,
           .rates = table.rates};
+}
+
+Machine Machine::forProducts(std::string_view dtype, bool isSparse) const {
+  const std::vector<MatrixInstruction>& rows = findTarget(target)->instructions;
+  const auto best = llvm::find_if(rows, [&](const MatrixInstruction& row) {
+    return row.isSparse == isSparse && llvm::is_contained(row.operandTypes, llvm::StringRef(dtype));
+  });
+  Machine seen = *this;
+  seen.hasAsyncProducts &= best == rows.end() || best->asynchronous || bitsOf(dtype) > 16;
+  return seen;
 }
 
 bool Machine::multiplies(std::string_view dtype) const {

@@ -17,6 +17,9 @@ struct Machine {
   /// Whether a matrix instruction takes operands of this type.
   bool multiplies(std::string_view dtype) const;
 
+  /// The same machine, as the dense or 2:4 sparse products of one type see it.
+  Machine forProducts(std::string_view dtype, bool isSparse = false) const;
+
   std::string target;
   std::string_view family; ///< Of the best matrix instructions.
   int processors = 0;
@@ -26,6 +29,7 @@ struct Machine {
   int registersPerProcessor = 0;
   bool hasAsyncProducts =
       false; ///< Their operands need no registers, which leaves room for the largest tiles.
+  int instructionRows = 0, instructionColumns = 0; ///< The best instructions take multiples of these.
   bool hasBulkCopy = false;
   bool hasClusters = false;
   Rates rates;

@@ -168,7 +168,7 @@ void multiply(Factor a, Factor b, const Operand& result, KernelChoice choice, In
   orient(a), orient(b);
   if (!in.has("epilogue")) // It is told the row within a matrix.
     stackRows(batch, a, b);
-  const Machine& machine = recipe.machine();
+  const Machine machine = recipe.machine().forProducts(dtype);
   Product product{.batch = productOf(batch),
                   .m = a.rows(),
                   .n = b.columns(),

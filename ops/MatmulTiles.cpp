@@ -1,6 +1,8 @@
 // Lists the tiles that fit a machine, and picks a portfolio of them for each layer.
 #include "ops/MatmulTiles.h"
 
+#include "ops/Operand.h"
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -76,16 +78,17 @@ std::vector<Tile> allTiles(const Product& product, const Machine& machine) {
     return tiles;
   }
   std::vector<Tile> tiles;
+  const int step = machine.instructionRows;
   for (const bool swapped : {false, true})
-    for (int rows = kInstructionRows; rows <= (swapped ? 4 : 3) * kInstructionRows; rows += kInstructionRows)
+    for (int rows = step; rows <= roundUp((swapped ? 4 : 3) * kInstructionRows, step); rows += step)
       for (int columns = swapped ? 8 : 32; columns <= 256;
            columns += swapped && (product.bits == 16 || columns < 16) ? 8 : 16) {
         // An operand whose rows run across K is loaded in whole cache lines.
         const bool isFine = swapped ? product.loadsRowsOfA : product.loadsRowsOfB;
         // A swapped tile that could as well be unswapped stores more slowly.
-        const bool isNew = !swapped || columns % kInstructionRows != 0;
+        const bool isNew = !swapped || columns % step != 0;
         if ((isFine || columns % kInstructionRows == 0) && isNew &&
-            fitsRegisters(rows, columns, product.promotes))
+            columns % machine.instructionColumns == 0 && fitsRegisters(rows, columns, product.promotes))
           addClusters(swapped ? Tile{columns, rows, true} : Tile{rows, columns}, product, tiles);
       }
   return tiles;
@@ -149,13 +152,14 @@ std::vector<ProgramKey> selectPortfolio(Product layer, const Machine& machine) {
 }
 
 std::vector<ProgramKey> portfolioOf(Product layer, const Machine& machine) {
-  static std::map<std::tuple<Product, std::string, int>, std::vector<ProgramKey>> portfolios;
+  static std::map<std::tuple<Product, std::string, int, bool>, std::vector<ProgramKey>> portfolios;
   static std::mutex mutex;
   layer.m = 0;
   const std::scoped_lock lock(mutex);
   if (portfolios.size() >= kMostPortfolios)
     portfolios.clear();
-  std::vector<ProgramKey>& portfolio = portfolios[{layer, machine.target, machine.processors}];
+  std::vector<ProgramKey>& portfolio =
+      portfolios[{layer, machine.target, machine.processors, machine.hasAsyncProducts}];
   if (portfolio.empty())
     portfolio = selectPortfolio(layer, machine);
   return portfolio;

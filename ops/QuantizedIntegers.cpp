@@ -25,7 +25,7 @@ void multiply(const Arguments& in, Recipe& recipe, const Factors& factors, Kerne
               const Operand& result) {
   if (result.elements() == 0)
     return;
-  const Machine& machine = recipe.machine();
+  const Machine machine = recipe.machine().forProducts("int8");
   const bool takesWords =
       llvm::is_contained({1, 2, 4}, factors.codeBits) && factors.columns <= kLongestByWords;
   const std::optional<Operand> words = takesWords ? factors.codes.viewedAs("int32") : std::nullopt;

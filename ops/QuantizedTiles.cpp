@@ -77,7 +77,8 @@ std::vector<Tile> packedTiles(const Product& product, const Machine& machine) {
       if (fewer < rows)
         tiles.push_back({fewer, kNarrow});
   } else {
-    tiles = {{64, kNarrow}, {128, kNarrow}};
+    if (machine.instructionRows <= kNarrow)
+      tiles = {{64, kNarrow}, {128, kNarrow}};
     for (int rows = 128; rows <= 256; rows += 32)
       tiles.push_back({.rows = rows, .columns = kWide, .across = rows > 128 && product.n > kWide ? 2 : 1});
   }

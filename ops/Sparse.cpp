@@ -46,7 +46,7 @@ void planProduct(const Arguments& in, Recipe& recipe) {
   if (!b.hasDenseRows() && b.transposed().hasDenseRows())
     b = b.transposed(), transposeB = !transposeB;
 
-  const Machine& machine = recipe.machine();
+  const Machine machine = recipe.machine().forProducts(dtype, /*isSparse=*/true);
   const bool isTall = machine.hasAsyncProducts && m > 128;
   const std::string outType = resultType(in, dtype);
   const Defines defines{

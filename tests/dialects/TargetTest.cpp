@@ -47,6 +47,7 @@ TEST_P(EachTarget, HasWhatItsInstructionsNeed) {
     // Fences are injected only on targets with TMA.
     EXPECT_TRUE(!row.asynchronous || target().hasBulkCopy);
     EXPECT_FALSE(row.isUntried && row.isSparse) << "the self-check has no sparse product";
+    EXPECT_TRUE(!row.usesTmem || (row.asynchronous && target().tmemColumns > 0));
     EXPECT_TRUE(!row.needsKMajor || row.asynchronous);
   }
 }

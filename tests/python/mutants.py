@@ -29,6 +29,10 @@ CALLS = (
     "wgmma_fence",
     "mbarrier_wait",
     "wgmma_wait",
+    "tcgen05_wait_loads",
+    "tcgen05_wait_stores",
+    "tcgen05_fence_before",
+    "tcgen05_fence_after",
     "cp_async_wait",
     "tma_store_wait",
     "tma_store_drain",
@@ -83,7 +87,7 @@ def attention(dim, queries, key_counts, **options):
 
     def run(target):
         """Hopper's plan would pick tiles for each count of keys."""
-        tiles = {"block_Q": 128, "block_K": 128, "threads": 256} if target == "sm_90a" else {}
+        tiles = {"block_Q": 128, "block_K": 128, "threads": 256} if target in ("sm_90a", "sm_100f") else {}
         return [tlc.ops.attention(q, k, k.copy(), target=target, splits=1, **tiles, **options) for k in keys]
 
     return run

@@ -5,6 +5,7 @@ import os
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ def parse_arguments() -> argparse.Namespace:
         "--device", choices=["sim", "gpu"], help="the default is sim, or for gradients the interpreter alone"
     )
     parser.add_argument("--target", action="append", help="may be repeated; the default is sm_90a and sm_80")
+    parser.add_argument("--rows", type=int, help="of every kernel's tiles; tcgen05 needs 128")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--timeout", type=float, default=Bench.seconds, help="seconds for one run")
     parser.add_argument(
@@ -59,7 +61,7 @@ def expand(program: str) -> list[str]:
 def main() -> int:
     options = parse_arguments()
     programs = [program for word in options.programs for program in expand(word)]
-    generate = gradient_generator.generate if options.gradients else generator.generate
+    generate = gradient_generator.generate if options.gradients else partial(generator.generate, rows=options.rows)
     reduce = gradient_reducer.reduce if options.gradients else reducer.reduce
 
     def source_of(program: str) -> str:

@@ -44,11 +44,14 @@ FAMILIES = {
 
 
 class Draft:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, rows: int | None = None) -> None:
+        """With `rows`, kernels have whole warpgroups, and their tiles that many rows."""
+        self._rows = rows
         self.random = random.Random(seed)
         self._numbers = itertools.count()
         self._likings: dict[str, int] = {}
         self.family = self.pick(["warpgroups"] * 5 + ["warps"] * 2 + ["odd"] * 3)
+        self.family = "warpgroups" if rows else self.family
         self.irregularity = self.pick([0.0, 0.03, 0.1, 0.1, 0.2, 0.4])
         self.operand_dtype = self.pick(["float16"] * 8 + ["bfloat16"] * 3 + RARE_OPERANDS)
         self.themes = {theme: self.pick([0.2, 0.4, 0.8]) for theme in Theme if self.chance(0.25)}
@@ -77,7 +80,7 @@ class Draft:
     def start_kernel(self) -> None:
         threads, rows, others = FAMILIES[self.family]
         self.threads = self.pick(threads)
-        self.rows = 192 if self.threads == 384 else self.pick(rows)
+        self.rows = self._rows or (192 if self.threads == 384 else self.pick(rows))
         self.extents = [self.pick(others), self.pick(others)]
         # Large tiles are slow to simulate, and a few of them fill shared memory.
         if self.chance(0.85):

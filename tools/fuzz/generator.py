@@ -15,8 +15,8 @@ from .tickets import WORKERS, drawing_tickets
 from .tiles import Index
 
 
-def generate(seed: int) -> str:
-    return _program(Draft(seed))
+def generate(seed: int, rows: int | None = None) -> str:
+    return _program(Draft(seed, rows))
 
 
 def count_forms(seeds: Iterable[int]) -> Counter[Form]:

@@ -1,4 +1,4 @@
-// Prints what CuTe says of tcgen05's descriptors and layouts. `record` compiles it for the host.
+// Prints what CuTe says of tcgen05's descriptors and layouts. record.py compiles it for the host.
 #include <cute/tensor.hpp>
 
 #include <cute/atom/copy_traits_sm100.hpp>

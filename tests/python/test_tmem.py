@@ -1,0 +1,216 @@
+"""Products on tcgen05: twins in tensor memory, the issuer, the ways back to mma, and the machine code."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
+
+import tlc
+from harness import ROOT, TLC, assert_close, nans, normal, output_of
+from programs import check, launch, messages, source, whole
+from test_gemm import half, product
+
+EXAMPLE = ROOT / "examples" / "matmul.py"
+RECORDS = ROOT / "tests" / "simulator" / "kernels" / "tcgen05_records.txt"
+
+
+@pytest.fixture
+def target():
+    return "sm_100f"
+
+
+def calls(run, name):
+    return run.program.source.count(f"tlc::{name}")
+
+
+@pytest.mark.parametrize("transposes", [(False, False), (False, True), (True, False), (True, True)], ids=str)
+@pytest.mark.parametrize("a", ["shared", "fragment"])
+def test_transposes_and_spaces(run, transposes, a):
+    product(run, (128, 48, 32), 256, f"{a} shared fragment", transposes=transposes)
+    assert calls(run, "tcgen05_mma_tmem" if a == "fragment" else "tcgen05_mma<") == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "threads", "policy"),
+    [
+        ((128, 16, 24), 128, "Square"),
+        ((256, 80, 16), 128, "Square"),
+        ((256, 32, 48), 512, "Square"),
+        ((256, 64, 16), 512, "FullCol"),
+        ((128, 96, 32), 384, "Square"),
+        ((128, 288, 16), 256, "Square"),
+    ],
+    ids=str,
+)
+def test_threads_share_rows_and_columns(run, shape, threads, policy):
+    product(run, shape, threads, "fragment shared fragment", policy=policy)
+    assert "runs as tcgen05" in messages(run)
+
+
+@pytest.mark.parametrize("a", ["shared", "fragment"])
+@pytest.mark.parametrize("types", [(bfloat16, bfloat16), (float8_e4m3fn, float8_e5m2)], ids=["bf16", "fp8"])
+def test_types(run, types, a):
+    product(run, (128, 32, 64), 128, f"{a} shared fragment", (*types, np.float32))
+    assert "runs as tcgen05" in messages(run)
+
+
+@pytest.mark.parametrize("threads", [128, 256])
+def test_sums_lie_in_registers_as_triton_has_them(threads, tmp_path):
+    body = """
+        total = T.alloc_fragment((128, 128), "float32")
+        T.gemm(A, A, total, clear_accum=True)
+        T.copy(total, C)
+    """
+    path = tmp_path / "kernel.py"
+    path.write_text(source(body, threads=threads, A=half(128, 128), C=whole(128, 128)))
+    twin = re.search(r"layout<(.*)>.*tmem>", output_of(TLC, "compile", path, "--target=sm_100f", "--emit=tile"))
+    bases = []
+    for extent, dimension, stride in re.findall(r"(\d+): d(\d)\*(\d+)", twin[1]):
+        for bit in range(int(extent).bit_length() - 1):
+            bases += [0, int(stride) << bit] if dimension == "1" else [int(stride) << bit, 0]
+    assert " ".join(map(str, ["sums", threads // 32, *bases])) in RECORDS.read_text().splitlines()
+
+
+OPERANDS = """
+    a = T.alloc_shared((128, 32), "float16")
+    b = T.alloc_shared((32, 32), "float16")
+    total = T.alloc_fragment((128, 32), "float32")
+    T.copy(A, a)
+    T.copy(B, b)
+    T.clear(total)
+"""
+HALVE = "for i, j in T.Parallel(128, 32): total[i, j] = total[i, j] / 2 + 1"
+COURSES = {
+    "loop": "for k in T.serial(n): T.gemm(a, b, total)",
+    "branch": "if n > 1: T.gemm(a, b, total)",
+    "rescaled": f"for k in T.serial(n % 4):\n    {HALVE}\n    T.gemm(a, b, total)",
+    "rescaled last": f"for k in T.serial(n % 4):\n    T.gemm(a, b, total)\n    {HALVE}",
+    "either": f"for k in T.serial(n % 4):\n    if k == 1:\n        {HALVE}\n    else: T.gemm(a, b, total)",
+    "loop in a branch": f"if n < 9:\n    {HALVE}\n    for k in T.serial(n): T.gemm(a, b, total)",
+    "zeros stored": f"for k in T.serial(n): T.gemm(a, b, total)\nif n > 1:\n    {HALVE}\n    T.gemm(a, b, total)",
+    "left early": f"for k in T.serial(n):\n    T.gemm(a, b, total)\n    if k == 2: break\n    {HALVE}",
+}
+
+
+@pytest.mark.parametrize("course", COURSES)
+def test_sums_follow_any_control_flow(run, course):
+    """19 products wrap the queue of mbarriers."""
+    for n in 0, 1, 19:
+        body = [OPERANDS, COURSES[course], "T.copy(total, C)"]
+        check(run, body, threads=256, A=half(128, 32), B=half(32, 32), C=nans((128, 32), np.float32), n=n)
+    assert calls(run, "tcgen05_mma") > 0
+    assert course != "loop" or (calls(run, "tcgen05_load"), calls(run, "tcgen05_store")) == (1, 0)
+
+
+def test_sums_serve_as_the_next_products_a(run):
+    body = """
+        b = T.alloc_shared((32, 32), T.tfloat32)
+        a, first = T.alloc_shared((128, 32), T.tfloat32), T.alloc_fragment((128, 32), T.tfloat32)
+        second = T.alloc_fragment((128, 32), "float32")
+        T.copy(A, a)
+        T.copy(B, b)
+        T.gemm(a, b, first, clear_accum=True)
+        T.gemm(first, b, second, clear_accum=True)
+        T.copy(second, C)
+    """
+    a, b, c = whole(128, 32), whole(32, 32), nans((128, 32), np.float32)
+    launch(run, body, A=a, B=b, C=c)
+    assert_close(c, a @ b @ b, 0)
+    assert calls(run, "tcgen05_mma_tmem") == 1
+
+
+@pytest.mark.parametrize(("block_M", "block_N", "slots"), [(128, 256, "2 slots"), (256, 160, "1 slot")])
+def test_an_issuer_runs_the_readmes_gemm(run, block_M, block_N, slots):
+    """Three blocks take several tiles each, so both rings wrap."""
+    a, b = half(4 * block_M - 8, 328), half(328, 2 * block_N - 8)
+    c = run(EXAMPLE, a, b, defines={"block_M": block_M, "block_N": block_N, "stages": 3}, sanitize=True)
+    assert_close(c, a.astype(np.float32) @ b, 0)
+    assert f"is started by an issuer, which hands the sums over in a ring of {slots}" in messages(run)
+
+
+def pipelined(start="T.clear(total)", step="", options=""):
+    return f"""
+        with T.Kernel(2, 4, threads=128{options}) as (x, y):
+            a = T.alloc_shared((128, 32), "float16")
+            b = T.alloc_shared((32, 32), "float16")
+            total = T.alloc_fragment((128, 32), "float32")
+            {start}
+            for k in T.Pipelined(n, num_stages=2):
+                T.copy(A[y * 128, k * 32], a)
+                T.copy(B[k * 32, x * 32], b)
+                T.gemm(a, b, total)
+                {step}
+            T.copy(total, C[y * 128, x * 32])
+    """
+
+
+@pytest.mark.parametrize(
+    ("parts", "remark"),
+    [
+        ({}, "is started by an issuer"),
+        ({"options": ", cluster=(2, 1)"}, "is started by an issuer"),
+        ({"start": "T.fill(total, 1)"}, "`total` does not start as zeros"),
+        ({"step": HALVE}, "`total` is not summed by one loop"),
+        ({"step": "C2[y, x] = a[0, 0]"}, "`a` is also read on line"),
+    ],
+    ids=str,
+)
+def test_an_issuer_takes_only_loops_of_products(run, parts, remark):
+    for n in 0, 5:
+        tensors = {"A": half(512, 160), "B": half(160, 64), "C": nans((512, 64), np.float32), "C2": half(4, 2)}
+        check(run, pipelined(**parts), **tensors, n=n)
+    assert remark in messages(run)
+
+
+@pytest.mark.parametrize(
+    ("options", "remark"),
+    [
+        ({"shape": (64, 32, 32)}, "does without tcgen05, which takes"),
+        ({"shape": (128, 32, 32), "types": (np.int8, np.int8, np.int32)}, "does without tcgen05, which takes"),
+        ({"shape": (128, 544, 16), "threads": 512}, "would take 544 columns, and there are 512"),
+        ({"shape": (128, 32, 32), "prefer": "mma"}, "runs as mma"),
+    ],
+    ids=["rows", "integers", "columns", "preferred"],
+)
+def test_the_ways_back_to_mma(run, options, remark):
+    product(run, **options)
+    assert remark in messages(run)
+    assert calls(run, "tcgen05") == 0 < calls(run, "mma")
+
+
+def test_no_more_blocks_fit_than_have_columns(run):
+    product(run, (128, 256, 16), 256)
+    assert "tcgen05_alloc<256>" in run.program.source
+    report = tlc.compile(EXAMPLE, target="sm_100f", defines={"M": 128, "N": 256, "K": 64, "stages": 1})
+    for program in run.program, report:
+        columns = int(re.search(r"tcgen05_alloc<(\d+)>", program.source)[1])
+        assert 228 * 1024 // (program.launches[0].shared_bytes + 1024) <= 512 // columns
+
+
+def shipped(op, *shapes, dtype=np.float16, **options):
+    with tlc.record_launches() as programs:
+        op(*(normal(*shape, dtype=dtype) for shape in shapes), target="sm_100f", **options)
+    return programs[0]
+
+
+SHIPPED = {
+    "matmul": lambda: shipped(tlc.ops.matmul, (256, 256), (256, 256), splits=1),
+    "fp8": lambda: shipped(tlc.ops.matmul, (256, 256), (256, 256), dtype=float8_e4m3fn, transpose_b=True),
+    "attention": lambda: shipped(tlc.ops.attention, *[(1, 1, 256, 128)] * 3, causal=True),
+}
+
+
+@pytest.mark.nvrtc
+@pytest.mark.skipif(not shutil.which("nvdisasm"), reason="needs nvdisasm")
+@pytest.mark.parametrize(
+    ("name", "instructions"),
+    [("matmul", "UTCHMMA LDTM UTCBAR"), ("fp8", "UTCQMMA LDTM"), ("attention", "UTCHMMA LDTM STTM")],
+)
+def test_the_machine_code_of_shipped_kernels(name, instructions, tmp_path):
+    program = SHIPPED[name]()
+    (tmp_path / "code").write_bytes(program.binary)
+    code = output_of("nvdisasm", "-c", tmp_path / "code")
+    assert all(instruction in code for instruction in instructions.split())
+    assert not re.search(r"__cuda_syscall|\bHMMA|\bSTL\b", code)
