@@ -25,6 +25,7 @@ std::vector<Tile> candidates(const GroupedProduct& product, const Machine& machi
       {.rows = 128, .columns = isScaled ? 128 : 256, .across = product.kind == Kind::Gated ? 1 : 2},
       {128, 128},
       {64, 128}};
+  std::erase_if(tiles, [&](const Tile& tile) { return tile.rows % machine.instructionRows != 0; });
   if (!isGradient)
     tiles.insert(tiles.end(), {{32, 128, true}, {16, 128, true}});
   return tiles;

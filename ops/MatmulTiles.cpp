@@ -51,6 +51,8 @@ std::vector<Tile> plainTiles(const Product& product, const Machine& machine) {
   std::vector<Tile> tiles = {{128, 128}, {64, 128}, {64, 64}};
   if (isRoomy(product, machine) && !product.promotes)
     tiles.push_back({128, 256});
+  if (usesWgmma(product, machine))
+    std::erase_if(tiles, [&](const Tile& tile) { return tile.rows % machine.instructionRows != 0; });
   return tiles;
 }
 

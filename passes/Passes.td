@@ -113,7 +113,7 @@ def : Pass<"schedule-loops", [{
   multiprocessor. See [scheduling.md](scheduling.md).
 }]>;
 def : Pass<"split-issuer", [{
-  Gives the `tcgen05` products of a persistent kernel to an added role of one thread, if they only read rings. Their sums reach the
+  Gives the `tcgen05` products of a loop over tiles to an added role of one thread, if they only read rings. Their sums reach the
   consumer through a ring in tensor memory.
 }]>;
 def : Pass<"expand-stages", "Builds each labelled loop's prologue, steady loop and epilogue, for any number of iterations.">;

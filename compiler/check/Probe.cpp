@@ -99,16 +99,18 @@ bool Probe::transposes() const { return runtime::dataTypeNamed(storedType(operan
 std::shared_ptr<runtime::VariantSource>
 Probe::compileWith(llvm::function_ref<bool(const MatrixInstruction&)> isAllowed) const {
   const auto flag = [](bool value) { return value ? "True" : "False"; };
-  const CompileOptions options{.defines = {{"size", std::to_string(kSize)},
-                                           {"a_type", operands_[0].dtype},
-                                           {"b_type", operands_[1].dtype},
-                                           {"sum_type", instruction_.accumulatorType.str()},
-                                           {"scale_type", operands_[2].dtype},
-                                           {"block", std::to_string(kSize / operands_[2].columns)},
-                                           {"is_scaled", flag(instruction_.scaleBlock > 0)},
-                                           {"transposes", flag(transposes())}},
-                               .target = target_.name.str(),
-                               .multiprocessors = target_.multiprocessors};
+  const CompileOptions options{
+      .defines = {{"size", std::to_string(kSize)},
+                  {"a_type", operands_[0].dtype},
+                  {"b_type", operands_[1].dtype},
+                  {"sum_type", instruction_.accumulatorType.str()},
+                  {"scale_type", operands_[2].dtype},
+                  {"block", std::to_string(kSize / operands_[2].columns)},
+                  {"is_scaled", flag(instruction_.scaleBlock > 0)},
+                  {"transposes", flag(transposes())},
+                  {"moves", flag(instruction_.usesTmem && instruction_.scaleBlock == 0)}},
+      .target = target_.name.str(),
+      .multiprocessors = target_.multiprocessors};
   std::vector<std::string> others;
   for (const MatrixInstruction& row : target_.instructions)
     if (!isAllowed(row))

@@ -7,7 +7,9 @@ TILE = 128
 
 
 @tlc.jit
-def probe(A, B, A_scales, B_scales, size, a_type, b_type, sum_type, scale_type, block, is_scaled, transposes):
+def probe(
+    A, B, A_scales, B_scales, size, a_type, b_type, sum_type, scale_type, block, is_scaled, transposes, moves
+):
     """A B^T, and with `transposes` also A^T B, which reads both operands in the other order."""
     A: T.Tensor((size, size), a_type)
     B: T.Tensor((size, size), b_type)
@@ -39,4 +41,19 @@ def probe(A, B, A_scales, B_scales, size, a_type, b_type, sum_type, scale_type, 
                 T.copy(B[k * depth // 2, x * TILE], b_down)
                 T.gemm(a_down, b_down, total, transpose_A=True)
         T.copy(total, C[y * TILE, x * TILE])
+    # Sums and an A that start in registers reach tensor memory by other instructions. The two products cancel.
+    if moves:
+        with T.Kernel(1, threads=128):
+            a, held = T.alloc_shared((TILE, depth), a_type), T.alloc_fragment((TILE, depth), a_type)
+            b = T.alloc_shared((TILE, depth), b_type)
+            total = T.alloc_fragment((TILE, TILE), sum_type)
+            T.copy(A[0, 0], a)
+            T.copy(A[0, 0], held)
+            T.copy(B[0, 0], b)
+            T.copy(C[0, 0], total)
+            for operand in a, held:
+                T.gemm(operand, b, total, transpose_B=True)
+                for i, j in T.Parallel(TILE, TILE):
+                    total[i, j] = -total[i, j]
+            T.copy(total, C[0, 0])
     return C

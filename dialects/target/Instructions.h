@@ -13,7 +13,7 @@ Rows ampere();
 Rows ada();
 Rows blackwell();
 Rows blackwell12();
-Rows blackwellWithTmem();
+Rows blackwell10();
 Rows hopper();
 
 Rows rdna3();

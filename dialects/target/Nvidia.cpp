@@ -86,6 +86,14 @@ MatrixInstruction tcgen05(const Types& types) {
   return instruction;
 }
 
+/// Each warp stores all the scales, in its own lanes: lane l those of rows l, l + 32 and so on.
+MatrixInstruction scaledTcgen05(const BlockFormat& format) {
+  const tile::Digits threads = {{32, kRow, 1}, {4}};
+  MatrixInstruction instruction = scaled(tcgen05(kQuarter), format, threads, threads);
+  instruction.name.erase(instruction.name.find("n16"), 3);
+  return instruction;
+}
+
 } // namespace
 
 // Each quad pair runs an m8n8k4 of its own; the four are arranged two by two.
@@ -129,10 +137,12 @@ Rows blackwell12() {
 }
 
 // Its family has no tcgen05 on integers.
-Rows blackwellWithTmem() {
+Rows blackwell10() {
   Rows rows;
   for (const Types& types : {kHalf, kBrain, kTensorFloat, kQuarter})
     rows.push_back(tcgen05(types));
+  for (const BlockFormat& format : {kMxfp4, kNvfp4, kMxfp8})
+    rows.push_back(scaledTcgen05(format));
   llvm::append_range(rows, blackwell());
   return rows;
 }

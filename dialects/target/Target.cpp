@@ -78,7 +78,7 @@ std::vector<Target> makeTargets() {
           nvidia("sm_90a", "NVIDIA Hopper (H100, H200)", Hopper, 132, 228, hopper()),
           nvidia("sm_100", "NVIDIA Blackwell (B200), by mma", Ampere, 148, 228, blackwell()),
           nvidia("sm_103", "NVIDIA Blackwell (B300), by mma", Ampere, 148, 228, blackwell()),
-          nvidia("sm_100f", "NVIDIA Blackwell (B200, B300)", Blackwell, 148, 228, blackwellWithTmem()),
+          nvidia("sm_100f", "NVIDIA Blackwell (B200, B300)", Blackwell, 148, 228, blackwell10()),
           nvidia("sm_120", "NVIDIA Blackwell (RTX 50), by mma", Ampere, 170, 100, blackwell()),
           nvidia("sm_121", "NVIDIA Blackwell (GB10), by mma", Ampere, 48, 100, blackwell()),
           nvidia("sm_120f", "NVIDIA Blackwell (RTX 50, GB10)", Blackwell, 170, 100, blackwell12()),

@@ -79,7 +79,9 @@ bool takesScales(const MatrixInstruction& instruction, tile::GemmOp gemm) {
   };
   if (!gemm.isScaled())
     return instruction.scaleType.empty();
+  // In tensor memory, B's scales can start only at multiples of 128 columns.
   return takes(gemm.getScaleA()) && takes(gemm.getScaleB()) &&
+         (!instruction.usesTmem || gemm.getN() <= instruction.maxN) &&
          gemm.getK() % (instruction.takesNibbles ? 2 * instruction.k : instruction.k) == 0;
 }
 

@@ -20,6 +20,17 @@ tile::Layout repeated(const tile::Layout& unit, tile::Digit rows, tile::Digit co
   return tile::Layout::fromThreads(threads, shape, unit.registers);
 }
 
+/// A word has the scales of four blocks, as a cell of tensor memory does, and the next is 32 rows further on.
+tile::Layout scalesForTmem(const GemmTiling& tiling, int64_t rows, int64_t blocks) {
+  constexpr int64_t kPerWord = 4;
+  tile::Digits threads = tiling.instruction->scaleA.threads;
+  const int64_t lanes = threads.front().extent;
+  threads.push_back({tiling.sharers * tiling.rowGroups * tiling.columnGroups});
+  return tile::Layout::fromThreads(
+      threads, {rows, blocks},
+      tile::normalize({{kPerWord, 1, 1}, {llvm::divideCeilSigned(rows, lanes), 0, lanes}}));
+}
+
 } // namespace
 
 bool isAsynchronousProduct(mlir::Operation* op) {
@@ -75,10 +86,14 @@ tile::Layout GemmTiling::layoutOfMetadata(int64_t words) const {
 }
 
 tile::Layout GemmTiling::layoutOfScaleA(int64_t blocks) const {
+  if (instruction->usesTmem)
+    return scalesForTmem(*this, m, blocks);
   return repeated(instruction->scaleA, {rowGroups, 0, instruction->m}, {columnGroups}, {m, blocks});
 }
 
 tile::Layout GemmTiling::layoutOfScaleB(int64_t blocks) const {
+  if (instruction->usesTmem)
+    return scalesForTmem(*this, n, blocks);
   return repeated(instruction->scaleB, {rowGroups}, {columnGroups, 0, span()}, {n, blocks});
 }
 

@@ -106,8 +106,10 @@ void moveToRegisters(Builder& builder, Operand& operand, const tile::Layout& lay
 bool suitsDescriptor(const Operand& operand, const MatrixInstruction& instruction) {
   Facts facts;
   const Place place(operand.buffer);
-  if (isViewed(place.alloc()) || !place.endsLikeWhole(2) || !place.startsAtMultiple(facts, 0, kBlockRows) ||
-      place.rowVectorWidth(facts) * place.elementBytes() != kVectorBytes)
+  if (isViewed(place.alloc()) || !place.endsLikeWhole(2) || !place.startsAtMultiple(facts, 0, kBlockRows))
+    return false;
+  if (instruction.takesNibbles ? place.whole.getType().getShape().back() % (2 * kVectorBytes) != 0
+                               : place.rowVectorWidth(facts) * place.elementBytes() != kVectorBytes)
     return false;
   if (!operand.isKMajor)
     return !instruction.needsKMajor;
@@ -275,7 +277,8 @@ void useInstruction(tile::GemmOp gemm, const Choice& choice) {
   const bool isConverted = Place(a.buffer).elementType() != a.type && tiling.columnGroups == 1 &&
                            a.isKMajor &&
                            tiling.layoutOfA(a.paddedSize()).registerCount() <= kMaxConvertedElements;
-  const bool needsShared = instruction.takesNibbles || (instruction.asynchronous && instruction.isSparse);
+  const bool needsShared =
+      instruction.takesNibbles || (instruction.asynchronous && (instruction.isSparse || gemm.isScaled()));
   const bool takesRegisters =
       (Place(a.buffer).space() == tile::Space::Fragment || isConverted) && !needsShared;
   // Where the threads store B one element at a time anyway, any order of K costs the same.

@@ -4,6 +4,7 @@
 #include "passes/gemm/GemmTiling.h"
 #include "passes/lower/MatrixLoads.h"
 #include "passes/lower/Tmem.h"
+#include "passes/tmem/Twins.h"
 
 using namespace mlir;
 using tlc::tile::SharedLayout;
@@ -131,7 +132,14 @@ public:
         const Value adds = builder_.createOrFold<arith::OrIOp>(k >= 1, gemm_.getAccumulate());
         const Value a = baseOfA ? advance(baseOfA, a_, row, k) : addressIn(a_.place, row, k);
         const Value b = advance(baseOfB, b_, column, k);
-        if (baseOfA)
+        if (gemm_.isScaled()) {
+          const Index block = k * perByte() / instruction_.scaleBlock;
+          const Place scalesA(gemm_.getScaleA()), scalesB(gemm_.getScaleB());
+          const Value x = addressIn(scalesA, row, block), y = addressIn(scalesB, column, block);
+          simt::Tcgen05MmaScaledOp::create(builder_, n, typeOfA, typeOfB, scalesA.elementType(),
+                                           instruction_.scaleBlock, d, a, b, x, y, block % kTmemCellBytes,
+                                           adds);
+        } else if (baseOfA)
           simt::Tcgen05MmaOp::create(builder_, n, typeOfA, typeOfB, !a_.isKMajor, !b_.isKMajor, d, a, b,
                                      adds);
         else

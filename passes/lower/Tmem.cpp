@@ -75,7 +75,7 @@ public:
 
   void move() {
     simt::Tcgen05FenceAfterOp::create(builder_);
-    moveRows();
+    operand_.kind() == TmemOperand::Kind::Scales ? moveScales() : moveRows();
     if (loads_)
       simt::Tcgen05WaitLoadsOp::create(builder_);
     else
@@ -106,6 +106,21 @@ private:
                   lowering_.registersFrom(builder_, fragment_, block), words, first,
                   lowering_.target.waveSize / kRows);
       });
+    });
+  }
+
+  /// Each of the first four waves stores them all, in the shape 32x32b.
+  void moveScales() {
+    const int64_t lanes = lowering_.target.waveSize;
+    const Index wave = lowering_.wave(builder_), zero(builder_, 0);
+    when(builder_, wave < kTmemLanes / lanes, [&] {
+      repeat(builder_, llvm::divideCeilSigned(twin_.shape()[1], kTmemCellBytes), Unroll::Yes,
+             [&](Index cell) {
+               const Index block = cell * kTmemCellBytes;
+               moveWords(32, lowering_.registersFrom(builder_, fragment_, {zero, block}),
+                         llvm::divideCeilSigned(twin_.shape()[0], lanes),
+                         wave * lanes * kLaneStep + columnOf(builder_, twin_, zero, block), 1);
+             });
     });
   }
 
@@ -178,8 +193,13 @@ void openTmem(Lowering& lowering) {
 Index columnOf(Builder& builder, const Place& twin, Index row, Index column) {
   const TmemOperand operand = TmemOperand::of(twin.alloc());
   const Index slot = twin.slot ? Index(builder, twin.slot) : Index(builder, 0);
-  return slot * operand.columns() + row / kTmemLanes * operand.blockColumns() +
-         column * twin.elementBytes() / kTmemCellBytes + twin.alloc().getColumnAttr().getInt();
+  const Index first = slot * operand.columns() + twin.alloc().getColumnAttr().getInt();
+  const Index cell = column * twin.elementBytes() / kTmemCellBytes;
+  if (operand.kind() != TmemOperand::Kind::Scales)
+    return first + row / kTmemLanes * operand.blockColumns() + cell;
+  // An instruction takes the scales of all its rows from neighbouring columns.
+  return first +
+         (cell * llvm::divideCeilSigned(twin.shape()[0], kTmemLanes) + row / kTmemLanes) * kScaleColumns;
 }
 
 Value tmemAddress(Lowering& lowering, Builder& builder, Index offset) {

@@ -8,7 +8,7 @@ namespace tlc::lower {
 /// Allocates the kernel's columns, if it has any, and frees them when their owner ends.
 void openTmem(Lowering& lowering);
 
-/// Where an element of a twin lies, from the kernel's first column. `column` runs along N or K.
+/// Where an element of a twin lies, from the kernel's first column. `column` runs along N, K or its blocks.
 Index columnOf(Builder& builder, const Place& twin, Index row, Index column);
 mlir::Value tmemAddress(Lowering& lowering, Builder& builder, Index offset);
 

@@ -1,6 +1,6 @@
-// Where a persistent kernel's products only read rings, gives them to an issuer: an added role of one thread.
-// Their sums reach the consumer through a ring in tensor memory, so a tile's epilogue runs beside the next
-// tile's products.
+// Where a block works through tiles whose products only read rings, gives them to an issuer: an added role of
+// one thread. Their sums reach the consumer through a ring in tensor memory, so a tile's epilogue runs beside
+// the next tile's products.
 //
 //     consumer:                           issuer:                       consumer:
 //       clear total                         ring.produce sums:            slot = ring.wait sums
@@ -84,7 +84,7 @@ private:
       if (operand == product.getC() || !isa<tile::BufferType>(operand.getType()))
         continue;
       if (!waitBehind(operand))
-        return quoted(operand) + " does not come through a ring";
+        return quoted(operand) + " does not come through a ring that tlc made";
       const Value ring = waitBehind(operand).getRing();
       for (const Value buffer : RingEnds(ring).buffers)
         for (const tile::Access& access : accesses_.lookup(buffer))
@@ -113,6 +113,8 @@ private:
       sum.statement = sum.statement->getParentOp();
     if (isa<tile::GemmOp>(sum.statement) || !sum.statement->isAncestor(sum.products.back()))
       return quoted(sum.fragment) + " is not summed by one loop that leaves it to products";
+    if (!sum.statement->getParentOfType<LoopLikeOpInterface>())
+      return "a block has only one tile, so there is no other to overlap";
     Operation* earlier = sum.statement->getPrevNode();
     while (earlier && !accessesByRoot(earlier).contains(sum.fragment))
       earlier = earlier->getPrevNode();
@@ -217,7 +219,9 @@ private:
 } // namespace
 
 LogicalResult splitIssuer(tile::KernelOp kernel, const PassContext& context) {
-  if (kernel.getPersistent() && context.target.tmemColumns > 0)
+  // Buffers can lie over finished rings only within one role.
+  if (context.target.tmemColumns > 0 && !kernel.getOps<tile::RoleOp>().empty() &&
+      !kernel->hasAttr(label::kOneTile))
     IssuerSplitter(kernel, context.target).run();
   return success();
 }

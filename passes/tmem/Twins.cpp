@@ -47,8 +47,7 @@ int64_t TmemOperand::blockColumns() const {
   const Place place(buffer());
   const int64_t cells =
       llvm::divideCeilSigned(place.shape()[1 - rowDimension_] * place.elementBytes(), kTmemCellBytes);
-  // Scales lie in the first 32 lanes, and again in each other 32.
-  return kind_ == Kind::Scales ? cells * 4 : cells;
+  return kind_ == Kind::Scales ? cells * kScaleColumns : cells;
 }
 
 int64_t TmemOperand::columns() const {

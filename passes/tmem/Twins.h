@@ -11,6 +11,8 @@ namespace tlc {
 
 inline constexpr int64_t kTmemLanes = 128;
 inline constexpr int64_t kTmemCellBytes = 4;
+/// A cell of scales for each of 128 rows takes this many: they lie in 32 lanes, and again in each other 32.
+inline constexpr int64_t kScaleColumns = 4;
 
 /// So many products of a block may be unfinished. Each has an mbarrier, at which it ends.
 inline constexpr int64_t kProductsInFlight = 8;

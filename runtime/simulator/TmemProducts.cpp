@@ -1,5 +1,5 @@
-// A product is computed when it starts. It ends only when a thread waits for a commit that follows it; until then its
-// sums read as poison, and its operands must not change.
+// A product is computed when it starts. It ends only when a thread waits for a commit that follows it; until
+// then its sums read as poison, and its operands must not change.
 #include "runtime/simulator/TmemProducts.h"
 
 #include "runtime/simulator/Fault.h"
@@ -26,14 +26,17 @@ constexpr int kElectedLane = 5;
 class Instruction {
 public:
   Instruction(int line, Kind kind, std::uint32_t bits) : line_(line), kind_(kind), bits_(bits) {
-    require((bits & (isScaled() ? 0x8000'604f : 0xe080'604f)) == 0, "has bits set that are reserved, or not modelled");
+    require((bits & (isScaled() ? 0x8000'604f : 0xe080'604f)) == 0,
+            "has bits set that are reserved, or not modelled");
     require(field(24, 5) * 16 == kRows, "does not have 128 rows");
     require(n() >= 16 && n() <= 256 && n() % 16 == 0, "does not have 16 to 256 columns, in steps of 16");
     require(isScaled() || field(4, 2) == 1, "does not sum in f32");
-    require(kind == Kind::F16 || (isKMajor(0) && isKMajor(1)), "has an MN-major operand that does not have 16 bits");
+    require(kind == Kind::F16 || (isKMajor(0) && isKMajor(1)),
+            "has an MN-major operand that does not have 16 bits");
     require(kind != Kind::F16 || type(0) == type(1), "mixes f16 with bf16");
     require(!isScaled() || kind == Kind::NvF4 || hasPowersOfTwo(), "needs ue8m0 scales");
-    require(!isScaled() || (firstScale(0) | firstScale(1)) % scalesInRow() == 0, "has scales that start at an illegal byte");
+    require(!isScaled() || (firstScale(0) | firstScale(1)) % scalesInRow() == 0,
+            "has scales that start at an illegal byte");
   }
 
   int n() const { return field(17, 6) * 8; }
@@ -49,7 +52,10 @@ public:
   /// Two e2m1 are read as one byte.
   MatrixType type(int operand) const {
     const int code = field(7 + 3 * operand, 3);
-    require(kind_ == Kind::Tf32 ? code == 2 : isPacked() ? code == 1 : code <= 1, "has a type that its kind lacks, or that is not modelled");
+    require(kind_ == Kind::Tf32 ? code == 2
+            : isPacked()        ? code == 1
+                                : code <= 1,
+            "has a type that its kind lacks, or that is not modelled");
     switch (kind_) {
     case Kind::F16: return code == 0 ? MatrixType::F16 : MatrixType::BF16;
     case Kind::Tf32: return MatrixType::F32;
@@ -135,17 +141,24 @@ struct OperandReader {
 
   /// Row r has its scales in lane r % 32 and column r / 32, and each 32 lanes hold a copy.
   void scale(int operand, Matrix& matrix) const {
-    const TmemBox box = tmem.touch(access, operand == 0 ? operands.scalesA : operands.scalesB, kTmemLanes, (matrix.rows + 31) / 32);
+    const TmemBox box = tmem.touch(access, operand == 0 ? operands.scalesA : operands.scalesB, kTmemLanes,
+                                   (matrix.rows + 31) / 32);
     if (box.column % 4 != 0)
-      throw Fault(access.line, fmt::format("scales start at column {}, which is no multiple of 4", box.column));
+      throw Fault(access.line,
+                  fmt::format("scales start at column {}, which is no multiple of 4", box.column));
     for (int row = 0; row < matrix.rows; ++row) {
-      const std::uint32_t cell = tmem.at(row % 32, box.column + row / 32);
+      const auto scalesIn = [&](int lane) {
+        const std::uint32_t cell = tmem.at(lane, box.column + row / 32);
+        return cell >> 8 * instruction.firstScale(operand) & ~0U >> 8 * (4 - instruction.scalesInRow());
+      };
+      const std::uint32_t scales = scalesIn(row % 32);
       for (int copy = 32; copy < kTmemLanes; copy += 32)
-        if (tmem.at(copy + row % 32, box.column + row / 32) != cell)
-          throw Fault(access.line, fmt::format("lanes {} and {} must hold the same scales", row % 32, copy + row % 32));
+        if (scalesIn(copy + row % 32) != scales)
+          throw Fault(access.line,
+                      fmt::format("lanes {} and {} must hold the same scales", row % 32, copy + row % 32));
       for (int k = 0; k < matrix.columns; ++k) {
-        const int byte = instruction.firstScale(operand) + k * instruction.scalesInRow() / matrix.columns;
-        matrix.at(row, k) *= widenScale(std::uint8_t(cell >> 8 * byte), instruction.hasPowersOfTwo());
+        const int byte = k * instruction.scalesInRow() / matrix.columns;
+        matrix.at(row, k) *= widenScale(std::uint8_t(scales >> 8 * byte), instruction.hasPowersOfTwo());
       }
     }
   }
@@ -173,9 +186,14 @@ void TmemProducts::start(int line, Tcgen05Operands operands) {
   const Stamp done = machine_.ordering.completion(Ordering::Queue::TmemProduct, thread, groups.open());
   TmemAccess access{kName, line, thread, Effect::Read, done, done};
   Product product{line};
-  const OperandReader reader{instruction, operands,
-                             {machine_.memory, {kName, line, thread, Effect::Read, true, done}, machine_.ordering.commonTo(thread, 1), product.operands},
-                             tmem_, access};
+  const OperandReader reader{instruction,
+                             operands,
+                             {machine_.memory,
+                              {kName, line, thread, Effect::Read, true, done},
+                              machine_.ordering.commonTo(thread, 1),
+                              product.operands},
+                             tmem_,
+                             access};
   const Matrix a = reader.read(0), b = transposed(reader.read(1));
 
   // Only products with the same accumulator, shape and kind run in order.
@@ -203,13 +221,13 @@ void TmemProducts::commit(int line, Mbarriers& mbarriers, std::int64_t offset, b
   Issuer& issuer = issuers_[machine_.thread()];
   const std::uint32_t group = issuer.groups.open();
   issuer.groups.commit();
-  mbarriers.arriveAfterProducts(offset, isOutside,
-                                machine_.ordering.completion(Ordering::Queue::TmemProduct, machine_.thread(), group),
-                                {.line = line,
-                                 .bytes = 1,
-                                 .land = [this, &issuer, group] { complete(issuer, group); },
-                                 .what = "tcgen05.commit",
-                                 .isOver = [&issuer, group] { return issuer.finished >= group; }});
+  mbarriers.arriveAfterProducts(
+      offset, isOutside, machine_.ordering.completion(Ordering::Queue::TmemProduct, machine_.thread(), group),
+      {.line = line,
+       .bytes = 1,
+       .land = [this, &issuer, group] { complete(issuer, group); },
+       .what = "tcgen05.commit",
+       .isOver = [&issuer, group] { return issuer.finished >= group; }});
 }
 
 void TmemProducts::complete(Issuer& issuer, std::uint32_t groups) {

@@ -1,4 +1,4 @@
-"""Block-scaled products by the instructions of sm_120f and gfx950: against NumPy, and as they assemble."""
+"""Block-scaled products by the instructions of Blackwell and gfx950: against NumPy, and as they assemble."""
 
 import re
 import shutil
@@ -16,6 +16,9 @@ from test_scaled_types import operand, product
 from test_targets import assembly_by_clang, assert_in_registers
 
 NATIVE = [
+    ("sm_100f", "mxfp8"),
+    ("sm_100f", "mxfp4"),
+    ("sm_100f", "nvfp4"),
     ("sm_120f", "mxfp8"),
     ("sm_120f", "mxfp4"),
     ("sm_120f", "nvfp4"),

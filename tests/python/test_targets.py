@@ -20,7 +20,7 @@ from training_oracle import check_one_of_each
 from weights import codes_of, packed_bits
 
 # The other tests run sm_80 and sm_90a.
-NVIDIA = ["sm_70", "sm_75", "sm_89", "sm_120f"]
+NVIDIA = ["sm_70", "sm_75", "sm_89", "sm_100f", "sm_120f"]
 HIPRTC = ["gfx90a", "gfx942", "gfx1100", "gfx1200"]
 AMD = [*HIPRTC, "gfx950"]  # The hipRTC of tools/setup is too old for it.
 FAMILIES = {target.name: target.families for target in tlc.targets()}

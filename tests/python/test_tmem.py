@@ -11,6 +11,7 @@ import tlc
 from harness import ROOT, TLC, assert_close, nans, normal, output_of
 from programs import check, launch, messages, source, whole
 from test_gemm import half, product
+from test_scaled_types import product as scaled_product
 
 EXAMPLE = ROOT / "examples" / "matmul.py"
 RECORDS = ROOT / "tests" / "simulator" / "kernels" / "tcgen05_records.txt"
@@ -60,17 +61,35 @@ def test_types(run, types, a):
 def test_sums_lie_in_registers_as_triton_has_them(threads, tmp_path):
     body = """
         total = T.alloc_fragment((128, 128), "float32")
-        T.gemm(A, A, total, clear_accum=True)
+        a = T.alloc_shared((128, 128), "float16")
+        T.copy(A, a)
+        T.gemm(a, a, total, clear_accum=True)
         T.copy(total, C)
     """
     path = tmp_path / "kernel.py"
     path.write_text(source(body, threads=threads, A=half(128, 128), C=whole(128, 128)))
-    twin = re.search(r"layout<(.*)>.*tmem>", output_of(TLC, "compile", path, "--target=sm_100f", "--emit=tile"))
+    twin = re.search(
+        r"layout<(.*)>.*tmem>", output_of(TLC, "compile", path, "--target=sm_100f", "--emit=tile")
+    )
     bases = []
     for extent, dimension, stride in re.findall(r"(\d+): d(\d)\*(\d+)", twin[1]):
         for bit in range(int(extent).bit_length() - 1):
             bases += [0, int(stride) << bit] if dimension == "1" else [int(stride) << bit, 0]
     assert " ".join(map(str, ["sums", threads // 32, *bases])) in RECORDS.read_text().splitlines()
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "shape", "threads"),
+    [
+        ("mxfp8", "mxfp8_e5m2", (128, 48, 96), 128),
+        ("mxfp4", "mxfp4", (256, 144, 192), 256),
+        ("nvfp4", "nvfp4", (128, 256, 128), 512),
+        ("mxfp6", "mxfp4", (128, 16, 32), 256),
+    ],
+)
+def test_scales_reach_each_row_and_block(run, a, b, shape, threads):
+    scaled_product(run, a, b, shape=shape, threads=threads)
+    assert calls(run, "tcgen05_mma_scaled") > 0 == calls(run, "tcgen05_mma<")
 
 
 OPERANDS = """
@@ -130,9 +149,17 @@ def test_an_issuer_runs_the_readmes_gemm(run, block_M, block_N, slots):
     assert f"is started by an issuer, which hands the sums over in a ring of {slots}" in messages(run)
 
 
-def pipelined(start="T.clear(total)", step="", options=""):
+def test_products_free_the_slots_of_a_whole_cluster(run):
+    a, b = half(512, 160), half(160, 64)
+    c = nans((512, 64), np.float32)
+    launch(run, pipelined().replace("threads=128", "threads=128, cluster=(2, 1)"), A=a, B=b, C=c, n=5)
+    assert_close(c, a.astype(np.float32) @ b, 0)
+    assert calls(run, "tcgen05_commit_in") == 1
+
+
+def pipelined(start="T.clear(total)", step=""):
     return f"""
-        with T.Kernel(2, 4, threads=128{options}) as (x, y):
+        with T.Kernel(2, 4, threads=128) as (x, y):
             a = T.alloc_shared((128, 32), "float16")
             b = T.alloc_shared((32, 32), "float16")
             total = T.alloc_fragment((128, 32), "float32")
@@ -150,7 +177,6 @@ def pipelined(start="T.clear(total)", step="", options=""):
     ("parts", "remark"),
     [
         ({}, "is started by an issuer"),
-        ({"options": ", cluster=(2, 1)"}, "is started by an issuer"),
         ({"start": "T.fill(total, 1)"}, "`total` does not start as zeros"),
         ({"step": HALVE}, "`total` is not summed by one loop"),
         ({"step": "C2[y, x] = a[0, 0]"}, "`a` is also read on line"),
@@ -159,7 +185,12 @@ def pipelined(start="T.clear(total)", step="", options=""):
 )
 def test_an_issuer_takes_only_loops_of_products(run, parts, remark):
     for n in 0, 5:
-        tensors = {"A": half(512, 160), "B": half(160, 64), "C": nans((512, 64), np.float32), "C2": half(4, 2)}
+        tensors = {
+            "A": half(512, 160),
+            "B": half(160, 64),
+            "C": nans((512, 64), np.float32),
+            "C2": half(4, 2),
+        }
         check(run, pipelined(**parts), **tensors, n=n)
     assert remark in messages(run)
 
@@ -168,7 +199,10 @@ def test_an_issuer_takes_only_loops_of_products(run, parts, remark):
     ("options", "remark"),
     [
         ({"shape": (64, 32, 32)}, "does without tcgen05, which takes"),
-        ({"shape": (128, 32, 32), "types": (np.int8, np.int8, np.int32)}, "does without tcgen05, which takes"),
+        (
+            {"shape": (128, 32, 32), "types": (np.int8, np.int8, np.int32)},
+            "does without tcgen05, which takes",
+        ),
         ({"shape": (128, 544, 16), "threads": 512}, "would take 544 columns, and there are 512"),
         ({"shape": (128, 32, 32), "prefer": "mma"}, "runs as mma"),
     ],

@@ -61,7 +61,9 @@ def expand(program: str) -> list[str]:
 def main() -> int:
     options = parse_arguments()
     programs = [program for word in options.programs for program in expand(word)]
-    generate = gradient_generator.generate if options.gradients else partial(generator.generate, rows=options.rows)
+    generate = (
+        gradient_generator.generate if options.gradients else partial(generator.generate, rows=options.rows)
+    )
     reduce = gradient_reducer.reduce if options.gradients else reducer.reduce
 
     def source_of(program: str) -> str:

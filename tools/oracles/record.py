@@ -37,7 +37,9 @@ def from_cute() -> list[str]:
 
 @gluon.jit
 def print_layout() -> None:
-    sums = blackwell.allocate_tensor_memory(gl.float32, [128, 128], blackwell.TensorMemoryLayout([128, 128], 1))
+    sums = blackwell.allocate_tensor_memory(
+        gl.float32, [128, 128], blackwell.TensorMemoryLayout([128, 128], 1)
+    )
     gl.static_print(sums.get_reg_layout(instr_variant="16x256b"))
 
 
@@ -51,6 +53,8 @@ def from_triton(warps: int) -> str:
 
 if __name__ == "__main__":
     os.environ["TRITON_ALWAYS_COMPILE"] = "1"
-    versions = " and ".join(f"{name} {importlib.metadata.version(name)}" for name in ("nvidia-cutlass", "triton"))
+    versions = " and ".join(
+        f"{name} {importlib.metadata.version(name)}" for name in ("nvidia-cutlass", "triton")
+    )
     print(f"# Printed by tools/oracles/record.py, from {versions}.", *from_cute(), sep="\n")
     print(from_triton(4), from_triton(8), sep="\n")
