@@ -6,6 +6,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from ml_dtypes import float8_e8m0fnu
 from numpy.testing import assert_array_equal
 
 from harness import BUILD
@@ -131,6 +132,28 @@ def test_float4_rounds_to_even_and_saturates(tmp_path):
     assert interpret(tmp_path, "T.copy(X, Y)\nfor i in T.Parallel(11): Z[i] = Y[i]", X=x, Y=y, Z=z) == (0, "")
     assert_array_equal(y.values, [0, 1, 1, 2, 2, 4, 4, 6, -0.5, -6, -6])
     assert_array_equal(z, y.values)
+
+
+def test_exponents_round_alike_in_tiles_and_as_scalars(tmp_path):
+    x = np.array([0, 2.0**-127, 1.5 * 2.0**-127, 1.49, 1.5, -3, np.inf, np.nan], np.float32)
+    y, z = np.ones((2, 8), float8_e8m0fnu)
+    assert interpret(tmp_path, "T.copy(X, Y)\nfor i in T.Parallel(8): Z[i] = X[i]", X=x, Y=y, Z=z) == (0, "")
+    assert y.view(np.uint8).tolist() == z.view(np.uint8).tolist() == [0, 0, 1, 127, 128, 129, 254, 255]
+
+
+def test_a_scaled_product(tmp_path):
+    a, b, c = whole(8, 3, dtype=np.float16), whole(8, 5, dtype=np.float16), whole(3, 5)
+    a_scales, b_scales = (2.0 ** abs(whole(*shape)) for shape in ((3, 2), (5, 4)))
+    want = c + (a.T * a_scales.repeat(4, 1)) @ (b * b_scales.repeat(2, 1).T)
+    body = """
+        a, b, c = [T.alloc_shared(X.shape, X.dtype) for X in (A, B, C)]
+        s, t = [T.alloc_shared(X.shape, T.float8_e8m0fnu) for X in (S, U)]
+        T.copy(A, a), T.copy(B, b), T.copy(C, c), T.copy(S, s), T.copy(U, t)
+        T.gemm_scaled(a, b, c, s, t, transpose_A=True)
+        T.copy(c, C)
+    """
+    assert interpret(tmp_path, body, A=a, B=b, S=a_scales, U=b_scales, C=c) == (0, "")
+    assert_array_equal(c, want)
 
 
 def test_a_view_shows_the_bytes_of_packed_elements(tmp_path):

@@ -104,7 +104,7 @@ class Mirror:
         values = np.ndarray(self.geometry.shape, self._carrier, self._bytes, self._origin, self._strides)
         if dtype == "bfloat16" and values.dtype == np.uint16:
             return (values.astype(np.uint32) << 16).view(np.float32)
-        if dtype.startswith("float8") and values.dtype == np.uint8:
+        if dtype.startswith(("float8_e4", "float8_e5")) and values.dtype == np.uint8:
             return np.where(values < 128, values, 128 - values.astype(np.float32))
         return values
 
