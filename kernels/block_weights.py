@@ -1,8 +1,8 @@
 """Tokens times weights of a block-scaled format, which are decoded in registers as they lie in a checkpoint.
 
-Four threads share a row of a matrix instruction's operand. Of 4-bit weights, each thread takes a quarter of
+Four threads share a row of a matrix instruction's operand. Of packed weights, each thread takes a quarter of
 a piece's columns, which is a few words and one or two scales. Nibbles n and n + 4 of a word become the two
-halves of a register. A first kernel puts the tokens' columns in that same order.
+halves of a register, and so do neighbours of 6 bits. A first kernel puts the tokens' columns in that order.
 """
 
 import tlc
@@ -12,8 +12,15 @@ from .block_formats import FORMATS
 from .grouped import cluster_of, for_each_tile, zero_last_rows
 from .weights_first import multiply, product
 
-# A float4's sign and magnitude, moved into those of a 16-bit float, give its value over this power of two.
-SHRINKAGE = {T.float16: 14, T.bfloat16: 126}
+# The bits of the mantissa, and the exponent's bias. A packed float's sign and magnitude, moved into those of
+# a 16-bit float, give its value shrunk by the difference of the biases.
+FIELDS = {
+    T.float4_e2m1fn: (1, 1),
+    T.float6_e2m3fn: (3, 1),
+    T.float6_e3m2fn: (2, 3),
+    T.float16: (10, 15),
+    T.bfloat16: (7, 127),
+}
 
 
 def locate(k, depth):
@@ -21,18 +28,25 @@ def locate(k, depth):
     return k // 2 % 4 * (depth // 32) + k // 32, k // 8 % 4
 
 
-def source_column(k, depth):
-    word, pair = locate(k % depth, depth)
-    return k // depth * depth + word * 8 + pair + k % 2 * 4
+def source_column(k, depth, element):
+    """Of column k of a piece's operand."""
+    word, pair = locate(k, depth)
+    return word * 8 + (pair + k % 2 * 4 if element.bits == 4 else pair * 2 + k % 2)
 
 
-def shrunk_pair(word, pair, dtype, one):
+def shrunk_nibbles(word, pair, dtype, one):
     """Two copies of each nibble are laid over the float's sign and the end of its exponent, then masked."""
     shift = T.uint32(pair % 2 * 4)
     nibbles = word >> T.uint32(pair // 2 * 8) & T.uint32(0x000F000F) << shift
     if dtype == T.bfloat16:  # The copies do not meet, so a product makes both.
         return nibbles * ((T.uint32(0x1040) >> shift) * one) & T.uint32(0x81C081C0)
     return (nibbles << 12 - shift | nibbles << 9 - shift) & T.uint32(0x8E008E00)
+
+
+def shrunk_sixes(twelve, element, dtype):
+    """From the lowest 12 bits."""
+    codes = twelve & 0x3F | twelve << 10 & 0x3F0000
+    return codes << 10 & T.uint32(0x80008000) | (codes & 0x1F001F) << FIELDS[dtype][0] - FIELDS[element][0]
 
 
 def headroom_of(format, dtype):
@@ -42,11 +56,14 @@ def headroom_of(format, dtype):
 
 def scaled(shrunk, scale, format):
     """No factor overflows, and only the last product can round."""
-    dtype, full = shrunk.dtype, 2.0 ** SHRINKAGE[shrunk.dtype]
+    dtype, element = shrunk.dtype, FORMATS[format][0]
+    full = 2.0 ** (FIELDS[dtype][1] - FIELDS[element][1])
     if format == "nvfp4":
         return shrunk * T.cast(T.float32(scale) * (full / headroom_of(format, dtype)), dtype)
     if dtype == T.bfloat16:
         return shrunk * T.cast(full, dtype) * T.cast(scale, dtype)
+    if element.bits == 6:
+        return T.float32(shrunk) * full * scale
     # These two factors reach every scale under which a float16 weight is neither 0 nor infinite.
     is_large = T.float32(scale) > 1
     first, second = 2 * full if is_large else full / 32, T.float32(scale) * (0.5 if is_large else 32.0)
@@ -108,12 +125,15 @@ def block_matmul(
     M, groups, most = T.dynamic("M, groups, most")
     N, K = T.const("N, K")
     element, block, scale_type = FORMATS[format]
-    as_words = element.bits == 4
-    per_element = 8 if as_words else 1
+    as_words = element.bits < 8
+
+    def stored(columns):
+        return columns // 8 if element.bits == 4 else columns // 16 * 3 if as_words else columns
+
     assert block_K % depth == 0, "depth must divide block_K"
-    assert depth % 32 == 0, "depth must cover whole runs of four words"
+    assert depth % (64 if element.bits == 6 else 32) == 0, "depth must give each of four threads whole words"
     X: T.Tensor((M, K), FORMATS[x_format][0] if x_format else dtype)
-    Codes: T.Tensor((groups, N, K // per_element), T.int32 if as_words else element)
+    Codes: T.Tensor((groups, N, stored(K)), T.int32 if as_words else element)
     Scales: T.Tensor((groups, K // block, N), scale_type)
     if x_format:
         _, x_block, x_scale_type = FORMATS[x_format]
@@ -137,7 +157,7 @@ def block_matmul(
     Y = T.empty((M, N), out_type)
 
     def token_at(token, k):
-        column = source_column(k, depth) if as_words else k
+        column = k // depth * depth + source_column(k % depth, depth, element) if as_words else k
         return (
             T.float32(X[token, column]) * ScalesX[token, column // x_block] if x_format else X[token, column]
         )
@@ -146,27 +166,38 @@ def block_matmul(
 
     def add_tile(total, token, channel, k, group=0):
         x = T.alloc_shared((block_M, block_K), dtype)
-        codes = T.alloc_shared((block_N, block_K // per_element), Codes.dtype)
+        codes = T.alloc_shared((block_N, stored(block_K)), Codes.dtype)
         scales = T.alloc_shared((block_K // block, block_N), scale_type)
-        T.copy(Codes[group, channel, k // per_element], codes)
+        T.copy(Codes[group, channel, stored(k)], codes)
         T.copy(Scales[group, k // block, channel], scales)
         T.copy(Tokens[token, k], x)
 
-        def decode_words(weights, first):
+        def half_of(pair, j):
+            register = T.alloc_local((1,), T.uint32)
+            register[0] = pair
+            return T.view(register, (2,), dtype)[j % 2]
+
+        def decode_nibbles(weights, first):
             words = T.alloc_fragment((block_N, depth // 8), T.int32)
             T.copy(codes[0, first // 8], words)
             for i, j in T.Parallel(block_N, depth):
                 word, pair = locate(j, depth)
-                register = T.alloc_local((1,), T.uint32)
-                register[0] = shrunk_pair(T.uint32(words[i, word]), pair, dtype, one)
-                scale = scales[first // block + word * 8 // block, i]
-                weights[i, j] = scaled(T.view(register, (2,), dtype)[j % 2], scale, format)
+                shrunk = half_of(shrunk_nibbles(T.uint32(words[i, word]), pair, dtype, one), j)
+                weights[i, j] = scaled(shrunk, scales[first // block + word * 8 // block, i], format)
+
+        def decode_sixes(weights, first):
+            for i, j in T.Parallel(block_N, depth):
+                start, bit = stored(first) + j // 2 % 4 * stored(depth // 4), j // 8 * 12
+                low, high = (T.uint64(T.uint32(codes[i, start + at // 32])) for at in (bit, bit + 11))
+                twelve = T.uint32((high << 32 | low) >> T.uint64(bit % 32))
+                scale = scales[first // block + locate(j, depth)[0] * 8 // block, i]
+                weights[i, j] = scaled(half_of(shrunk_sixes(twelve, element, dtype), j), scale, format)
 
         # Each piece has registers of its own, so that one is decoded while the last is being multiplied.
         for first in list(range(0, block_K, depth)):
             weights = T.alloc_fragment((block_N, depth), dtype)
             if as_words:
-                decode_words(weights, first)
+                (decode_nibbles if element.bits == 4 else decode_sixes)(weights, first)
             else:
                 for i, j in T.Parallel(block_N, depth):
                     weights[i, j] = T.float32(codes[i, first + j]) * scales[first // block + j // block, i]

@@ -138,13 +138,13 @@ void planNative(const Arguments& in, const BlockProduct& product, Recipe& recipe
 
 /// As the tile model sees `tokens` of it.
 Product modelOf(const BlockProduct& product, std::int64_t tokens) {
-  constexpr double kFromWords = 6, kFromBytes = 11;
+  constexpr double kOfNibbles = 6, kOfOthers = 10;
   const int bits = product.w.format->bits;
   return {.m = tokens,
           .n = product.result.size(1),
           .k = product.w.columns(),
           .codeBits = bits,
-          .decoding = bits == 4 ? kFromWords : kFromBytes};
+          .decoding = bits == 4 ? kOfNibbles : kOfOthers};
 }
 
 void runDense(const Arguments& in, const BlockProduct& product, KernelChoice choice, Inputs inputs,
@@ -152,7 +152,7 @@ void runDense(const Arguments& in, const BlockProduct& product, KernelChoice cho
   const Machine& machine = recipe.machine();
   Product model = modelOf(product, classOfTokens(product.result.size(0)));
   PackedPlan plan = choosePackedPlan(model, packedTiles(model, machine), machine);
-  if (model.codeBits == 4)
+  if (model.codeBits < 8)
     cutByWarps(model, machine, plan);
   model.m = product.result.size(0);
   runPacked(in, recipe, model, plan, std::move(choice), std::move(inputs), product.result);
@@ -182,7 +182,7 @@ void runGrouped(const Arguments& in, const BlockProduct& product, KernelChoice c
 void planDecoded(const Arguments& in, const BlockProduct& product, Recipe& recipe) {
   const auto& [a, w, ends, bias, result] = product;
   Operand codes = withDenseRows(w.codes, recipe);
-  if (w.format->bits == 4)
+  if (w.format->bits < 8)
     codes = *(codes.viewedAs("int32") ? codes : recipe.aligned(codes)).viewedAs("int32");
   Inputs inputs{{"X", a.format ? withDenseRows(a.codes, recipe) : a.codes},
                 {"ScalesX", a.scales},

@@ -109,7 +109,9 @@ Value widenExponent(OpBuilder& builder, Location location, Value value) {
 /// The power of two that is nearest to the magnitude, and of two the greater.
 Value roundToExponent(OpBuilder& builder, Location location, Value value, Type to) {
   FloatBits in(builder, location, value.getType());
-  const Value magnitude = in.bitsOf(in.make<math::AbsFOp>(value));
+  // NVIDIA's abs.f64 leaves a NaN its sign.
+  const Value magnitude = in.make<arith::AndIOp>(
+      in.bitsOf(value), in.integer(llvm::maxIntN(value.getType().getIntOrFloatBitWidth())));
   const Value field = in.make<arith::ShRUIOp>(
       in.make<arith::AddIOp>(magnitude, in.integer(int64_t{1} << (in.mantissaBits() - 1))),
       in.integer(in.mantissaBits()));

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import tlc
 from block_oracle import FORMATS, Blocks, drawn, rounded
 from harness import ROOT, assert_close, normal
+from packing import bits_of
 from test_experts import grouped, wide
 from tlc import ops, quantization
 from tlc.ops import _quantized as kernels
@@ -188,6 +189,7 @@ def test_weights_only(call, format, dtype):
         ("nvfp4", 5, 16, 16, {}),
         ("mxfp4", 150, 144, 160, {}),
         ("nvfp4", 16, 96, 400, {"block_N": 48, "threads": 96, "block_K": 256, "depth": 128, "splits": 2}),
+        ("mxfp6", 150, 144, 160, {}),
         ("mxfp4", 16, 64, 192, {"depth": 32}),
     ],
 )
@@ -198,14 +200,16 @@ def test_weights_only_in_other_shapes(call, format, m, n, k, overrides):
 
 @pytest.mark.filterwarnings("ignore:overflow", "ignore:invalid")
 @pytest.mark.parametrize("dtype", ROUNDING)
-@pytest.mark.parametrize("format", ["mxfp4", "nvfp4"])
+@pytest.mark.parametrize("format", ["mxfp4", "nvfp4", "mxfp6", "mxfp6_e3m2"])
 def test_every_code_under_every_scale(call, format, dtype):
     """Each weight is rounded to the tokens' type. One that overflows spoils its row, as a NaN scale does."""
-    w = drawn(format, 256, 32)
-    elements = np.resize(np.arange(16, dtype=np.uint8), (256, 32)).view(w.elements.dtype)
+    w = drawn(format, 256, 64)
+    elements = np.resize(np.arange(1 << bits_of(FORMATS[format][0]), dtype=np.uint8), (256, 64)).view(
+        w.elements.dtype
+    )
     scales = np.arange(256, dtype=np.uint8)[:, None].repeat(w.scales.shape[1], 1).view(w.scales.dtype)
     w = Blocks(format, elements, scales, None)
-    got, want = wide(linear(call, np.eye(32, dtype=dtype), w)).T, wide(w.values.astype(dtype))
+    got, want = wide(linear(call, np.eye(64, dtype=dtype), w)).T, wide(w.values.astype(dtype))
     is_finite = np.isfinite(want).all(1)
     assert_array_equal(got[is_finite], want[is_finite])
     assert not np.isfinite(got[~is_finite]).all(1).any()
