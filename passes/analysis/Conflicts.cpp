@@ -78,6 +78,8 @@ std::optional<tile::AtomicKind> blindKindOf(Operation* op) {
              : std::nullopt;
 }
 
+} // namespace
+
 bool comesFirst(Operation* first, Operation* second) {
   for (Operation* op = first; op->getBlock(); op = op->getParentOp())
     if (Operation* other = op->getBlock()->findAncestorOpInBlock(*second))
@@ -85,8 +87,6 @@ bool comesFirst(Operation* first, Operation* second) {
       return op == other ? first != second : op->isBeforeInBlock(other);
   return true;
 }
-
-} // namespace
 
 bool synchronizes(Operation* op) {
   auto atomic = dyn_cast<tile::AtomicOp>(op);

@@ -23,6 +23,9 @@ bool commute(const tile::Access& first, const tile::Access& second);
 /// Whether both touch one buffer, and one of them writes it. Tensors that may overlap count as one.
 bool conflict(mlir::Operation* first, mlir::Operation* second);
 
+/// Whether the first op may run before the second within one pass through the code around both.
+bool comesFirst(mlir::Operation* first, mlir::Operation* second);
+
 class Conflicts {
 public:
   explicit Conflicts(const Uniformity& threads) : threads_(threads) {}

@@ -112,6 +112,9 @@ Fact ofBinary(Operation* op, Fact a, Fact b) {
       .Case([&](arith::ShRSIOp) { return shifts ? quotient(type, a, power, false) : anyOf(type); })
       .Case([&](arith::ShRUIOp) { return shifts && natural ? quotient(type, a, power, false) : anyOf(type); })
       .Case([&](arith::MinSIOp) { return Fact{std::min(a.min, b.min), std::min(a.max, b.max), common}; })
+      .Case([&](arith::MinUIOp) {
+        return natural ? Fact{std::min(a.min, b.min), std::min(a.max, b.max), common} : anyOf(type);
+      })
       .Case([&](arith::MaxSIOp) { return Fact{std::max(a.min, b.min), std::max(a.max, b.max), common}; })
       .Case<arith::AndIOp, arith::OrIOp, arith::XOrIOp>([&](auto) { return bitwise(op, a, b); })
       .Case([&](arith::CmpIOp compare) { return comparison(compare, a, b); })

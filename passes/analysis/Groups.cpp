@@ -1,5 +1,7 @@
 #include "passes/analysis/Groups.h"
 
+#include "passes/analysis/Place.h"
+
 using namespace mlir;
 
 namespace tlc {
@@ -41,13 +43,36 @@ tile::GroupOp createGroup(OpBuilder& builder, Location location, ThreadRange thr
   return group;
 }
 
-bool synchronizesByHand(Operation* op) {
-  return signals(op) || isa<tile::MbarrierExpectOp, tile::MbarrierWaitOp, tile::MbarrierLoadOp>(op);
+bool isTileStatement(Operation* op, const Uniformity& threads) {
+  if (isa<tile::ParallelOp>(op))
+    return true;
+  if (!isa<tile::AccessInterface>(op) ||
+      isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CallOp, tile::AsyncVectorOp, tile::WaitOp>(op))
+    return false;
+  return llvm::none_of(tile::accessesWithin(op), [&](const tile::Access& access) {
+    return threads.varies(access.buffer) || Place(access.buffer).space() == tile::Space::Local;
+  });
 }
 
-bool signals(Operation* op) { return isa<tile::MbarrierArriveOp, tile::NamedBarrierOp>(op); }
+bool leavesBlock(Operation* op) {
+  auto arrival = dyn_cast<tile::MbarrierArriveOp>(op);
+  auto load = dyn_cast<tile::MbarrierLoadOp>(op);
+  return (arrival && arrival.getRank()) || (load && load.getBlocks() != 0) || isa<tile::ClusterCopyOp>(op);
+}
+
+bool synchronizesByHand(Operation* op) {
+  return signals(op) ||
+         isa<tile::MbarrierExpectOp, tile::MbarrierWaitOp, tile::MbarrierLoadOp, tile::ClusterBarrierOp>(op);
+}
+
+bool signals(Operation* op) {
+  auto cluster = dyn_cast<tile::ClusterBarrierOp>(op);
+  return cluster ? cluster.getArrives() : isa<tile::MbarrierArriveOp, tile::NamedBarrierOp>(op);
+}
 
 bool isBarrier(Operation* op) {
+  if (auto cluster = dyn_cast<tile::ClusterBarrierOp>(op))
+    return cluster.getArrives() && cluster.getWaits();
   auto named = dyn_cast<tile::NamedBarrierOp>(op);
   return named ? named.getMeetsAll() : isa<tile::BarrierOp>(op);
 }

@@ -1,9 +1,12 @@
 // Which of a block's threads run a statement, and which statements synchronise them by hand.
 #pragma once
 
-#include "dialects/tile/Tile.h"
+#include "passes/analysis/Uniformity.h"
 
 namespace tlc {
+
+/// The lanes that a mask can name.
+inline constexpr int64_t kMaskLanes = 32;
 
 struct ThreadRange {
   int64_t first = 0;
@@ -32,7 +35,13 @@ tile::GroupOp firstOfFork(tile::GroupOp group);
 /// Makes an empty group.
 tile::GroupOp createGroup(mlir::OpBuilder& builder, mlir::Location location, ThreadRange threads);
 
-/// Whether the op uses an mbarrier or a named barrier.
+/// Whether the threads do it together, and not each for itself.
+bool isTileStatement(mlir::Operation* op, const Uniformity& threads);
+
+/// Whether the op reaches into another block of the cluster.
+bool leavesBlock(mlir::Operation* op);
+
+/// Whether the op uses an mbarrier, a named barrier or the cluster's barrier.
 bool synchronizesByHand(mlir::Operation* op);
 
 /// Whether the op tells other threads that this one's accesses are finished.

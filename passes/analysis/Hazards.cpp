@@ -161,6 +161,53 @@ bool Hazards::crossesThreads(const tile::Access& earlier, const tile::Access& la
          owners_.provablyChange(later, loop);
 }
 
+bool Hazards::singlesOutWave(scf::IfOp branch, int64_t waveSize) {
+  const auto [known, isNew] = singlesOutWave_.try_emplace(branch, false);
+  if (!isNew)
+    return known->second;
+  Values indices;
+  branch->getParentOfType<tile::KernelOp>().walk([&](tile::ThreadIdOp index) {
+    if (teamAround(index) == teamAround(branch))
+      indices.push_back(index);
+  });
+  SmallVector<int64_t> takers;
+  for (const int64_t thread : llvm::seq(tile::threadsAround(branch))) {
+    Facts facts;
+    for (const Value index : indices)
+      facts.pin(index, thread);
+    const std::optional<int64_t> takes = facts.of(branch.getCondition()).constant();
+    if (!takes)
+      return false;
+    if (*takes != 0)
+      takers.push_back(thread);
+  }
+  return known->second =
+             std::ssize(takers) == waveSize && takers.front() / waveSize == takers.back() / waveSize;
+}
+
+Operation* Hazards::placeForWaveBarrier(const tile::Access& earlier, const tile::Access& later,
+                                        Operation* statement, int64_t waveSize) {
+  const auto isPlain = llvm::IsaPred<tile::LoadOp, tile::StoreOp, tile::AtomicOp>;
+  auto branch = dyn_cast_or_null<scf::IfOp>(threads_.divergenceAround(statement));
+  if (!branch || !isPlain(earlier.op) || !isPlain(later.op) ||
+      !branch.getThenRegion().isAncestor(earlier.op->getParentRegion()) ||
+      !branch.getThenRegion().isAncestor(statement->getParentRegion()) || !singlesOutWave(branch, waveSize))
+    return nullptr;
+  // All lanes must reach the barrier, so it goes before the control that parts them.
+  Operation* place = statement;
+  bool isInLoop = false, repeatsWithin = false;
+  for (Operation* op = statement->getParentOp(); op != branch; op = op->getParentOp()) {
+    isInLoop |= isa<LoopLikeOpInterface>(op);
+    if (threads_.diverges(op))
+      std::tie(place, repeatsWithin) = std::pair(op, isInLoop);
+  }
+  // That is too early if both accesses can be made in one pass through it.
+  if (place != statement && place->isAncestor(earlier.op) &&
+      (repeatsWithin || comesFirst(earlier.op, statement)))
+    return nullptr;
+  return place;
+}
+
 bool Hazards::singlesOutThread(Value condition) const {
   if (auto conjunction = condition.getDefiningOp<arith::AndIOp>())
     return singlesOutThread(conjunction.getLhs()) || singlesOutThread(conjunction.getRhs());

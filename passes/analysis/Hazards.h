@@ -35,8 +35,14 @@ public:
   /// Whether one thread's `later` access must wait, before `statement`, for another thread's `earlier` one.
   bool crossesThreads(const tile::Access& earlier, const tile::Access& later, mlir::Operation* statement);
 
+  /// Where both accesses stand in a branch that just one whole wave takes, a barrier of that wave orders
+  /// them. Gives the statement that it must stand before, or null.
+  mlir::Operation* placeForWaveBarrier(const tile::Access& earlier, const tile::Access& later,
+                                       mlir::Operation* statement, int64_t waveSize);
+
 private:
   bool areLeftUnordered(const tile::Access& first, const tile::Access& second);
+  bool singlesOutWave(mlir::scf::IfOp branch, int64_t waveSize);
   bool singlesOutThread(mlir::Value condition) const;
   bool runInOneThread(mlir::Operation* first, mlir::Operation* second) const;
   mlir::Operation* divergentLoopAround(mlir::Operation* op) const;
@@ -44,6 +50,7 @@ private:
   Uniformity threads_;
   Owners owners_;
   Conflicts conflicts_{threads_};
+  llvm::DenseMap<mlir::Operation*, bool> singlesOutWave_;
   /// What depends on the contents of memory. Only a kernel whose order is loose has it.
   std::optional<Uniformity> data_;
 };

@@ -8,15 +8,26 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
+/// A long loop that loads, and counts in shared memory.
+bool isHistogram(Operation* op) {
+  constexpr int64_t kFewestTrips = 8;
+  auto loop = dyn_cast<scf::ForOp>(op);
+  const std::optional<APInt> trips = loop ? loop.getStaticTripCount() : std::nullopt;
+  return trips && trips->sge(kFewestTrips) && !op->hasAttr(tile::kUnrollAttribute) &&
+         holds(op, llvm::IsaPred<simt::AtomicSharedOp>) && holds(op, llvm::IsaPred<simt::LoadGlobalOp>);
+}
+
 /// A kernel that starts early cannot promise NVRTC that its tensors are constant, or their loads would move
-/// above the wait. Without that promise, a load stays below the stores before it.
+/// above the wait. Without that promise, a load stays below the stores before it, and in a
+/// loop below the shared atomics of the iteration before, so that a histogram has one load in flight.
 bool loadsAfterStoring(simt::KernelOp kernel) {
   bool hasStored = false;
   const auto isStore = llvm::IsaPred<simt::StoreGlobalOp, simt::StoreGlobalVectorOp, simt::AtomicGlobalOp,
                                      simt::AddGlobalVectorOp>;
   return kernel
       .walk<WalkOrder::PreOrder>([&](Operation* op) {
-        hasStored |= isStore(op) || (op->hasAttr(tile::kUnrollAttribute) && holds(op, isStore));
+        hasStored |=
+            isStore(op) || (op->hasAttr(tile::kUnrollAttribute) && holds(op, isStore)) || isHistogram(op);
         return WalkResult(failure(hasStored && isa<simt::LoadGlobalOp, simt::LoadGlobalVectorOp>(op)));
       })
       .wasInterrupted();

@@ -25,6 +25,10 @@ public:
                                : arith::ConstantOp::create(builder, builder.getIntegerAttr(type, *known));
     if (auto compare = dyn_cast<arith::CmpIOp>(op))
       return compareWholeRun(builder, compare);
+    // The count of a shift is clamped like this.
+    if (auto least = dyn_cast<arith::MinUIOp>(op);
+        least && facts_.of(least.getLhs()).isWithin(0, facts_.of(least.getRhs()).min))
+      return least.getLhs();
     if (!type.isIndex() || op->getNumOperands() != 2)
       return {};
     const Index a(builder, op->getOperand(0));

@@ -25,8 +25,9 @@ struct Reason {
 
 class BarrierInserter : public ForwardWalk<Unordered> {
 public:
-  explicit BarrierInserter(tile::KernelOp kernel)
-      : kernel_(kernel), hazards_(kernel), shared_(kernel), index_(shared_.within(kernel)) {}
+  BarrierInserter(tile::KernelOp kernel, int64_t waveSize)
+      : kernel_(kernel), waveSize_(waveSize), hazards_(kernel), shared_(kernel),
+        index_(shared_.within(kernel)) {}
 
   void insertAll() {
     run(kernel_);
@@ -117,11 +118,24 @@ private:
     });
   }
 
+  /// Whether a barrier of one wave orders the two. It leaves the state as it is, for the other waves' sake.
+  bool orderWithinWave(const tile::Access& earlier, const tile::Access& later, Operation* statement) {
+    Operation* place = hazards_.placeForWaveBarrier(earlier, later, statement, waveSize_);
+    if (place && !onTrial_ && afterWaveBarrier_.insert(place).second) {
+      Builder builder(later.op->getLoc(), place);
+      tile::WaveBarrierOp::create(builder, arith::ConstantIntOp::create(builder, -1, kMaskLanes));
+      emitRemark(builder.getLoc()) << "warp barrier: " << describe(earlier) << ", then " << describe(later);
+    }
+    return afterWaveBarrier_.contains(place);
+  }
+
   void order(Operation* op, ArrayRef<const tile::Access*> accesses, Unordered& state) {
     if (auto role = op->getParentOfType<tile::RoleOp>(); role && role.getOneThread())
       return;
     for (const tile::Access* later : accesses)
-      if (const tile::Access* earlier = findHazard(state, *later, op)) {
+      if (const tile::Access* earlier = index_.findRival(state, *later, [&](const tile::Access& rival) {
+            return hazards_.crossesThreads(rival, *later, op) && !orderWithinWave(rival, *later, op);
+          })) {
         isMissed_ = true;
         if (Builder builder(later->op->getLoc(), op); !onTrial_)
           inserted_.emplace_back(tile::BarrierOp::create(builder), Reason{earlier, later});
@@ -130,6 +144,8 @@ private:
   }
 
   tile::KernelOp kernel_;
+  int64_t waveSize_;
+  DenseSet<Operation*> afterWaveBarrier_;
   Hazards hazards_;
   ContendedAccesses shared_;
   AccessIndex index_;
@@ -140,8 +156,8 @@ private:
 
 } // namespace
 
-LogicalResult insertBarriers(tile::KernelOp kernel, const PassContext& /*context*/) {
-  BarrierInserter(kernel).insertAll();
+LogicalResult insertBarriers(tile::KernelOp kernel, const PassContext& context) {
+  BarrierInserter(kernel, context.target.waveSize).insertAll();
   return success();
 }
 
