@@ -20,6 +20,8 @@ public:
   void syncCluster(Site site);
   void arriveAtCluster(Site site);
   void waitForCluster(Site site);
+  /// How often the whole cluster has arrived.
+  int clusterPhase() const { return clusterPhase_; }
   void syncWarp(Site site);
 
 private:

@@ -25,7 +25,7 @@ namespace {
 
 struct Block {
   Block(const Grid& grid, int id, Scheduler& scheduler, Ordering& ordering)
-      : id(id), memory(grid.memory, ordering),
+      : id(id), memory(grid.memory, ordering, scheduler),
         machine{grid.architecture, scheduler, ordering, memory, scheduler.threads() / grid.kernel.cluster},
         registers(scheduler, machine.blockThreads, grid.kernel.residentBlocks) {}
 
@@ -71,7 +71,7 @@ void arriveIn(int line, long long rank, long long offset) {
   if (Block& target = blockOfRank(line, rank); &target == &block())
     target.mbarriers.arrive(line, offset, 0);
   else
-    target.mbarriers.arriveFromOutside(line, offset);
+    target.mbarriers.arriveFromOutside(line, offset, cluster->blocks.front().barriers.clusterPhase());
 }
 
 void commitProducts(int line, long long ranks, long long offset) {
@@ -88,6 +88,14 @@ void sendShared(int line, long long rank, long long to, long long from, long lon
   const std::byte* source =
       block().memory.touchAligned({"load", line, thread(), Effect::Read}, Space::Shared, from, bytes);
   blockOfRank(line, rank).mbarriers.receive(line, barrier, to, Loan(source, bytes));
+}
+
+void copySharedTo(int line, long long rank, long long to, long long from, int bytes) {
+  const std::byte* source =
+      block().memory.touchAligned({"load", line, thread(), Effect::Read}, Space::Shared, from, bytes);
+  blockOfRank(line, rank)
+      .memory.store({"store", line, thread(), Effect::Write}, Space::Shared, to,
+                    Loan(source, bytes).copy().data(), bytes);
 }
 
 void fail(int line, const char* message) {
@@ -136,7 +144,9 @@ constexpr Host kHost{
     .threadId = [] { return thread() % block().machine.blockThreads; },
     .blockId = [] { return block().id; },
     .blockCount = [] { return cluster->grid.blocks; },
+    .blockThreads = [] { return block().machine.blockThreads; },
     .waveSize = [] { return cluster->scheduler.waveSize(); },
+    .yield = [] { cluster->scheduler.yield(); },
     .fail = fail,
     .require = [](int line, Feature feature) { cluster->grid.architecture.require(line, feature); },
     .errorDirection = Perturbation::errorDirection,
@@ -157,6 +167,7 @@ constexpr Host kHost{
     .clusterArrive = [](Site site) { cluster->blocks.front().barriers.arriveAtCluster(site); },
     .clusterWait = [](Site site) { cluster->blocks.front().barriers.waitForCluster(site); },
     .sendShared = sendShared,
+    .copySharedTo = copySharedTo,
     .syncWarp = kForward<&Block::barriers, &Barriers::syncWarp>,
     .fenceProxyAsync = [] { cluster->ordering.fence(thread()); },
     .mbarrierInit = kForward<&Block::mbarriers, &Mbarriers::initialize>,
@@ -215,7 +226,7 @@ void runCluster(const Grid& grid, int firstBlock, Scheduler& scheduler) {
   for (Block& finished : running.blocks) {
     finished.tmemProducts.finish();
     finished.tmem.finish();
-    finished.mbarriers.finish();
+    finished.mbarriers.finish(running.blocks.front().barriers.clusterPhase());
     finished.warpgroups.finish();
     finished.tensorCopies.finish();
   }

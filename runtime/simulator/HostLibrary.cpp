@@ -6,6 +6,7 @@
 #include "tlc/Cache.h"
 #include "tlc/Error.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Allocator.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
@@ -24,6 +25,7 @@ namespace tlc::simulator {
 namespace {
 
 constexpr std::size_t kLongestLog = 4000;
+constexpr int kMostErrors = 3;
 
 constexpr const char* kFlags[] = {
     "-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden", "-pipe", "-w",
@@ -76,6 +78,24 @@ const tlc::simulator::Kernel* tlc_connect(const tlc::simulator::Host* host) {{
                      kernels);
 }
 
+/// The compiler's complaints about the user's own C, each with its line of that; empty if it has none.
+std::string errorsInUserText(llvm::StringRef log, llvm::StringRef source) {
+  llvm::SmallVector<llvm::StringRef> lines;
+  source.split(lines, '\n');
+  const auto lineOf = [&](llvm::StringRef text) { return llvm::find(lines, text) - lines.begin() + 1; };
+  const auto first = lineOf("namespace user_c {"), last = lineOf("} // namespace user_c");
+  std::string errors;
+  int count = 0;
+  for (const llvm::StringRef entry : llvm::split(log, '\n')) {
+    auto [place, message] = entry.split(" error: ");
+    place = place.rsplit("kernels.cpp:").second;
+    if (int line = 0; !message.empty() && !place.consumeInteger(10, line) && first < line && line < last &&
+                      ++count <= kMostErrors)
+      errors += fmt::format("\n  {}\n      {}", message.str(), lines[line - 1].trim().str());
+  }
+  return errors;
+}
+
 void compile(std::vector<std::string> command, const std::string& source, const TemporaryFolder& folder) {
   for (const templates::Header& header : templates::headers(templates::Backend::Simulator))
     folder.write(header.name, header.text);
@@ -93,6 +113,11 @@ void compile(std::vector<std::string> command, const std::string& source, const 
   if (problem.find("tlc: inline assembly") != std::string::npos)
     throw Error("the simulator cannot run this kernel: its C has inline assembly, which only a GPU can run; "
                 "put that under '#ifdef __CUDA_ARCH__', with plain C for the simulator under '#else'");
+  if (const std::string errors = errorsInUserText(problem, source); !errors.empty())
+    throw Error(
+        fmt::format("the simulator cannot compile this kernel's C:{}\nIf only a GPU has that, put it under "
+                    "'#ifdef __CUDA_ARCH__', with plain C for the simulator under '#else'",
+                    errors));
   throw Error(fmt::format("{} could not compile the kernel for the simulator:\n{}", command[0], problem));
 }
 

@@ -34,6 +34,11 @@ void Mbarriers::initialize(int line, std::int64_t offset, int arrivals) {
              .arrivals = arrivals,
              .missingArrivals = arrivals,
              .generation = machine_.ordering.newOwner()};
+  barrier.seenPhases.resize(machine_.ordering.enabled() ? machine_.scheduler.threads() : 0);
+}
+
+bool Mbarriers::hasSeenPhase(const Mbarrier& barrier) const {
+  return barrier.seenPhases.empty() || barrier.seenPhases[machine_.thread()] == barrier.phase;
 }
 
 Mbarriers::Mbarrier& Mbarriers::find(const Access& use, std::int64_t offset) {
@@ -120,10 +125,11 @@ void Mbarriers::count(int line, Mbarrier& barrier, int expectedBytes) {
   machine_.scheduler.yield();
 }
 
-void Mbarriers::arriveFromOutside(int line, std::int64_t offset) {
+void Mbarriers::arriveFromOutside(int line, std::int64_t offset, int clusterPhase) {
   Mbarrier& barrier = find({"mbarrier arrival", line, machine_.thread(), Effect::Read}, offset);
   barrier.outsideLine = line;
   barrier.outsidePhase = barrier.phase;
+  barrier.outsideClusterPhase = clusterPhase;
   arrive(line, offset, 0);
 }
 
@@ -158,21 +164,29 @@ void Mbarriers::wait(int line, std::int64_t offset, std::int64_t parity) {
     }
     barrier.waiters.push_back(machine_.thread());
     machine_.scheduler.suspend(line, [&] {
-      return fmt::format("for phase {} of {}, which lacks {} arrivals and {} bytes", barrier.phase,
-                         describe(barrier), barrier.missingArrivals, barrier.missingBytes);
+      return fmt::format("for phase {} of {}, which lacks {} arrivals and {} bytes{}", barrier.phase,
+                         describe(barrier), barrier.missingArrivals, barrier.missingBytes,
+                         hasSeenPhase(barrier)
+                             ? ""
+                             : fmt::format("; it has not waited for phase {}, so parity {} may be wrong",
+                                           barrier.phase - 1, parity));
     });
+  }
+  if (machine_.ordering.enabled()) {
+    machine_.memory.noteWait(machine_.thread(), {line, offset, parity, hasSeenPhase(barrier)});
+    barrier.seenPhases[machine_.thread()] = barrier.phase;
   }
   if (barrier.phase > barrier.outsidePhase)
     barrier.outsideLine = 0;
   machine_.ordering.acquire(machine_.thread(), barrier.completed);
 }
 
-void Mbarriers::finish() const {
+void Mbarriers::finish(int clusterPhase) const {
   for (const auto& [offset, barrier] : barriers_) {
     for (const Transfer& transfer : barrier.transfers)
       if (!transfer.isOver || !transfer.isOver())
         throw Fault(transfer.line, fmt::format("the block ends without waiting for this {}", transfer.what));
-    if (barrier.outsideLine != 0)
+    if (barrier.outsideLine != 0 && barrier.outsideClusterPhase >= clusterPhase)
       throw Fault(barrier.outsideLine, "this arrival is in another block, which ends without waiting for it");
   }
 }

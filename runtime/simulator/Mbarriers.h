@@ -33,8 +33,9 @@ public:
   void arriveAfter(int line, std::int64_t offset, bool counts, Stamp completion, std::function<void()> land);
   /// tcgen05.commit, which publishes the products' `completion` too.
   void arriveAfterProducts(std::int64_t offset, bool isOutside, Stamp completion, Transfer products);
-  /// By a thread of another block, which this block must outlive.
-  void arriveFromOutside(int line, std::int64_t offset);
+  /// By a thread of another block, which this block must outlive: it waits for the arrival, or the cluster's
+  /// barrier goes beyond `clusterPhase`.
+  void arriveFromOutside(int line, std::int64_t offset, int clusterPhase);
   /// st.async, by a thread of any block of the cluster: `data` goes to `to`, and the mbarrier counts it.
   void receive(int line, std::int64_t offset, std::int64_t to, const Loan& data);
   void wait(int line, std::int64_t offset, std::int64_t parity);
@@ -43,7 +44,7 @@ public:
   Stamp endOfPhase(int line, std::int64_t offset);
   void attach(std::int64_t offset, Transfer transfer);
   /// Throws if a transfer or an arrival from outside may still be on its way.
-  void finish() const;
+  void finish(int clusterPhase) const;
 
 private:
   struct Mbarrier {
@@ -54,6 +55,8 @@ private:
     int generation = 0;  ///< Tells apart the mbarriers that one place has held.
     int outsideLine = 0; ///< Of the last arrival from outside, until a thread sees `outsidePhase` end.
     std::uint32_t outsidePhase = 0;
+    int outsideClusterPhase = INT32_MAX;
+    std::vector<std::uint32_t> seenPhases; ///< For each thread, after its last wait; kept for the sanitizer.
     std::deque<Transfer> transfers;
     std::vector<int> waiters;
     Clock arrived, completed;
@@ -64,6 +67,8 @@ private:
   void addBytes(int line, Mbarrier& barrier, std::int64_t bytes);
   void count(int line, Mbarrier& barrier, int expectedBytes);
   void endPhaseIfDone(Mbarrier& barrier);
+  /// Whether no phase has ended since this thread last waited.
+  bool hasSeenPhase(const Mbarrier& barrier) const;
   std::string describe(const Mbarrier& barrier) const;
 
   Machine machine_;

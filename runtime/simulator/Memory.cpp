@@ -1,8 +1,6 @@
 // Checks of bounds and alignment, and the wording of the sanitizer's reports.
 #include "runtime/simulator/Memory.h"
 
-#include "runtime/simulator/Fault.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -32,8 +30,8 @@ Loan::Loan(const void* source, int bytes) : source_(static_cast<const std::byte*
 
 bool Loan::intact() const { return std::memcmp(copy_.data(), source_, bytes_) == 0; }
 
-Memory::Memory(const MemoryMap& map, Ordering& ordering)
-    : map_(map), ordering_(ordering), shared_(map.sharedBytes, kPoison),
+Memory::Memory(const MemoryMap& map, Ordering& ordering, Scheduler& scheduler)
+    : map_(map), ordering_(ordering), scheduler_(scheduler), shared_(map.sharedBytes, kPoison),
       sharedShadow_(Space::Shared, ordering.enabled() ? map.sharedBytes : 0),
       globalShadow_(Space::Global, 0) {}
 
@@ -123,22 +121,61 @@ void Memory::reportOverrun(const Access& access, Space space, std::int64_t where
                                        bytes, describe(space, where)));
 }
 
-void Memory::report(const Access& access, Space space, const Finding& finding) const {
+void Memory::noteWait(int thread, Wait wait) {
+  if (wait.isIdle)
+    idleWaits_.insert_or_assign(thread, wait);
+  else if (const auto last = idleWaits_.find(thread);
+           last != idleWaits_.end() && last->second.line == wait.line)
+    idleWaits_.erase(last);
+}
+
+std::vector<Fault::Note> Memory::notesOnIdleWait(int thread) const {
+  const auto found = idleWaits_.find(thread);
+  if (found == idleWaits_.end())
+    return {};
+  const Wait& wait = found->second;
+  return {{wait.line, fmt::format("parity {} may be wrong: this wait let thread {} pass, though the mbarrier "
+                                  "at {} had ended no new phase",
+                                  wait.parity, thread, describe(Space::Shared, wait.offset))}};
+}
+
+void Memory::report(const Access& access, Space space, const Finding& finding) {
   const std::string place = describe(space, finding.where), next = describeAccess(access);
-  if (finding.kind == Finding::Kind::Unwritten)
-    throw Fault(access.line,
-                fmt::format("unwritten memory: {} reads {}, which nothing has written", next, place));
+  std::vector<Fault::Note> notes = notesOnIdleWait(access.thread);
+  // The other threads go on, so that a write which this read should have waited for can still be named.
+  if (finding.kind == Finding::Kind::Unwritten) {
+    earlyReads_.push_back(access);
+    scheduler_.halt(
+        Fault(access.line,
+              fmt::format("unwritten memory: {} reads {}, which nothing has written", next, place), notes));
+  }
 
   const std::string earlier = describeAccess(finding.earlier);
+  if (std::ranges::any_of(earlyReads_, [&](const Access& read) {
+        return read.thread == finding.earlier.thread && read.line == finding.earlier.line &&
+               finding.earlier.effect == read.effect;
+      })) {
+    notes = notesOnIdleWait(finding.earlier.thread);
+    notes.push_back({access.line, fmt::format("the later {} is here", access.what)});
+    scheduler_.forgetHalt();
+    throw Fault(
+        finding.earlier.line,
+        fmt::format("unwritten memory: {} reads {}, which nothing has written yet: it does not wait for {}",
+                    earlier, place, next),
+        notes);
+  }
   const std::string message =
       finding.kind == Finding::Kind::Race
           ? fmt::format("data race on {}: nothing orders {} and {}", place, next, earlier)
       : finding.kind == Finding::Kind::InFlight
-          ? fmt::format("data race on {}: {} comes while {} may still be in flight", place, next, earlier)
+          ? fmt::format("data race on {}: {} comes while {} may still be in flight, since no wait for it "
+                        "lies between",
+                        place, next, earlier)
           : fmt::format("missing proxy fence on {}: {} follows {} with no fence between", place, next,
                         earlier);
-  throw Fault(access.line, message,
-              {{finding.earlier.line, fmt::format("the earlier {} is here", finding.earlier.what)}});
+  notes.insert(notes.begin(),
+               {finding.earlier.line, fmt::format("the earlier {} is here", finding.earlier.what)});
+  throw Fault(access.line, message, notes);
 }
 
 } // namespace tlc::simulator

@@ -1,6 +1,8 @@
 // The memory that one block sees. Every access passes through here and is checked.
 #pragma once
 
+#include "runtime/simulator/Fault.h"
+#include "runtime/simulator/Scheduler.h"
 #include "runtime/simulator/Shadow.h"
 
 #include <array>
@@ -53,7 +55,14 @@ private:
 
 class Memory {
 public:
-  Memory(const MemoryMap& map, Ordering& ordering);
+  /// A thread's wait at the mbarrier at `offset`. One that `isIdle` saw no new phase, and so ordered nothing.
+  struct Wait {
+    int line;
+    std::int64_t offset, parity;
+    bool isIdle;
+  };
+
+  Memory(const MemoryMap& map, Ordering& ordering, Scheduler& scheduler);
 
   /// Checks the bounds of up to a chunk, has the sanitizer see it, and returns its place. `where` is an
   /// offset or an address. `known` replaces the clock of the access's thread.
@@ -73,6 +82,9 @@ public:
   void acquire(int thread, std::int64_t where) { ordering_.acquire(thread, released_[where]); }
   void release(int thread, std::int64_t where) { ordering_.release(thread, released_[where]); }
 
+  /// A report on this thread's accesses names an idle wait as their likely cause.
+  void noteWait(int thread, Wait wait);
+
   /// Such as "byte 64 of shared buffer 'A'".
   std::string describe(Space space, std::int64_t where) const;
   /// The same for a place that `touch` returned, or "registers" for any other.
@@ -87,13 +99,17 @@ private:
   Place locate(const Access& access, Space space, std::int64_t where, int bytes);
   void sanitize(Access access, Space space, std::int64_t where, int bytes, const Clock* known);
   [[noreturn]] void reportOverrun(const Access& access, Space space, std::int64_t where, int bytes) const;
-  [[noreturn]] void report(const Access& access, Space space, const Finding& finding) const;
+  [[noreturn]] void report(const Access& access, Space space, const Finding& finding);
+  std::vector<Fault::Note> notesOnIdleWait(int thread) const;
 
   const MemoryMap& map_;
   Ordering& ordering_;
+  Scheduler& scheduler_;
   std::vector<std::byte> shared_;
   Shadow sharedShadow_, globalShadow_;
   std::unordered_map<std::int64_t, Clock> released_;
+  std::unordered_map<int, Wait> idleWaits_;
+  std::vector<Access> earlyReads_; ///< Of unwritten memory. Their threads are halted.
 };
 
 } // namespace tlc::simulator

@@ -1,16 +1,17 @@
 // Fibers, the choice of the next one, meetings at collective instructions, and deadlock reports.
 #include "runtime/simulator/Scheduler.h"
 
-#include "runtime/simulator/Fault.h"
+#include "llvm/ADT/ArrayRef.h"
 
 #include <boost/context/fiber.hpp>
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
 #include <exception>
 #include <new>
+#include <optional>
 #include <random>
 
 namespace tlc::simulator {
@@ -21,7 +22,9 @@ namespace context = boost::context;
 /// Twice the local memory that a GPU thread may have. Pages that are never touched cost nothing.
 constexpr std::size_t kStackBytes = 1 << 20;
 constexpr std::size_t kGuardBytes = 1 << 16;
-constexpr std::size_t kMostDeadlockNotes = 12;
+constexpr std::size_t kMostDeadlockNotes = 12, kMostRanges = 4;
+/// After a halt, since the other threads may spin for ever.
+constexpr int kMostTurnsAfterHalt = 1 << 16;
 
 /// Outlives the fibers that run on it, one for each block. Boost's own allocators would bring in static
 /// thread-local storage, and the library could then not be loaded after PyTorch.
@@ -72,6 +75,7 @@ struct Scheduler::State {
   std::vector<Meeting> warpMeetings, warpgroupMeetings;
   std::mt19937_64 random;
   std::exception_ptr failure;
+  std::optional<Fault> halt;
   bool leaveWarp = false;
 };
 
@@ -106,12 +110,15 @@ void Scheduler::run(llvm::function_ref<void()> body) {
   for (int thread = 0; thread < threads_; ++thread)
     start(thread, body);
   state_->leaveWarp = true;
-  while (chooseNext()) {
+  for (int turns = 0; !state_->failure && turns < kMostTurnsAfterHalt && chooseNext();
+       turns += state_->halt ? 1 : 0) {
     context::fiber& next = state_->fibers[current_].self;
     next = std::move(next).resume();
-    if (state_->failure)
-      std::rethrow_exception(state_->failure);
   }
+  if (state_->halt)
+    throw Fault(*state_->halt);
+  if (state_->failure)
+    std::rethrow_exception(state_->failure);
   if (std::ranges::any_of(state_->fibers, [](const Fiber& fiber) { return bool(fiber.self); }))
     reportDeadlock();
 }
@@ -147,6 +154,15 @@ void Scheduler::suspend(int line, llvm::function_ref<std::string()> reason) {
   fiber.reason = reason;
   fiber.scheduler = std::move(fiber.scheduler).resume();
 }
+
+void Scheduler::halt(const Fault& fault) {
+  if (!state_->halt)
+    state_->halt = fault;
+  while (true)
+    suspend(fault.line, nullptr);
+}
+
+void Scheduler::forgetHalt() { state_->halt.reset(); }
 
 void Scheduler::wake(int thread) { state_->runnable[thread / waveSize_] |= 1ULL << thread % waveSize_; }
 
@@ -197,15 +213,29 @@ void Scheduler::reportDeadlock() const {
     return fiber.self ? std::pair(fiber.line, "waiting " + fiber.reason())
                       : std::pair(0, std::string("finished"));
   };
-  std::vector<Fault::Note> notes;
-  int firstLine = 0;
-  for (int first = 0, last = 0; first < threads_ && notes.size() < kMostDeadlockNotes; first = ++last) {
+  struct Party {
+    std::pair<int, std::string> state;
+    std::vector<std::string> ranges;
+    int threads = 0;
+  };
+  std::vector<Party> parties;
+  for (int first = 0, last = 0; first < threads_; first = ++last) {
     const auto state = stateOf(first);
     while (last + 1 < threads_ && stateOf(last + 1) == state)
       ++last;
-    notes.push_back({state.first, first == last
-                                      ? fmt::format("thread {}: {}", first, state.second)
-                                      : fmt::format("threads {}-{}: {}", first, last, state.second)});
+    const auto known = std::ranges::find(parties, state, &Party::state);
+    Party& party = known == parties.end() ? parties.emplace_back(Party{state}) : *known;
+    party.threads += last + 1 - first;
+    if (party.ranges.size() <= kMostRanges)
+      party.ranges.push_back(party.ranges.size() == kMostRanges ? "..."
+                             : first == last                    ? fmt::to_string(first)
+                                                                : fmt::format("{}-{}", first, last));
+  }
+  std::vector<Fault::Note> notes;
+  int firstLine = 0;
+  for (const auto& [state, ranges, threads] : llvm::ArrayRef(parties).take_front(kMostDeadlockNotes)) {
+    notes.push_back({state.first, fmt::format("thread{} {}: {}", threads == 1 ? "" : "s",
+                                              fmt::join(ranges, ", "), state.second)});
     firstLine = firstLine != 0 ? firstLine : state.first;
   }
   throw Fault(firstLine, "deadlock: no thread can go on", std::move(notes));

@@ -1,6 +1,7 @@
 // Runs the threads of a cluster as fibers, numbered through its blocks, in an order that a seed decides.
 #pragma once
 
+#include "runtime/simulator/Fault.h"
 #include "templates/sim/host.h"
 
 #include "llvm/ADT/STLFunctionalExtras.h"
@@ -51,6 +52,10 @@ public:
   void yield();
   /// Stops the running thread until it is woken. `reason` completes "waits ...", should nobody wake it.
   void suspend(int line, llvm::function_ref<std::string()> reason);
+  /// Stops the running thread for good. The others go on for a while, and then `run` throws the first such
+  /// fault in the place of any other, unless it has been forgotten for a better one.
+  [[noreturn]] void halt(const Fault& fault);
+  void forgetHalt();
   void wake(int thread);
   /// Wakes them all and empties the list.
   void wake(std::vector<int>& threads);

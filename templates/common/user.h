@@ -6,6 +6,7 @@
 #include "tlc/intrinsics.h"
 
 #define TL_DEVICE TLC_DEVICE
+#define TL_DEVICE_NOINLINE __device__ __noinline__
 
 namespace tlc::user {
 
@@ -92,6 +93,8 @@ using nv_bfloat16 = bfloat16_t;
 using __nv_bfloat16 = bfloat16_t;
 using fp8_e4_t = tlc::user::Float<tlc::e4m3>;
 using fp8_e5_t = tlc::user::Float<tlc::e5m2>;
+using __nv_fp8_e4m3 = fp8_e4_t;
+using __nv_fp8_e5m2 = fp8_e5_t;
 using half2 = tlc::user::Pair<tlc::f16>;
 using __half2 = half2;
 using nv_bfloat162 = tlc::user::Pair<tlc::bf16>;
@@ -113,6 +116,25 @@ using __nv_bfloat162 = nv_bfloat162;
   TLC_DEVICE Type __hadd(Type a, Type b) { return a + b; }                                                   \
   TLC_DEVICE Type __hsub(Type a, Type b) { return a - b; }                                                   \
   TLC_DEVICE Type __hmul(Type a, Type b) { return a * b; }                                                   \
+  TLC_DEVICE Type __hdiv(Type a, Type b) { return a / b; }                                                   \
+  TLC_DEVICE Type __hneg(Type x) { return -x; }                                                              \
+  TLC_DEVICE Type __habs(Type x) { return __ushort_as_##name(x.value.bits & 0x7fff); }                       \
+  TLC_DEVICE Type __hmax(Type a, Type b) { return fmaxf(a, b); }                                             \
+  TLC_DEVICE Type __hmin(Type a, Type b) { return fminf(a, b); }                                             \
+  TLC_DEVICE Type __hfma(Type a, Type b, Type c) {                                                           \
+    return tlc::user::fused(Pair{a, a}, Pair{b, b}, Pair{c, c}).x;                                           \
+  }                                                                                                          \
+  TLC_DEVICE Type __low2##name(Pair pair) { return pair.x; }                                                 \
+  TLC_DEVICE Type __high2##name(Pair pair) { return pair.y; }                                                \
+  TLC_DEVICE float __low2float(Pair pair) { return pair.x; }                                                 \
+  TLC_DEVICE float __high2float(Pair pair) { return pair.y; }                                                \
+  TLC_DEVICE float2 __##name##22float2(Pair pair) { return make_float2(pair.x, pair.y); }                    \
+  TLC_DEVICE Pair __float22##name##2_rn(float2 wide) { return {wide.x, wide.y}; }                            \
+  TLC_DEVICE Pair __float2##name##2_rn(float x) { return {x, x}; }                                           \
+  TLC_DEVICE Pair make_##name##2(Type x, Type y) { return {x, y}; }                                          \
+  TLC_DEVICE Pair __hmax2(Pair a, Pair b) { return {__hmax(a.x, b.x), __hmax(a.y, b.y)}; }                   \
+  TLC_DEVICE Pair __hmin2(Pair a, Pair b) { return {__hmin(a.x, b.x), __hmin(a.y, b.y)}; }                   \
+  TLC_DEVICE Pair __habs2(Pair pair) { return {__habs(pair.x), __habs(pair.y)}; }                            \
   TLC_DEVICE Pair __hfma2(Pair a, Pair b, Pair c) { return tlc::user::fused(a, b, c); }                      \
   TLC_DEVICE Pair __hadd2(Pair a, Pair b) { return __hfma2(a, {1, 1}, b); }                                  \
   TLC_DEVICE Pair __hsub2(Pair a, Pair b) { return __hfma2(b, {-1, -1}, a); }                                \

@@ -175,6 +175,10 @@ TLC_DEVICE void cluster_arrive(int) {
   asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
 }
 
+TLC_DEVICE void cluster_release(int) { asm volatile("barrier.cluster.arrive.aligned;" ::: "memory"); }
+
+TLC_DEVICE void fence_cluster() { asm volatile("fence.acq_rel.cluster;" ::: "memory"); }
+
 TLC_DEVICE void cluster_wait(int) { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
 TLC_DEVICE void meet_cluster(int line) {
@@ -186,6 +190,16 @@ TLC_DEVICE u32 shared_address_in(int rank, int offset) {
   u32 address;
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(offset)), "r"(rank));
   return address;
+}
+
+template <int bytes>
+TLC_DEVICE void copy_shared_to(int, int rank, int to, int from) {
+  struct alignas(bytes) Piece {
+    u8 data[bytes];
+  };
+  Piece* place;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(place) : "l"(shared_pointer<Piece>(to)), "r"(rank));
+  *place = *shared_pointer<Piece>(from);
 }
 
 template <int bytes>

@@ -108,7 +108,14 @@ inline void mbarrier_arrive_in(int line, i64 rank, i64 offset) {
 }
 inline void meet_cluster(int line) { offering(line, Feature::Cluster)->meetCluster(TLC_SITE(line)); }
 inline void cluster_arrive(int line) { offering(line, Feature::Cluster)->clusterArrive(TLC_SITE(line)); }
+inline void cluster_release(int line) { offering(line, Feature::Cluster)->clusterArrive(TLC_SITE(line)); }
+inline void fence_cluster() {}
 inline void cluster_wait(int line) { offering(line, Feature::Cluster)->clusterWait(TLC_SITE(line)); }
+
+template <int bytes>
+void copy_shared_to(int line, i64 rank, i64 to, i64 from) {
+  offering(line, Feature::Cluster)->copySharedTo(line, rank, to, from, bytes);
+}
 
 template <int bytes>
 void send_shared(int line, i64 rank, i64 to, i64 from, i64 barrier) {

@@ -87,7 +87,9 @@ struct Host {
   int (*threadId)();
   int (*blockId)();
   int (*blockCount)();
+  int (*blockThreads)();
   int (*waveSize)();
+  void (*yield)();
   void (*fail)(int line, const char* message);
   void (*require)(int line, Feature feature);
   int (*errorDirection)();
@@ -111,6 +113,7 @@ struct Host {
   void (*clusterArrive)(Site site);
   void (*clusterWait)(Site site);
   void (*sendShared)(int line, long long block, long long to, long long from, long long barrier, int bytes);
+  void (*copySharedTo)(int line, long long block, long long to, long long from, int bytes);
   void (*syncWarp)(Site site);
   void (*fenceProxyAsync)();
   void (*mbarrierInit)(int line, long long offset, int arrivals);
