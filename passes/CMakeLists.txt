@@ -58,7 +58,9 @@ tlc_component(tlc_passes USES_MLIR
   gradient/Statements.cpp
   gradient/Sums.cpp
   gradient/Versions.cpp
+  groups/AgreeOnControl.cpp
   groups/AssignFragments.cpp
+  groups/BindLanes.cpp
   groups/CheckHandCopies.cpp
   groups/FormGroups.cpp
   groups/IsolateGroups.cpp

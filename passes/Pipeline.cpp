@@ -24,9 +24,11 @@ const Pass kDistribute[] = {
     {"simplify", simplify},
     {"fold-windows", foldWindows},
     {"form-groups", formGroups},
+    {"agree-on-control", agreeOnControl},
     {"assign-fragments", assignFragments},
     {"merge-groups", mergeGroups},
     {"isolate-groups", isolateGroups}, // Common subexpressions would now merge two groups' thread indices.
+    {"bind-lanes", bindLanes},
     {"settle-hand-sync", settleHandSync},
     {"expand-per-thread-copies", expandPerThreadCopies},
     {"prepare-fragments", prepareFragments},

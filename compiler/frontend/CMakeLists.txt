@@ -64,16 +64,20 @@ tlc_component(tlc_frontend USES_MLIR
   tilelang/Addresses.cpp
   tilelang/Annotations.cpp
   tilelang/Atomics.cpp
+  tilelang/Clusters.cpp
   tilelang/CopiesByHand.cpp
   tilelang/Device.cpp
   tilelang/GridBarrier.cpp
   tilelang/Groups.cpp
   tilelang/Mbarriers.cpp
+  tilelang/ReadBack.cpp
   tilelang/Reducers.cpp
   tilelang/Scalars.cpp
   tilelang/Statements.cpp
   tilelang/Table.cpp
   tilelang/UserC.cpp
+  tilelang/Vectors.cpp
+  tilelang/Views.cpp
   tilelang/Warps.cpp
   values/Classes.cpp
   values/Containers.cpp

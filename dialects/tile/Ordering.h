@@ -10,4 +10,7 @@ namespace tlc::tile {
 /// thread runs at its own pace.
 inline constexpr llvm::StringLiteral kLooseOrderAttribute = "tile.loose_order";
 
+/// On an arrival at an mbarrier: one thread makes it for all that reach it.
+inline constexpr llvm::StringLiteral kOnceAttribute = "tile.once";
+
 } // namespace tlc::tile

@@ -26,16 +26,18 @@ void finishAtOnce(tile::CopyOp copy) {
   copy->removeAttr(tile::kByHandAttribute);
 }
 
-void check(tile::MbarrierLoadOp load, const Target& target, const Uniformity& threads) {
+LogicalResult check(tile::MbarrierLoadOp load, const Target& target, const Uniformity& threads) {
   Facts facts;
   tile::CopyOp copy = *load.getOps<tile::CopyOp>().begin();
   const std::string obstacle = target.hasBulkCopy ? BulkCopy(copy).obstacle(facts) : lackOf(target);
+  if (!obstacle.empty() && leavesBlock(load))
+    return emitError(copy.getLoc()) << "only TMA can load for several blocks, but " << obstacle;
   explain(copy, "TMA", obstacle);
   Builder builder = builderAt(copy);
   if (obstacle.empty()) {
     if (Place(copy.getSource()).tensor().getWritten() || mayOverlap(tile::rootOf(copy.getSource())))
       tile::DrainOp::create(builder);
-    return;
+    return success();
   }
   finishAtOnce(copy);
   if (threads.divergenceAround(copy)) {
@@ -48,6 +50,7 @@ void check(tile::MbarrierLoadOp load, const Target& target, const Uniformity& th
   }
   load->getBlock()->getOperations().splice(load->getIterator(), load.getBody()->getOperations());
   load.erase();
+  return success();
 }
 
 void check(tile::CopyOp copy, const Target& target) {
@@ -107,12 +110,14 @@ LogicalResult checkHandCopies(tile::KernelOp kernel, const PassContext& context)
       copies.push_back(op);
   });
   for (Operation* op : copies)
-    if (auto load = dyn_cast<tile::MbarrierLoadOp>(op->getParentOp()))
-      check(load, context.target, threads);
-    else if (auto vector = dyn_cast<tile::AsyncVectorOp>(op))
+    if (auto load = dyn_cast<tile::MbarrierLoadOp>(op->getParentOp())) {
+      if (failed(check(load, context.target, threads)))
+        return failure();
+    } else if (auto vector = dyn_cast<tile::AsyncVectorOp>(op)) {
       check(vector, context.target);
-    else
+    } else {
       check(cast<tile::CopyOp>(op), context.target);
+    }
   publishStores(kernel);
   return success();
 }

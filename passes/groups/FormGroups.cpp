@@ -5,8 +5,8 @@
 //
 // The condition is tried for each thread, so its spelling does not matter.
 #include "passes/Passes.h"
+#include "passes/analysis/Facts.h"
 #include "passes/analysis/Groups.h"
-#include "passes/analysis/Place.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/support/Build.h"
 
@@ -63,14 +63,7 @@ public:
 
 private:
   static bool callsForGroup(Operation* op, const Uniformity& threads) {
-    if (synchronizesByHand(op) || isa<tile::ParallelOp, tile::RequestRegistersOp>(op))
-      return true;
-    if (!isa<tile::AccessInterface>(op) ||
-        isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CallOp, tile::AsyncVectorOp, tile::WaitOp>(op))
-      return false;
-    return llvm::none_of(tile::accessesWithin(op), [&](const tile::Access& access) {
-      return threads.varies(access.buffer) || Place(access.buffer).space() == tile::Space::Local;
-    });
+    return synchronizesByHand(op) || isa<tile::RequestRegistersOp>(op) || isTileStatement(op, threads);
   }
 
   /// The outermost that depend on the thread, and hold something that a group does together.
@@ -116,15 +109,20 @@ private:
     }
   }
 
-  /// Of the bits that are set, if they are neighbours that make up whole waves, or one, or none.
-  std::optional<ThreadRange> rangeOf(const BitVector& takers, ThreadRange around) const {
+  /// Of the bits that are set, if they are neighbours that make up whole waves, or one, or none. For tile
+  /// statements alone they may also be a part of a warp; the signals of such lanes need no group.
+  std::optional<ThreadRange> rangeOf(const BitVector& takers, ThreadRange around, Region& arm) const {
     const ThreadRange range{around.first + takers.find_first(), takers.count()};
     if (range.count <= 1 || range == around)
       return range;
-    if (takers.find_last() - takers.find_first() + 1 != range.count || range.first % waveSize_ != 0 ||
-        range.count % waveSize_ != 0)
+    if (takers.find_last() - takers.find_first() + 1 != range.count)
       return std::nullopt;
-    return range;
+    const bool isPartOfWarp =
+        range.count < kMaskLanes && range.first / kMaskLanes == (range.end() - 1) / kMaskLanes &&
+        llvm::none_of(arm.getOps(), [](Operation& op) { return holds(&op, synchronizesByHand); });
+    return isPartOfWarp || (range.first % waveSize_ == 0 && range.count % waveSize_ == 0)
+               ? std::optional(range)
+               : std::nullopt;
   }
 
   bool convert(scf::IfOp branch, const Uniformity& threads) {
@@ -141,8 +139,8 @@ private:
       for (const int64_t thread : llvm::seq(values ? around.count : 0))
         takers[thread] = takers[thread] && (*values)[thread] != 0;
     }
-    const std::optional<ThreadRange> taking = rangeOf(takers, around),
-                                     others = rangeOf(takers.flip(), around);
+    const std::optional<ThreadRange> taking = rangeOf(takers, around, branch.getThenRegion()),
+                                     others = rangeOf(takers.flip(), around, branch.getElseRegion());
     if (!taking || (branch.elseBlock() && !others))
       return false;
 

@@ -45,13 +45,15 @@ LogicalResult checkTarget(Operation* op, const Target& target) {
       isa<tile::MbarriersOp>(op) && !target.hasAsyncCopy          ? "mbarriers"
       : isa<tile::MbarrierExpectOp>(op) && !target.hasBulkCopy    ? "mbarriers that count bytes"
       : isa<tile::NamedBarrierOp>(op) && !target.hasNamedBarriers ? "barriers for a part of a block"
+      : (leavesBlock(op) || isa<tile::ClusterBarrierOp>(op)) && !target.hasMulticast ? "clusters"
       : match && !match.getValue().getType().isInteger(1) && !target.hasLaneMatch
           ? "instruction that matches lanes"
       : shuffle && std::cmp_greater(shuffle.getWidth(), target.waveSize) ? "warp of this width"
                                                                          : nullptr;
   if (lacked)
     return emitError(op->getLoc()) << target.name << " has no " << lacked;
-  if (isa<tile::NamedBarrierOp>(op) && op->getParentOfType<tile::RoleOp>())
+  if ((leavesBlock(op) || isa<tile::NamedBarrierOp, tile::ClusterBarrierOp>(op)) &&
+      op->getParentOfType<tile::RoleOp>())
     return emitError(op->getLoc()) << "roles meet only at rings; use T.sync_threads() within one";
   return success();
 }
@@ -92,6 +94,17 @@ void initializeMbarriers(tile::KernelOp kernel, const Target& target) {
   Operation* barrier = tile::BarrierOp::create(builder);
   for (Operation* array : arrays)
     array->moveBefore(first ? first : barrier);
+}
+
+/// No block may be reached before it has started and initialised its mbarriers, or after it has ended.
+void keepClusterTogether(tile::KernelOp kernel) {
+  if (!holds(kernel, leavesBlock))
+    return;
+  for (const bool isStart : {true, false}) {
+    Builder builder(kernel.getLoc(), kernel.getBody(),
+                    isStart ? kernel.getBody()->begin() : kernel.getBody()->end());
+    tile::ClusterBarrierOp::create(builder, /*arrives=*/true, /*waits=*/true);
+  }
 }
 
 /// The later passes learn from a wait which buffers it has filled.
@@ -142,7 +155,8 @@ LogicalResult settleHandSync(tile::KernelOp kernel, const PassContext& context) 
       op->erase();
   });
   if (!holds(kernel, [](Operation* op) {
-        return synchronizesByHand(op) || copiesByHand(op) || isa<tile::GroupOp, tile::MbarriersOp>(op);
+        return synchronizesByHand(op) || copiesByHand(op) ||
+               isa<tile::GroupOp, tile::MbarriersOp, tile::ClusterCopyOp>(op);
       })) {
     if (kernel.getOps<tile::RoleOp>().empty())
       dropSpeltOutSteps(kernel);
@@ -151,6 +165,7 @@ LogicalResult settleHandSync(tile::KernelOp kernel, const PassContext& context) 
   kernel->setAttr(tile::kByHandAttribute, UnitAttr::get(kernel.getContext()));
   keepLoopsInOrder(kernel);
   joinWavesBeforeArrivals(kernel, Uniformity::onThread(kernel));
+  keepClusterTogether(kernel);
   initializeMbarriers(kernel, target);
   nameCopiedBuffers(kernel);
   return success();

@@ -107,7 +107,7 @@ Value Lowering::tensorMap(const BulkCopy& copy) {
   return map;
 }
 
-void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, Value barrier) {
+void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, Value barrier, Value blocks) {
   const BulkCopy bulk(copy);
   tile::Digits boxes;
   for (auto [dimension, extent] : llvm::enumerate(bulk.box()))
@@ -115,7 +115,6 @@ void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, Valu
   const Value map = lowering.tensorMap(bulk);
   const tile::WindowsOp windows = bulk.global.windows();
   Values origin(boxes.size(), Index(builder, 0));
-  Value blocks;
   if (bulk.parts > 1) {
     const int64_t stride = copy.getMulticast()->front();
     const Index rank = lowering.block(builder) % lowering.kernel.getClusterAttr().getInt();

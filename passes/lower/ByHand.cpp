@@ -42,6 +42,10 @@ void lower(Lowering& lowering, Builder& builder, tile::MbarriersOp array) {
 
 void lower(Lowering& /*lowering*/, Builder& builder, tile::MbarrierArriveOp arrival) {
   const Value offset = offsetOfBarrier(builder, arrival);
+  if (arrival.getRank()) {
+    simt::MbarrierArriveInOp::create(builder, arrival.getRank(), offset);
+    return;
+  }
   if (arrival.getAfterCopies() && !arrival.getPublishesStores()) {
     simt::CpAsyncArriveOp::create(builder, offset);
     return;
@@ -65,7 +69,14 @@ void lower(Lowering& lowering, Builder& builder, tile::MbarrierLoadOp load) {
   const Value offset = offsetOfBarrier(builder, load);
   moveBody(load, builder);
   simt::MbarrierAddBytesOp::create(builder, offset, Index(builder, BulkCopy(copy).bytes()));
-  issueBulkCopy(lowering, builder, copy, offset);
+  if (load.getBlocks() == 0)
+    return issueBulkCopy(lowering, builder, copy, offset);
+  const Index rank = lowering.block(builder) % lowering.kernel.getCluster(),
+              blocks(builder, load.getBlocks());
+  when(builder, rank.equals(std::countr_zero(load.getBlocks())),
+       [&] { issueBulkCopy(lowering, builder, copy, offset, blocks); });
+  when(builder, (Index(builder, arith::ShRUIOp::create(builder, blocks, rank)) % 2).equals(0),
+       [&] { issueBulkCopy(lowering, builder, copy, offset); });
 }
 
 void lower(Lowering& /*lowering*/, Builder& builder, tile::NamedBarrierOp barrier) {

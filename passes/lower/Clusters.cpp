@@ -1,4 +1,4 @@
-// The exchange of tiles within a cluster: stores into other blocks' shared memory, which mbarriers count.
+// The exchange of tiles within a cluster: its barrier, and stores into other blocks' shared memory.
 #include "passes/lower/Lowering.h"
 
 using namespace mlir;
@@ -75,6 +75,40 @@ void lower(Lowering& lowering, Builder& builder, tile::ClusterGatherOp gather) {
     when(builder, isMember(thread, false), [&] { simt::MbarrierArriveOp::create(builder, barrier); });
   });
   simt::MbarrierWaitOp::create(builder, barrier, turn / slots % 2);
+}
+
+void lower(Lowering& /*lowering*/, Builder& builder, tile::ClusterBarrierOp barrier) {
+  if (barrier.getArrives())
+    simt::ClusterReleaseOp::create(builder);
+  if (barrier.getWaits())
+    simt::ClusterWaitOp::create(builder);
+}
+
+void lower(Lowering& lowering, Builder& builder, tile::ClusterCopyOp copy) {
+  const Place source(copy.getSource()), destination(copy.getDestination());
+  const int64_t width =
+      std::min(source.rowVectorWidth(lowering.facts), destination.rowVectorWidth(lowering.facts));
+  const int64_t pieces = source.buffer.getType().getElementCount() / width,
+                threads = Lowering::threads(builder);
+  repeat(builder, llvm::divideCeilSigned(pieces, threads), Unroll::No, [&](Index round) {
+    const Index piece = round * threads + lowering.thread(builder);
+    when(builder, piece < pieces, [&] {
+      Values at(source.shape().size());
+      Index rest = piece * width;
+      for (auto [index, extent] : llvm::reverse(llvm::zip_equal(at, source.shape()))) {
+        index = rest % extent;
+        rest = rest / extent;
+      }
+      const auto offsetIn = [&](const Place& place) {
+        return Lowering::sharedOffset(builder, place, place.indicesOf(builder, at));
+      };
+      const Index to = offsetIn(destination);
+      simt::CopySharedToOp::create(builder, width * source.elementBytes(), copy.getRank(), to,
+                                   offsetIn(source));
+    });
+  });
+  // An arrival at the other block's mbarrier publishes only what the cluster can see already.
+  simt::FenceClusterOp::create(builder);
 }
 
 } // namespace tlc::lower

@@ -14,8 +14,9 @@ namespace {
 constexpr int64_t kNamedBarriers = 16;
 
 Value isIn(Lowering& lowering, ThreadRange range, ThreadRange rest, Builder& builder) {
-  if (range.count == 1)
-    return Index(builder, lowering.thread(lowering.prologue)).equals(range.first);
+  if (const Index thread(builder, lowering.thread(lowering.prologue)); range.count < kMaskLanes)
+    return range.count == 1 ? thread.equals(range.first)
+                            : both(builder, thread >= range.first, thread < range.end());
   const Index wave(builder, lowering.wave(lowering.prologue));
   const int64_t size = lowering.target.waveSize;
   return both(builder, range.first > rest.first ? wave >= range.first / size : boolean(builder, true),
@@ -91,8 +92,11 @@ LogicalResult numberGroupBarriers(Lowering& lowering) {
 void meetGroup(Lowering& lowering, Builder& builder, ThreadRange range) {
   if (range.count > lowering.target.waveSize)
     simt::BarrierOp::create(builder, lowering.groupBarriers.at(range), range.count);
-  else if (range.count > 1)
+  else if (range.count >= kMaskLanes)
     simt::SyncWarpOp::create(builder);
+  else if (const APInt lanes = APInt::getLowBitsSet(kMaskLanes, range.count) << range.first % kMaskLanes;
+           range.count > 1)
+    simt::SyncLanesOp::create(builder, arith::ConstantIntOp::create(builder, builder.getI32Type(), lanes));
 }
 
 void lowerGroups(Lowering& lowering) {

@@ -1,5 +1,6 @@
 // Rewrites what a block does into what each of its threads does. What is left to choose is the width of
 // each access, what is unrolled, and the thread that does a statement for the whole block.
+#include "dialects/tile/Ordering.h"
 #include "dialects/tile/SharedLayout.h"
 #include "passes/Passes.h"
 #include "passes/analysis/Invariance.h"
@@ -22,7 +23,7 @@ void electOneThread(tile::KernelOp kernel) {
   const Uniformity threads = Uniformity::onThread(kernel);
   kernel.walk([&](Operation* op) {
     auto store = dyn_cast<tile::StoreOp>(op);
-    if (isa<tile::MbarrierLoadOp>(op)
+    if (isa<tile::MbarrierLoadOp>(op) || op->hasAttr(tile::kOnceAttribute)
             ? threads.divergenceAround(op) != nullptr
             : !(store ? Place(store.getBuffer()).isMemory() : isa<tile::PrintOp>(op)) ||
                   !threads.isUniform(op))
@@ -125,10 +126,11 @@ void lowerOne(Lowering& lowering, Operation* op) {
   llvm::TypeSwitch<Operation*>(op)
       .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CopyOp, tile::GemmOp, tile::WaitOp,
             tile::RingOp, tile::ProduceOp, tile::ConsumeOp, tile::ReleaseOp, tile::LendOp, tile::ReclaimOp,
-            tile::OrderWaitOp, tile::OrderArriveOp, tile::ClusterGatherOp, tile::AsyncVectorOp,
-            tile::MbarriersOp, tile::MbarrierArriveOp, tile::MbarrierExpectOp, tile::MbarrierWaitOp,
-            tile::MbarrierLoadOp, tile::NamedBarrierOp, tile::WaveBarrierOp, tile::ShuffleOp, tile::MatchOp,
-            tile::CallOp>([&](auto known) { lower::lower(lowering, builder, known); })
+            tile::OrderWaitOp, tile::OrderArriveOp, tile::ClusterGatherOp, tile::ClusterBarrierOp,
+            tile::ClusterCopyOp, tile::AsyncVectorOp, tile::MbarriersOp, tile::MbarrierArriveOp,
+            tile::MbarrierExpectOp, tile::MbarrierWaitOp, tile::MbarrierLoadOp, tile::NamedBarrierOp,
+            tile::WaveBarrierOp, tile::ShuffleOp, tile::MatchOp, tile::CallOp>(
+          [&](auto known) { lower::lower(lowering, builder, known); })
       .Case([&](tile::AllocOp alloc) {
         const Place place(alloc);
         if (!place.isMemory())

@@ -143,6 +143,8 @@ void lower(Lowering& lowering, Builder& builder, tile::ReleaseOp release);
 void lower(Lowering& lowering, Builder& builder, tile::LendOp lend);
 void lower(Lowering& lowering, Builder& builder, tile::ReclaimOp reclaim);
 void lower(Lowering& lowering, Builder& builder, tile::ClusterGatherOp gather);
+void lower(Lowering& lowering, Builder& builder, tile::ClusterBarrierOp barrier);
+void lower(Lowering& lowering, Builder& builder, tile::ClusterCopyOp copy);
 void lower(Lowering& lowering, Builder& builder, tile::BarrierOp barrier);
 void lower(Lowering& lowering, Builder& builder, tile::OrderWaitOp take);
 void lower(Lowering& lowering, Builder& builder, tile::OrderArriveOp pass);
@@ -181,8 +183,10 @@ void lowerRoles(Lowering& lowering);
 /// Moves the statements of the op's one block to the builder's place.
 void moveBody(mlir::Operation* from, Builder& builder);
 
-/// Starts a bulk copy. A load reports to the mbarrier at `barrier`.
-void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, mlir::Value barrier);
+/// Starts a bulk copy. A load reports to the mbarrier at `barrier`, also in the cluster's blocks that are the
+/// bits of `blocks`.
+void issueBulkCopy(Lowering& lowering, Builder& builder, tile::CopyOp copy, mlir::Value barrier,
+                   mlir::Value blocks = {});
 
 bool isAsynchronousAccumulator(mlir::Value root);
 

@@ -69,6 +69,9 @@ SmallVector<Tenant> findTenants(tile::KernelOp kernel, tile::Space space,
     for (const tile::Access& access : accesses) {
       if (isStartedByHand(access.op)) // Nothing says that it is ever waited for.
         tenant.life.end = INT64_MAX;
+      // Other blocks keep their own time.
+      if (access.writes() && (leavesBlock(access.op) || leavesBlock(access.op->getParentOp())))
+        tenant.life = {0, INT64_MAX};
       if (!fillsSlot(access)) {
         use(access.op);
         continue;

@@ -96,8 +96,8 @@ private:
              return Place(owned.buffer).isMemory() &&
                     llvm::any_of(
                         accesses_.lookup(tile::rootOf(owned.buffer)), [&](const tile::Access& other) {
-                          return other.writes() &&
-                                 (threadsAt(other.op) != threadsAt(running) || isStartedByHand(other.op));
+                          return other.writes() && (threadsAt(other.op) != threadsAt(running) ||
+                                                    isStartedByHand(other.op) || leavesBlock(other.op));
                         });
            });
   }

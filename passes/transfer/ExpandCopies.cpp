@@ -51,16 +51,17 @@ LogicalResult expandPerThreadCopies(tile::KernelOp kernel, const PassContext& /*
       return WalkResult::advance();
     if (isa<tile::CopyOp, tile::FillOp>(op) && isPerThread(op, threads)) {
       perThread.push_back(op);
-    } else if (isa<tile::CopyOp, tile::FillOp, tile::ParallelOp, tile::GemmOp, tile::ReduceOp, tile::ScanOp>(
-                   op)) {
+    } else if (isa<tile::CopyOp, tile::FillOp, tile::ParallelOp, tile::GemmOp, tile::ReduceOp, tile::ScanOp,
+                   tile::ClusterCopyOp>(op)) {
       if (Operation* control = threads.divergenceAround(op)) {
         InFlightDiagnostic error = emitError(op->getLoc())
                                    << "all of the block's threads must reach this statement together";
         error.attachNote(control->getLoc())
             << "this depends on the thread"
-            << (isa<scf::IfOp>(control) ? "; a group must be whole warps that are neighbours, or one thread, "
-                                          "and be chosen by the thread's index alone"
-                                        : "");
+            << (isa<scf::IfOp>(control)
+                    ? "; a group must be whole warps that are neighbours, or neighbours within a warp, "
+                      "and be chosen by the thread's index alone"
+                    : "");
         return error;
       }
       if (!isa<tile::FillOp>(op) && threads.anyVaries(op->getOperands()))

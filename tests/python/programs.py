@@ -19,7 +19,7 @@ def statements(body, grid, threads):
     """A body is a text, or several that are each indented in their own way."""
     parts = [body] if isinstance(body, str) else body
     body = "\n".join(textwrap.dedent(part).strip("\n") for part in parts)
-    if "T.Kernel" in body:
+    if "Kernel(" in body:
         return body
     return f"with T.Kernel({grid}, threads={threads}) as block:\n{textwrap.indent(body, '    ')}"
 

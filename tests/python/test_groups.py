@@ -26,6 +26,8 @@ def compiled(target, body, threads, **arguments):
         "with T.ws(-1)",
         "if t >= 352",
         "if t == 37",
+        "if t < 16",
+        "if 67 <= t < 74",
         "if T.shuffle_elect(0)",
     ],
 )
@@ -367,6 +369,73 @@ def test_the_sanitizer_names_the_line_of_a_mistake(body, report, culprit):
     with tlc.launch_options(sanitize=True), pytest.raises(tlc.Error, match=report) as caught:
         kernel(*tensors.values())
     assert any(f"{mark}{line_of(body, culprit)}" in str(caught.value) for mark in (":", "line "))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wait_that_passes_too_early_is_named(seed):
+    body, tensors = arms().replace(WAIT_FULL, WAIT_FULL.replace("k // 2 % 2", "(k // 2 + 1) % 2")), operands()
+    kernel = compiled("sm_90a", body, 256, **tensors)
+    with tlc.launch_options(sanitize=True, seed=seed), pytest.raises(tlc.Error) as caught:
+        kernel(*tensors.values())
+    assert f":{line_of(arms(), WAIT_FULL)}: note: parity 1 may be wrong" in str(caught.value)
+    assert f"at line {line_of(body, 'T.tma_copy')}" in str(caught.value)
+
+
+def test_a_deadlock_names_each_wait_once():
+    body = """
+    t, never = T.get_thread_binding(), T.alloc_barrier(1)
+    if t % 16 < 8:
+        T.barrier_wait(never, 0)
+    """
+    with pytest.raises(tlc.Error, match="deadlock") as caught:
+        compiled("sm_90a", body, 128, X=whole(1))(whole(1))
+    waiting, finished = (note.message for note in caught.value.diagnostics[0].notes)
+    assert waiting.startswith("threads 0-7, 16-23, 32-39, 48-55, ...: waiting for phase 0")
+    assert finished.endswith("finished")
+
+
+AGREED = """
+s, f = T.alloc_shared(128, T.float32), T.alloc_fragment(128, T.float32)
+left = T.alloc_var(T.int32, Counts[T.get_thread_binding()])
+T.clear(f)
+{header}:
+    T.copy(X, s)
+    for i in T.Parallel(128):
+        f[i] += s[127 - i]
+    left -= 1
+T.copy(f, Y)
+"""
+
+
+@pytest.mark.parametrize(
+    ("header", "trips"),
+    [("if left > 0", 1), ("for k in T.serial(T.shfl_sync(left, 0))", 3), ("while left", 3)],
+)
+def test_tilelangs_threads_are_taken_to_agree_on_what_they_load(run, header, trips):
+    tensors = {"Counts": np.full(128, 3, "i4"), "X": whole(128), "Y": nans(128, "f4")}
+    text = source(AGREED.format(header=header), **tensors).replace("tlc.language", "tilelang.language")
+    run(text, *tensors.values(), sanitize=True)
+    assert_close(tensors["Y"], trips * tensors["X"][::-1], 0)
+    if not run.on_gpu:
+        tensors["Counts"][64:] = 0
+        with pytest.raises(tlc.Error, match="the threads disagree here"):
+            run(text, *tensors.values())
+
+
+@pytest.mark.parametrize("stop", ["256", "size"])
+def test_tilelangs_barriers_stand_in_loops_from_the_threads_index(run, stop):
+    x, y = whole(256), nans(256, "f4")
+    body = f"""
+    t, s = T.get_thread_binding(), T.alloc_shared(128, T.float32)
+    for i in T.serial(t, {stop}, 128):
+        s[t] = X[i]
+        T.sync_threads()
+        Y[i] = s[127 - t]
+    """
+    text = source(body, X=x, Y=y, size=256).replace("tlc.language", "tilelang.language")
+    run(text, x, y, 256, sanitize=True)
+    assert_close(y, x.reshape(2, 128)[:, ::-1].ravel(), 0)
+    assert ("check that they agree" in messages(run)) == (stop == "size")
 
 
 @pytest.mark.parametrize(("value", "is_race"), [("t // 8", False), ("t", True)])

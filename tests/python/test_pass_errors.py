@@ -42,7 +42,7 @@ ERRORS = {
     ),
     "for j in T.Parallel(31): @s[0, j + 1] = s[0, j]": CLASH(0, 1, "one reads and one writes", "s"),
     "for j in T.Parallel(32): @X[0, j // 2] = j": CLASH(0, 1, "both write", "X"),
-    "$if t < 20:\n    @T.copy(s, f)": TOGETHER,
+    "$if t < 40:\n    @T.copy(s, f)": TOGETHER,
     "$for k in range(t):\n    @T.reduce_sum(f, r)": TOGETHER,
     "$if t % 2 == 0:\n    @for i in T.Parallel(16): r[i] = 0": TOGETHER,
     "v = T.alloc_var(T.int32)\nv = t\n@T.gemm(s, s, f[:, 0:16], False, True, clear_accum=v == 0)": (

@@ -248,6 +248,15 @@ def test_a_choice_is_remembered(torch, capsys, monkeypatch):
     assert "dropped" not in capsys.readouterr().err
 
 
+def test_a_reference_that_fails_is_not_blamed_on_the_kernel(torch, capsys):
+    tuned = tilelang.autotune(configs=[{"block": 32}, {"block": 64}], ref_prog=lambda x: x.missing)(
+        tilelang.jit(out_idx=[1])(scaling)
+    )
+    with pytest.raises(tlc.Error, match="the ref_prog of 'scaling' fails.*AttributeError"):
+        tuned(256)
+    assert "dropped" not in capsys.readouterr().err
+
+
 def test_the_tuner_takes_inputs_and_checks_from_the_caller(torch):
     seen = []
     tuner = AutoTuner.from_kernel(lambda block: scaling(T.dynamic("n"), block=block), [{"block": 32}])

@@ -516,6 +516,99 @@ def test_facts_about_dtypes():
     assert ask("*map(get_e_factor, (T.float16, 'int8', T.float32), (T.int16, 'int32', T.int16))") == "16 32 8"
 
 
+def test_tvms_methods_and_helpers(run):
+    x, y = whole(4, 8), nans(8, "f4")
+    body = """
+    import textwrap, numpy as np
+    from tilelang.utils.language import get_buffer_elems, is_fragment, is_shared
+    from tvm import tirx
+    scratch = T.alloc_buffer((1,))
+    with T.Kernel(1):
+        t, s = T.launch_thread("threadIdx.x", 128), T.alloc_shared((4, 8), T.float32)
+        T.copy(X, s)
+        T.tvm_storage_sync("shared")
+        Y.vstore([0], s.vload([1, 2]))
+        Y[1] = s.get_flattened_buffer()[get_buffer_elems(s) - 1]
+        Y[2] = T.Tensor((3, 2), T.float32, s.data)[2, 1]
+        Y[3] = T.call_intrin("float32", tirx.op.Op.get("tirx.fabs"), T.view(s, (32,), strides=(1,))[7])
+        Y[4] = is_shared(s) + 2 * is_fragment(s) + 4 * isinstance(t, T.PrimExpr) + 8 * s.dtype.is_float4()
+        Y[5] = len(textwrap.dedent("  a\\n   b")) + np.float32(np.iinfo(np.int32).bits)
+        Y[6] = T.bind(T.tvm_thread_invariant(X[0, 0])).equal(X[0, 1])
+        scratch[0] = X[3, 0]
+    with T.Kernel(1):
+        Y[7] = scratch[0]
+    """
+    launch(run, body, X=x, Y=y)
+    assert_close(y, [x[1, 2], x[3, 7], x[0, 5], abs(x[0, 7]), 5, 36, x[0, 0] == x[0, 1], x[3, 0]], 0)
+
+
+def as_tilelang(run, body, **tensors):
+    run(
+        source(body, **tensors).replace("tlc.language", "tilelang.language"), *tensors.values(), sanitize=True
+    )
+
+
+@pytest.mark.parametrize("space", ["fragment", "shared"])
+def test_iterations_that_share_an_element_read_back_their_own(run, space):
+    x, y = whole(16, 64), nans((17, 64), "f4")
+    body = f"""
+    scale, unused = T.alloc_{space}(16, T.float32), T.alloc_{space}((0, 4), T.float32)
+    for i, j in T.Parallel(16, 64):
+        scale[i] = X[i, 0] + 1
+        Y[i, j] = X[i, j] * scale[i]
+    for j in T.Parallel(64):
+        Y[16, j] = scale[j % 16] + unused.shape[0]
+    """
+    as_tilelang(run, body, X=x, Y=y)
+    assert_close(y, np.r_[x * (x[:, :1] + 1), [np.tile(x[:, 0] + 1, 4)]], 0)
+
+
+def test_narrow_integers_are_reinterpreted_at_their_own_width(run):
+    codes, y = np.arange(16, dtype="u1"), nans((3, 16), "f4")
+    body = """
+    for i in T.Parallel(16):
+        Y[0, i] = T.reinterpret((T.uint16(Codes[i]) | 112) << 7, T.bfloat16)
+        small = T.reinterpret(Codes[i], T.float4_e2m1fn)
+        Y[1, i], Y[2, i] = small, T.reinterpret(small, T.uint8)
+    """
+    as_tilelang(run, body, Codes=codes, Y=y)
+    assert_close(y, [2.0 ** (codes - 15.0), codes.view(ml_dtypes.float4_e2m1fn).astype("f4"), codes], 0)
+
+
+def test_copies_and_orders_of_containers(run):
+    y = nans(3, "i4")
+    body = """
+    import copy, itertools
+    rows = [[1], {"a": (2,)}]
+    deep, shallow = copy.deepcopy(rows), copy.copy(rows)
+    rows[0].append(3)
+    Y[0] = len(deep[0]) + 10 * len(shallow[0]) + 100 * deep[1]["a"][0]
+    Y[1] = int("".join(itertools.permutations("123")[3]))
+    Y[2] = sum(a * b for a, b in itertools.combinations([2, 3, 5], 2)) + T.int32(4).value
+    """
+    launch(run, body, Y=y)
+    assert_close(y, [221, 231, 35], 0)
+
+
+def test_the_nth_set_bit(run):
+    masks, bases = random().integers(0, 2**32, 64, np.uint32), random().integers(0, 32, 64, np.int32)
+    offsets = random().integers(-9, 9, 64, np.int32)
+
+    def nth(mask, base, offset):
+        places = range(base, 32) if offset > 0 else range(base, -1, -1) if offset < 0 else [base]
+        return [*(place for place in places if mask >> place & 1), *[-1] * 9][max(abs(offset), 1) - 1]
+
+    ((_, got),) = rows_of(run, ["T.__fns(m, b, o)"], "i4", M=masks, B=bases, O=offsets)
+    assert_close(got, [*map(nth, masks.tolist(), bases.tolist(), offsets.tolist())], 0)
+
+
+def test_rounding_to_tfloat32(run):
+    x = np.r_[normal(60, dtype=np.float32), 1 + 2.0**-11, 1 + 3 * 2.0**-11, np.nan, np.inf].astype("f4")
+    ((_, got),) = rows_of(run, ["T.cast(x, T.tfloat32, round='rn', sat=False)"], "f4", X=x)
+    mantissa, exponent = np.frexp(x)
+    assert_close(got, np.ldexp(np.rint(mantissa * 2048) / 2048, exponent), 0)
+
+
 @pytest.mark.parametrize(
     ("body", "advice"),
     [
@@ -525,7 +618,8 @@ def test_facts_about_dtypes():
             "list the configurations to try in @tlc.autotune",
         ),
         ("import os\nos.environ.get('X')", "make the setting a parameter"),
-        ("T.Ramp(0, 1, 4)", "there are no vector types"),
+        ("T.create_barriers(4)", "take mbarriers from T.alloc_barrier"),
+        ("T.view(T.alloc_shared(4, 'int'), strides=[2])", "takes no other strides"),
         ("for i in T.serial(2):\n  T.sync_grid()", "must stand directly in 'with T.Kernel"),
         ("T.rng_rand()", "needs a T.rng_init before it"),
         ("T.finalize_reducer(T.alloc_fragment(4, 'int'))", "must come from T.alloc_reducer"),
@@ -540,6 +634,6 @@ def test_what_is_refused_says_what_to_write(body, advice):
 
 def test_all_unknown_words_are_reported_at_once():
     with pytest.raises(tlc.Error) as caught:
-        tlc.compile(source("T.frobnicate(1)\nif block:\n  T.copyy(T.frobnicate, T.copy)\nT.Broadcast(1, 2)"))
+        tlc.compile(source("T.frobnicate(1)\nif block:\n  T.copyy(T.frobnicate, T.copy)\nT.vscale()"))
     found = [(one.location.line, one.message.split()[0]) for one in caught.value.diagnostics]
-    assert found == [(5, "T.frobnicate"), (7, "T.copyy"), (8, "T.Broadcast")]
+    assert found == [(5, "T.frobnicate"), (7, "T.copyy"), (8, "T.vscale")]

@@ -68,6 +68,55 @@ def test_a_parallel_loop_passes_pointers_into_a_pipelined_tile(run):
     assert_close(y, x.reshape(-1, 4)[:, ::-1].reshape(y.shape), 0)
 
 
+def test_c_uses_its_threads_place_and_its_neighbours(run):
+    text = """
+    __device__ float exchange(float x, float* all, int* count) {
+      all[threadIdx.x] = __fmaf_rn(x, 2, __shfl_xor_sync(~0u, x, 1));
+      atomicAdd(count, __popc(__ballot_sync(~0u, x > 0)));
+      __syncthreads();
+      const float2 pair = __half22float2(__float2half2_rn(all[blockDim.x - 1 - threadIdx.x]));
+      return pair.y + __shfl_down_sync(~0u, x, 2, 4);
+    }"""
+    x, y, count, t = whole(128), nans(128, "f4"), np.zeros(1, "i4"), np.arange(128)
+    body = f"""
+    T.import_source({text!r})
+    t, s = T.get_thread_binding(), T.alloc_shared(128, T.float32)
+    Y[t] = T.call_extern("float32", "exchange", X[t], s.access_ptr("rw"), Count.data)
+    """
+    launch(run, body, X=x, Y=y, Count=count)
+    assert_close(y, (2 * x + x[t ^ 1])[::-1] + x[np.where(t % 4 < 2, t + 2, t)], 0)
+    assert count[0] == 32 * (x > 0).sum()
+
+
+def test_functions_of_tilelangs_headers_are_words(run):
+    x, y, t = whole(128), np.zeros((3, 128), "f4"), np.arange(128)
+    body = """
+    t = T.get_thread_binding()
+    Y[0, t] = T.call_extern("float32", "tl::shfl_xor_sync", 0xFFFFFFFF, X[t], 3)
+    T.call_extern("handle", "tl::__sync_thread_partial<1, 128>")
+    Y[1, t] = T.call_extern("float32", "tl::pow_of_int<3>", X[t])
+    T.call_extern("handle", "AtomicAdd", T.address_of(Y[2, t // 2 * 2]), X[t])
+    """
+    launch(run, body, X=x, Y=y)
+    assert_close(y, [x[t ^ 3], x**3, (x + x[t ^ 1]) * (t % 2 == 0)], 0)
+    assert "user_c" not in run.program.source
+
+
+def test_c_that_reads_the_blocks_index_is_warned_of():
+    kernel = tlc.compile(source("T.import_source('__device__ int y() { return blockIdx.y; }')"))
+    assert any("this C reads blockIdx" in one.message for one in kernel.diagnostics)
+
+
+def test_the_simulator_quotes_the_line_of_c_that_it_cannot_compile():
+    text = "__device__ int now() {\n  return clock64();\n}"
+    y = nans(1, "i4")
+    kernel = tlc.compile(source(f"T.import_source({text!r}); Y[0] = T.call_extern('int32', 'now')", Y=y))
+    with pytest.raises(
+        tlc.Error, match=r"this kernel's C:\n.*clock64.*\n +return clock64\(\);\nIf only a GPU"
+    ):
+        kernel(y)
+
+
 def test_the_simulator_refuses_inline_assembly_and_says_why():
     text = '__device__ int lane() { int n; asm volatile("mov.u32 %0, %%laneid;" : "=r"(n)); return n; }'
     y = nans(1, "i4")
@@ -82,7 +131,7 @@ def test_the_simulator_refuses_inline_assembly_and_says_why():
     [
         ("T.call_extern('handle', 'f', T.address_of(T.alloc_fragment(4, T.int32)[0]))", "has no address"),
         ("T.call_extern('handle', 'f', T.alloc_local(4, T.uint4))", "T.view of it as uint8"),
-        ("T.call_extern('handle', 'tl::cp_async_wait<0>')", "TileLang's own headers"),
+        ("T.call_extern('handle', 'tl::st_bulk_shared<0>')", "TileLang's own headers"),
         ("T.call_extern('f')", "the name of a C function"),
         ("T.access_ptr(Y, 'x')", "must be one of r, w, rw"),
     ],

@@ -133,3 +133,50 @@ def test_a_tilelang_kernel_compacts_without_a_barrier_for_each_step(run):
     run(text, x, kept, count, sanitize=True)
     assert_close(np.sort(kept[: count[0]]), np.sort(x[x > 0]), 0)
     assert "tlc::barrier" not in run.program.source
+
+
+def test_the_active_lanes_are_those_that_took_the_branches(run):
+    if wave_of(run) != 32:
+        pytest.skip("a mask has 32 lanes")
+    x, y = whole(128), np.zeros((2, 128), "u8")
+    body = """
+    t = T.get_thread_binding()
+    Y[0, t] = T.activemask()
+    if X[t] > 0:
+        pass
+    elif t % 2:
+        Y[1, t] = T.activemask()
+    """
+    launch(run, body, X=x, Y=y)
+    takes = (x <= 0) & (THREAD % 2 == 1)
+    masks = (takes.reshape(4, 32) << np.arange(32)).sum(1).repeat(32)
+    assert_close(y, np.array([[2**32 - 1] * 128, masks * takes], "u8"), 0)
+
+
+def test_tilelangs_parallel_iterations_are_lanes_in_order(run):
+    x, y = whole(5, 64), nans((5, 64), "f4")
+    body = """
+    for i, j in T.Parallel(5, 64):
+        Y[i, j] = T.shfl_xor(X[i, j], 1)
+    """
+    run(source(body, X=x, Y=y).replace("tlc.language", "tilelang.language"), x, y, sanitize=True)
+    assert_close(y, x[:, np.arange(64) ^ 1], 0)
+
+
+def test_one_warp_orders_its_own_accesses(run):
+    x, y, wave = whole(128), nans(128, "f4"), wave_of(run)
+    body = f"""
+    t, s = T.get_thread_binding(), T.alloc_shared(128, T.float32)
+    T.copy(X, s)
+    if t // {wave} == 1:
+        for step in T.serial(3):
+            other = s[t ^ 1]
+            if t % 2 == step % 2:
+                s[t] += other
+    T.copy(s, Y)
+    """
+    launch(run, body, X=x, Y=y)
+    for step in range(3):
+        takers = np.arange(wave + step % 2, 2 * wave, 2)
+        x[takers] += x[takers ^ 1]
+    assert_close(y, x, 0)

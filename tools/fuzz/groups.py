@@ -48,6 +48,12 @@ def _group(draft: Draft, first: int, end: int, known: list[Tile]) -> Iterator[No
 
 def branch(draft: Draft, scope: Scope, body: Callable[[], None]) -> None:
     """One group works on the block's tiles, and perhaps another, beside it, on tiles of its own."""
+    if draft.chance(0.15):
+        first = draft.between(0, draft.threads - 1)
+        end = draft.between(first + 1, first // WARP * WARP + WARP)
+        with _group(draft, first, end, list(draft.defined)), scope(draft, f"if {first} <= thread < {end}"):
+            body()
+        return
     border = _border(draft)
     first, end = draft.pick([(0, border), (border, draft.threads)])
     others = (end, draft.threads) if first == 0 else (0, first)

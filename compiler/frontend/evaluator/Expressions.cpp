@@ -3,6 +3,7 @@
 #include "compiler/frontend/ir/Arithmetic.h"
 #include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Scalars.h"
+#include "compiler/frontend/tilelang/TileLang.h"
 #include "compiler/frontend/values/Containers.h"
 #include "compiler/frontend/values/Text.h"
 
@@ -125,6 +126,8 @@ Value Interpreter::evaluateSubscript(const Expression& subscript) {
   const Value target = evaluate(*subscript.operands[0]);
   const Value index = evaluateIndex(target, *subscript.operands[1]);
   if (target.is<Buffer>() || target.is<Region>() || isRunTime(target)) {
+    if (const std::optional<Value> vector = tilelang::loadLanes(*this, target, index))
+      return *vector;
     Region* region = select(context_, target, index);
     return isElement(*region) ? Value(load(context_, *region)) : Value(region);
   }

@@ -6,6 +6,7 @@
 #include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/ir/Types.h"
 #include "compiler/frontend/library/Library.h"
+#include "compiler/frontend/tilelang/TileLang.h"
 #include "compiler/frontend/values/Containers.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -173,6 +174,8 @@ void Interpreter::assign(const Expression& target, Value value, bool isFresh) {
   const Value container = evaluate(*target.operands[0]);
   const Value index = evaluateIndex(container, *target.operands[1]);
   if (container.is<Buffer>() || container.is<Region>() || isRunTime(container)) {
+    if (tilelang::storeLanes(*this, container, index, value))
+      return;
     const Region* region = select(context_, container, index);
     if (!isElement(*region))
       fail("cannot assign to {}; use T.copy or T.fill", describe(context_.make(*region)));

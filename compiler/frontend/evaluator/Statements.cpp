@@ -6,6 +6,7 @@
 #include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/ir/Types.h"
 #include "compiler/frontend/library/Library.h"
+#include "compiler/frontend/tilelang/TileLang.h"
 #include "compiler/frontend/values/Containers.h"
 #include "compiler/frontend/values/Text.h"
 #include "dialects/tile/Ordering.h"
@@ -280,6 +281,8 @@ Flow Interpreter::runKernel(const Statement& with, const Launch* launch) {
   const Flow flow = run(with.body);
   for (const std::function<void()>& finish : std::exchange(context_.notes, {}).finishers)
     finish();
+  if (kernel->hasAttr(tile::kLooseOrderAttribute))
+    tilelang::forwardSharedElements(context_);
   return flow;
 }
 

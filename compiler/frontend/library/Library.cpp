@@ -76,6 +76,8 @@ std::map<std::string, Value> propertiesOf(Context& context, Value object) {
         {"shape", context.tuple(Values(missing->argument->shape.begin(), missing->argument->shape.end()))},
         {"ndim", missing->argument->shape.size()},
         {"dtype", context.string(missing->argument->dtype)}};
+  if (const auto* scalar = object.as<Scalar>(); scalar && scalar->isLiteral && constantOf(object))
+    return {{"dtype", nameOf(scalar->type)}, {"value", *constantOf(object)}};
   if (isRunTime(object))
     return {{"dtype", nameOf(exactType(context, object))}};
   if (const auto* text = object.as<std::string>(); text && findDtypeName(*text))

@@ -220,7 +220,8 @@ void addIteration(Library& library) {
 
 void addModules(Library& library) {
   library.addWritten("python", "filter hex bin format functools.partial functools.reduce itertools.product "
-                               "itertools.chain itertools.accumulate types.SimpleNamespace");
+                               "itertools.chain itertools.accumulate itertools.permutations "
+                               "itertools.combinations copy.copy copy.deepcopy types.SimpleNamespace");
   constexpr std::array kOperators{"or_", "xor",     "and_",     "lshift", "rshift", "add", "sub",
                                   "mul", "truediv", "floordiv", "mod",    "matmul", "pow", "lt",
                                   "le",  "gt",      "ge",       "eq",     "ne"};

@@ -139,7 +139,7 @@ const Statement* Parser::skipInvalid(const Failure& failure) {
     skipClause();
   while (at("elif") || at("else") || at("except") || at("finally"));
   invalid->mentionsKernel = std::any_of(&tokens_[start], &tokens_[next_], [](const Token& token) {
-    return token.text == "prim_func" || token.text == "Kernel";
+    return token.text == "prim_func" || token.text == "Kernel" || token.text == "ClusterKernel";
   });
   return invalid;
 }

@@ -26,8 +26,6 @@ void startByHand(tile::CopyOp copy, tile::CopyKind kind) {
 Value copyByTma(Call& call) {
   Context& context = call.context;
   requireThreads(call);
-  if (call.has("cluster_mask"))
-    fail("{} cannot load for other blocks: tlc forms clusters itself, with T.Kernel(cluster=)", call.name());
   const Region source = call.region("src"), destination = call.region("dst");
   // The compiler waits for a store only where something needs its source again.
   if (spaceOf(*source.buffer) == Space::Shared && spaceOf(*destination.buffer) == Space::Global) {
@@ -42,6 +40,7 @@ Value copyByTma(Call& call) {
   if (match.sourceAxes.empty())
     fail("{} needs the size of its tile; give a slice on one side", call.name());
 
+  const std::int64_t blocks = call.has("cluster_mask") ? ranksArgument(call, "cluster_mask") : 0;
   const mlir::OpBuilder::InsertionGuard place(context.builder);
   if (call.has("leader_scope_threads")) {
     const Value within = modulo(context, threadIndex(context), call.integer("leader_scope_threads"));
@@ -50,7 +49,7 @@ Value copyByTma(Call& call) {
   const mlir::Value from = sliceOf(context, match.source, match.sourceAxes);
   const mlir::Value to = sliceOf(context, match.destination, match.destinationAxes);
   context.builder.setInsertionPointToStart(
-      &context.create<tile::MbarrierLoadOp>(array, index).getBodyRegion().emplaceBlock());
+      &context.create<tile::MbarrierLoadOp>(array, index, blocks).getBodyRegion().emplaceBlock());
   startByHand(context.create<tile::CopyOp>(from, to), tile::CopyKind::Bulk);
   return {};
 }

@@ -2,6 +2,7 @@
 #include "compiler/frontend/ir/Arithmetic.h"
 #include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/tilelang/Threads.h"
+#include "dialects/tile/Ordering.h"
 
 namespace tlc::frontend::tilelang {
 namespace {
@@ -71,6 +72,12 @@ void requireThreads(Call& call) {
         "{} cannot stand in T.Parallel, whose iterations belong to no particular thread; loop with T.serial, "
         "from T.get_thread_binding()",
         call.name());
+}
+
+void requireLanes(Call& call) {
+  Context& context = call.context;
+  if (!context.within.parallel || !context.within.kernel->hasAttr(tile::kLooseOrderAttribute))
+    requireThreads(call);
 }
 
 void addGroups(Library& library) {

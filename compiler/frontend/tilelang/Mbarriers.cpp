@@ -42,11 +42,9 @@ mlir::Value integerArgument(Call& call, std::string_view parameter) {
 }
 
 Value arrive(Call& call, std::string_view parameter, bool afterCopies) {
-  if (call.has("cta_id"))
-    fail("{} cannot arrive in another block: tlc forms clusters itself, with T.Kernel(cluster=)",
-         call.name());
   const auto [array, index] = mbarrierArgument(call, parameter);
-  call.context.create<tile::MbarrierArriveOp>(array, index, afterCopies, false);
+  const mlir::Value rank = call.has("cta_id") ? rankArgument(call, "cta_id") : nullptr;
+  call.context.create<tile::MbarrierArriveOp>(array, index, afterCopies, false, rank);
   return {};
 }
 
@@ -79,8 +77,8 @@ Mbarrier mbarrierArgument(Call& call, std::string_view parameter) {
 }
 
 void addMbarriers(Library& library) {
-  library.addWord("alloc_barrier", "arrive_count", newMbarriers);
-  library.addWord("barrier_arrive mbarrier_arrive", "mbarrier cta_id?",
+  library.addWord("alloc_barrier alloc_cluster_barrier", "arrive_count", newMbarriers);
+  library.addWord("barrier_arrive mbarrier_arrive ptx_arrive_cluster_barrier", "mbarrier cta_id?",
                   [](Call& call) { return arrive(call, "mbarrier", /*afterCopies=*/false); });
   library.addWord("cp_async_barrier_noinc", "barrier",
                   [](Call& call) { return arrive(call, "barrier", /*afterCopies=*/true); });

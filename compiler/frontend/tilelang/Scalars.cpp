@@ -58,6 +58,28 @@ void addApproximate(Library& library, llvm::StringRef name) {
   });
 }
 
+/// In TileLang, a bitwise operator with a literal keeps a narrow integer's type, and a 4-bit float is a byte.
+Value reinterpretAsTileLang(Call& call, const std::function<Value(Call&)>& before) {
+  Context& context = call.context;
+  const bool isSwapped = call["value"].is<std::string>();
+  const Value number = call[isSwapped ? "dtype" : "value"], dtype = call[isSwapped ? "value" : "dtype"];
+  const auto* scalar = number.as<Scalar>();
+  if (!scalar || !context.tileLangFiles.contains(context.here.file))
+    return before(call);
+  const mlir::Type from = scalar->type, to = toDtype(context, dtype);
+  if (llvm::isa<mlir::Float4E2M1FNType>(from) && to.isInteger(8))
+    return cast(context, call.callWritten("rounding", "code_of_float4", {number}), to);
+  if (llvm::isa<mlir::Float4E2M1FNType>(to) && from.isInteger(8))
+    return call.callWritten("rounding", "float4_of_code", {number});
+  if (from.isSignlessInteger(32) && (widthOf(to) == 8 || widthOf(to) == 16) &&
+      llvm::isa_and_present<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::ShLIOp, arith::ShRSIOp>(
+          scalar->value.getDefiningOp()))
+    return call.evaluator.invoke(
+        Library::get().findBuiltin("tlc.language.reinterpret"),
+        {{"", cast(context, number, context.builder.getIntegerType(widthOf(to)))}, {"", dtype}});
+  return before(call);
+}
+
 } // namespace
 
 void addScalars(Library& library) {
@@ -79,9 +101,12 @@ void addScalars(Library& library) {
                                       tile::kApproximateAttribute);
   });
 
+  library.extend("tlc.language.reinterpret", "", reinterpretAsTileLang);
   library.extend("tlc.language.cast", "round? sat? rbits?", [](Call& call, const auto& convert) {
-    if ((!call.text("round").empty() && (call.text("round") != "rn" || isTensorFloat(call["dtype"]))) ||
-        !call.flag("sat", true))
+    if (call.text("round") == "rn" && isTensorFloat(call["dtype"]))
+      return call.callWritten("rounding", "to_tfloat32", {call["value"], call.flag("sat", true)});
+    if ((!call.text("round").empty() && call.text("round") != "rn") ||
+        (!call.flag("sat", true) && widthOf(toDtype(call.context, call["dtype"])) <= 8))
       fail(
           "T.cast rounds only to the nearest, and always saturates where the type has no infinity; for other "
           "rules, work on the bits with T.reinterpret");

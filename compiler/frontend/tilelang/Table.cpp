@@ -37,7 +37,17 @@ constexpr Row kAliases[] = {
     {"tilelang.DataType T.get_tvm_dtype tilelang.map_torch_type", "T.dtype"},
     {"T.gemm_v1 T.gemm_v2", "T.gemm"},
     {"T.inline", "T.macro"},
-    {"T.allocate T.alloc_buffer", "T.alloc_local"},
+    {"T.ClusterKernel", "T.Kernel"},
+    {"T.broadcast", "T.Broadcast"},
+    {"T.ramp", "T.Ramp"},
+    {"T.lds32", "T.ldg32"},
+    {"T.lds64", "T.ldg64"},
+    {"T.lds128", "T.ldg128"},
+    {"T.sts32", "T.stg32"},
+    {"T.sts64", "T.stg64"},
+    {"T.sts128", "T.stg128"},
+    {"<number>.equal", "operator.eq"},
+    {"collections.OrderedDict", "dict"},
     {"T.Assert", "T.device_assert"},
     {"T.IntImm T.FloatImm", "T.Cast"},
     {"T.Min", "T.min"},
@@ -78,6 +88,7 @@ constexpr Row kKeywords[] = {
     {"T.gemm_sp", "A_sparse=A_values"},
     {"T.im2col T.c2d_im2col", "img=image col=tile nhw_step=row_step c_step=column_step"},
     {"T.ceildiv", "lhs=a rhs=b"},
+    {"tlc.next_power_of_2", "x=n"},
     {"T.pow T.shift_left T.shift_right", "x=a y=b"},
     {"T.device_assert", "message=msg"},
     {"T.Kernel", "cluster_dims=cluster"},
@@ -98,6 +109,7 @@ constexpr Row kHints[] = {
     {"T.cumsum T.cummax T.fill T.clear T.transpose T.im2col T.c2d_im2col", "annotations"},
     {"T.Tensor T.Buffer T.StridedTensor", "scope align offset_factor"},
     {"T.Kernel", "name"},
+    {"T.gemm", "mbar"},
     {"T.if_then_else T.min T.max T.abs T.pow T.exp T.exp2 T.log T.log2 T.sqrt T.rsqrt T.tanh T.sigmoid "
      "T.floor T.ceil "
      "T.round T.floordiv T.floormod T.truncdiv T.truncmod T.shift_left T.shift_right",
@@ -113,7 +125,8 @@ constexpr llvm::StringLiteral kIgnored =
     "T.tma_store_wait "
     "T.ptx_fence_barrier_init T.pdl_sync T.pdl_trigger T.no_set_max_nreg T.disable_warp_group_reg_alloc "
     "T.annotate_producer_reg_dealloc T.annotate_consumer_reg_alloc "
-    "T.annotate_l2_hit_ratio T.annotate_min_blocks_per_sm T.annotate_restrict_buffers T.annotate_ws_schedule "
+    "T.annotate_l2_hit_ratio T.annotate_min_blocks_per_sm T.annotate_restrict_buffers "
+    "T.annotate_host_mapped_buffers T.annotate_ws_schedule "
     "T.annotate_ws_pipeline_depth T.func_attr T.func_name T.reads T.writes T.block_attr T.sblock_attr "
     "T.prefetch_l1 T.prefetchu_l1 T.prefetch_l2 tilelang.disable_cache tilelang.enable_cache "
     "tilelang.set_log_level "
@@ -122,7 +135,8 @@ constexpr llvm::StringLiteral kIgnored =
 
 /// These give their first argument back.
 constexpr llvm::StringLiteral kTransparent =
-    "T.evaluate T.likely T.meta_var T.meta_class tir.convert tilelang.simplify_prim_func "
+    "T.evaluate T.likely T.bind T.StringImm T.tvm_thread_invariant T.meta_var T.meta_class tir.convert "
+    "tilelang.simplify_prim_func "
     "tilelang.apply_simplify <str>.as_torch <function>.with_attr";
 
 /// What the files under `words/` define, by file.
@@ -132,9 +146,21 @@ constexpr Row kWritten[] = {
      "T.BufferLoad T.buffer_store T.__ldg T.__ffs T.clamp_symmetric T.get_thread_bindings "
      "T.get_block_bindings "
      "T.get_thread_extent T.get_block_extent T.PersistentTileScheduler T.GemmWarpPolicy.from_warp_partition "
+     "T.__fns T.call_intrin T.tvm_storage_sync T.launch_thread <buffer>.vload <buffer>.vstore "
+     "<buffer>.access_ptr "
+     "<buffer>.get_flattened_buffer T.is_float4 T.is_float4_e2m1fn <str>.is_float4 <str>.is_float4_e2m1fn "
+     "textwrap.dedent "
+     "tilelang.get_buffer_elems tilelang.is_global tilelang.is_shared tilelang.is_fragment tilelang.is_local "
      "tilelang.get_e_factor",
      "helpers"},
-    {"torch.finfo torch.iinfo torch.cuda.is_available torch.cuda.current_device torch.cuda.device_count "
+    {"T.get_cluster_size T.get_cluster_id T.get_cluster_ids T.get_cluster_extent T.get_cluster_extents "
+     "T.block_rank_in_cluster",
+     "clusters"},
+    {"T.Broadcast T.Ramp T.Shuffle T.extract_lane T.add2 T.sub2 T.mul2 T.max2 T.min2 T.abs2 T.fma2 "
+     "T.ldg32 T.ldg64 T.ldg128 T.ldg256 T.stg32 T.stg64 T.stg128 T.stg256",
+     "vectors"},
+    {"torch.finfo torch.iinfo numpy.finfo numpy.iinfo torch.cuda.is_available torch.cuda.current_device "
+     "torch.cuda.device_count "
      "torch.cuda.get_device_name torch.cuda.get_device_capability torch.cuda.get_device_properties "
      "torch.cuda.is_bf16_supported tilelang.get_cuda_device_properties tilelang.get_device_name "
      "tilelang.get_num_sms "
@@ -154,11 +180,11 @@ constexpr Row kWritten[] = {
 /// Strings. The dtypes that tlc lacks can be named and compared, though no buffer can hold them.
 constexpr Row kConstants[] = {
     {"T.short torch.short", "int16"},
-    {"torch.int", "int32"},
-    {"T.long T.ptr torch.long", "int64"},
-    {"torch.half", "float16"},
-    {"torch.float", "float32"},
-    {"T.double torch.double", "float64"},
+    {"torch.int numpy.int32", "int32"},
+    {"T.long T.ptr torch.long numpy.int64", "int64"},
+    {"torch.half numpy.float16", "float16"},
+    {"torch.float numpy.float32", "float32"},
+    {"T.double torch.double numpy.float64", "float64"},
     {"T.boolean", "bool"},
     {"T.handle", "handle"},
     {"T.void", "void"},
@@ -173,17 +199,28 @@ constexpr Row kAdvice[] = {
      "operands"},
     {".carver.", "list the configurations to try in @tlc.autotune, or pass the tile sizes as parameters"},
     {"os.", "make the setting a parameter or a constant of the module, which -D can set"},
+    {"_blockscaled _block_scale",
+     "write T.gemm_scaled, which takes the scales as plain matrices and lays them out itself"},
     {".tcgen05 .alloc_tmem", "tlc does not use Blackwell's tensor memory, so write T.gemm into a fragment"},
-    {".Ramp .Broadcast .Shuffle .ramp .broadcast .add2 .sub2 .mul2 .fma2 .max2 .min2 .abs2 .extract_lane",
-     "there are no vector types, so work on the elements in a T.vectorized loop"},
-    {".ClusterKernel .cluster_ .block_rank_in_cluster .alloc_cluster_barrier .copy_cluster "
-     ".ptx_arrive_cluster",
-     "ask for a cluster with T.Kernel(cluster=), whose blocks then share their loads, and join them with "
-     "T.cluster_reduce"},
-    {".activemask",
-     "pass the mask of the lanes that take part, or compute it with T.ballot before the branch"},
-    {".ldg .stg .lds .sts",
-     "load or store in a T.vectorized loop, which takes the widest access that is aligned"},
+    {"_descriptor .alloc_wgmma_desc .wgmma_mma .tvm_mma_sync .tvm_bmma_sync _matrix_sync .tvm_fill_fragment "
+     ".get_ldmatrix_offset",
+     "T.gemm and T.copy choose the instructions, and make their descriptors"},
+    {".tma_load .tma_gather4 .tma_scatter4 .ptx_cp_async_bulk",
+     "write T.tma_copy for a box, or T.copy for each row"},
+    {".create_barriers .create_list_of_mbarrier .get_mbarrier .ptx_init_barrier .ptx_arrive_barrier "
+     ".ptx_wait_barrier .ptx_cp_async_barrier",
+     "take mbarriers from T.alloc_barrier, and use T.barrier_arrive, T.cp_async_barrier_noinc and "
+     "T.barrier_wait"},
+    {".clc_",
+     "let tlc make the kernel persistent, or draw tiles from a counter with T.atomic_add(return_prev=True)"},
+    {"language.WS", "write the roles under 'with T.ws(i):', or leave them to tlc"},
+    {".CUDASourceCodeKernel",
+     "give the device functions to T.import_source, and call them with T.call_extern"},
+    {".KernelLaunchFrame", "ask T.get_thread_binding, T.get_thread_extent and their kin"},
+    {"language.While language.Let language.let language.ret language.axis language.init language.env_thread",
+     "write Python's own 'while', assignment, 'return' or 'for'"},
+    {".call_packed .call_cpacked .tvm_call_ .tvm_stack_ .tvm_struct_ .anylist_ .TVMBackend .call_llvm_",
+     "tlc has no TVM runtime; call the kernel from Python or C++, and call C from it with T.call_extern"},
     {".match_buffer", "annotate the parameter as a T.Tensor"},
 };
 
@@ -233,6 +270,7 @@ void addVocabulary(Library& library) {
   addAddresses(library);
   addAnnotations(library);
   addAtomics(library);
+  addClusters(library);
   addCopiesByHand(library);
   addDevice(library);
   addGridBarrier(library);
@@ -242,6 +280,8 @@ void addVocabulary(Library& library) {
   addScalars(library);
   addStatements(library);
   addUserC(library);
+  addVectors(library);
+  addViews(library);
   addWarps(library);
 
   addTables(library);
@@ -259,6 +299,14 @@ std::optional<Value> findElsewhere(Context& context, llvm::StringRef path) {
   const auto isIn = [&](llvm::StringRef part) { return llvm::is_contained(llvm::split(module, '.'), part); };
   if (!module.starts_with("tlc") && !module.starts_with("tvm"))
     return std::nullopt;
+  if (isVectorType(name))
+    return context.string(name.str());
+  if (module.ends_with(".Op") && name == "get") // An op is known by its name.
+    return Library::get().findBuiltin("tir.convert");
+  // `isinstance` knows these by their names, and as annotations they mean nothing.
+  if (llvm::is_contained({"PrimExpr", "PrimFunc", "Any", "AnyDType", "Ref", "SharedBuffer", "LocalBuffer"},
+                         name))
+    return context.make(Namespace{path.str()});
   const bool isTvm = isIn("tvm") && !isIn("script");
   std::optional<Value> found;
   if (isTvm)

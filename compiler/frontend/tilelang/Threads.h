@@ -8,6 +8,14 @@ namespace tlc::frontend::tilelang {
 /// Fails outside a kernel, and in `T.Parallel`, whose iterations belong to no particular thread.
 void requireThreads(Call& call);
 
+/// The same for an exchange between lanes, but TileLang's files may have that in `T.Parallel` too.
+void requireLanes(Call& call);
+
+/// The rank of a block in the cluster, whose blocks then wait for each other.
+mlir::Value rankArgument(Call& call, std::string_view parameter);
+/// The same for several, as the bits of a constant.
+std::int64_t ranksArgument(Call& call, std::string_view parameter);
+
 /// One of the mbarriers from `T.alloc_barrier`.
 struct Mbarrier {
   mlir::Value array, index;

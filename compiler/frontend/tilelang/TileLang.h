@@ -14,6 +14,7 @@ void addVocabulary(Library& library);
 void addAddresses(Library& library);
 void addAnnotations(Library& library);
 void addAtomics(Library& library);
+void addClusters(Library& library);
 void addCopiesByHand(Library& library);
 void addDevice(Library& library);
 void addGridBarrier(Library& library);
@@ -23,7 +24,22 @@ void addReducers(Library& library);
 void addScalars(Library& library);
 void addStatements(Library& library);
 void addUserC(Library& library);
+void addVectors(Library& library);
+void addViews(Library& library);
 void addWarps(Library& library);
+
+/// Gives the loads of a parallel loop what their iteration has stored in an element that it shares with
+/// others.
+void forwardSharedElements(Context& context);
+
+/// Such as "float16x2".
+bool isVectorType(llvm::StringRef name);
+
+/// `buffer[index]`, if the index holds a vector.
+std::optional<Value> loadLanes(Evaluator& evaluator, Value buffer, Value index);
+/// `buffer[index] = value`, if the index holds a vector, or the value is one or a slice. Says whether it was
+/// so.
+bool storeLanes(Evaluator& evaluator, Value buffer, Value index, Value value);
 
 /// TileLang and TVM offer most of their names from several modules, and move them between releases.
 std::optional<Value> findElsewhere(Context& context, llvm::StringRef path);

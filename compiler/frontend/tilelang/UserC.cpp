@@ -9,7 +9,20 @@
 namespace tlc::frontend::tilelang {
 namespace {
 
+/// Whether the user's own C has the name, and so may define it.
+bool isMentioned(Context& context, llvm::StringRef name) {
+  const auto sources = context.program->getAttrOfType<mlir::ArrayAttr>(tile::kSourcesAttribute);
+  return sources && !name.starts_with("__") && !name.starts_with("tl::") &&
+         llvm::any_of(sources.getAsValueRange<mlir::StringAttr>(),
+                      [&](llvm::StringRef text) { return text.contains(name); });
+}
+
 void importSource(Context& context, const std::string& text) {
+  for (const char* name : {"blockIdx", "gridDim", "threadIdx.y", "threadIdx.z"})
+    if (text.find(name) != std::string::npos)
+      context.warn(fmt::format("this C reads {}, but tlc launches grids and blocks of one dimension, and may "
+                               "reorder the blocks; pass the index as an argument",
+                               name));
   const auto before = context.program->getAttrOfType<mlir::ArrayAttr>(tile::kSourcesAttribute);
   llvm::SmallVector<mlir::Attribute> sources(before ? before.getValue() : llvm::ArrayRef<mlir::Attribute>());
   if (const mlir::Attribute source = context.builder.getStringAttr(text);
@@ -68,9 +81,17 @@ Value callC(Call& call, bool isPure) {
   if (!name || name->empty() ||
       !llvm::all_of(*name, [](char c) { return llvm::isAlnum(c) || llvm::StringRef("_:<>, -").contains(c); }))
     fail("{} takes the result's dtype, the name of a C function, and its arguments", call.name());
+  if (!isMentioned(context, llvm::StringRef(*name).split('<').first))
+    if (const Value word = call.callWritten("externs", "find", {context.string(*name)}); !word.is<None>()) {
+      Arguments passed;
+      for (const Value argument : arguments)
+        passed.push_back({"", argument});
+      const Value result = call.evaluator.invoke(word, passed);
+      return isNoType(dtype) || result.is<None>() ? Value() : cast(context, result, toDtype(context, dtype));
+    }
   if (llvm::StringRef(*name).starts_with("tl::"))
-    fail("'{}' belongs to TileLang's own headers, which tlc does not have; define a function in "
-         "T.import_source",
+    fail("'{}' belongs to TileLang's own headers, and tlc has no word for it; define a function in "
+         "T.import_source, outside that namespace",
          *name);
 
   llvm::SmallVector<mlir::Attribute> parameters;

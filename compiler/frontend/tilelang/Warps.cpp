@@ -8,6 +8,8 @@
 #include "compiler/frontend/tilelang/Threads.h"
 #include "dialects/target/Target.h"
 
+#include "mlir/IR/Matchers.h"
+
 #include <set>
 
 namespace tlc::frontend::tilelang {
@@ -51,7 +53,7 @@ Scalar shuffle(Context& context, Kind kind, Value number, Value lane, std::int64
 }
 
 Value shuffleWord(Call& call, Kind kind, std::string_view laneParameter) {
-  requireThreads(call);
+  requireLanes(call);
   const std::int64_t width = call.integer("width", kWarp);
   if (width < 1 || width > kWidestWave || !llvm::isPowerOf2_64(width))
     fail("{} must be a power of 2, up to a warp's size, not {}", call.describeArgument("width"), width);
@@ -77,7 +79,7 @@ Scalar match(Call& call, Scalar value) {
 
 Scalar ballot(Call& call, bool wanted = true) {
   Context& context = call.context;
-  requireThreads(call);
+  requireLanes(call);
   const Value truth = truthOf(context, call["predicate"]);
   return match(call, cast(context, wanted ? truth : applyUnary(context, Operator::Not, truth),
                           context.builder.getI1Type()));
@@ -85,13 +87,51 @@ Scalar ballot(Call& call, bool wanted = true) {
 
 Scalar lanesAlike(Call& call) {
   Context& context = call.context;
-  requireThreads(call);
+  requireLanes(call);
   Scalar value = sendable(context, call["value"]);
   const mlir::Type bits = context.builder.getIntegerType(widthOf(value.type));
   if (isFloat(value.type))
     value = {context.create<mlir::arith::BitcastOp>(bits, value.value), bits};
   value = cast(context, value, context.builder.getIntegerType(std::max(widthOf(bits), 32U)));
   return cast(context, match(call, value), context.builder.getIntegerType(32, /*isSigned=*/false));
+}
+
+/// The lanes that come here: a ballot before each branch around it finds those that take it.
+Value activeLanes(Call& call) {
+  Context& context = call.context;
+  requireThreads(call);
+  const mlir::OpBuilder::InsertionGuard place(context.builder);
+  llvm::SmallVector<mlir::Block*> arms;
+  for (mlir::Block* block = context.builder.getInsertionBlock(); block != context.within.kernel.getBody();
+       block = block->getParentOp()->getBlock())
+    arms.push_back(block);
+  const std::int64_t threads = tile::threadsAround(context.within.kernel);
+  if (waveSize(context) != kWarp || threads % kWarp != 0)
+    fail("{} needs whole warps of {} lanes; pass the mask of the lanes that take part", call.name(), kWarp);
+  const mlir::Type wide = context.builder.getIntegerType(64, /*isSigned=*/false);
+  Value lanes = kAllLanes;
+  for (mlir::Block* arm : llvm::reverse(arms)) {
+    auto branch = llvm::dyn_cast<mlir::scf::IfOp>(arm->getParentOp());
+    if (!branch) {
+      if (!llvm::isa<mlir::scf::ForOp>(arm->getParentOp()) ||
+          !llvm::all_of(arm->getParentOp()->getOperands(),
+                        [](mlir::Value bound) { return mlir::matchPattern(bound, mlir::m_Constant()); }))
+        fail("lanes may leave a loop of run-time length one by one, so {} cannot stand in it; compute the "
+             "mask with T.ballot",
+             call.name());
+      continue;
+    }
+    context.builder.setInsertionPoint(branch);
+    const Value takes = Scalar{branch.getCondition(), context.builder.getI1Type()};
+    const Scalar vote =
+        cast(context, arm == branch.thenBlock() ? takes : applyUnary(context, Operator::Not, takes),
+             context.builder.getI1Type());
+    const mlir::Value mask = toWord(context, lanes);
+    const mlir::Value found = context.create<tile::MatchOp>(context.builder.getI64Type(), vote.value, mask);
+    context.dependsOnThread[found] = true;
+    lanes = Scalar{found, wide};
+  }
+  return cast(context, lanes, wide);
 }
 
 Value asInt32(Context& context, Value number) { return cast(context, number, context.builder.getI32Type()); }
@@ -233,7 +273,7 @@ void addShuffles(Library& library) {
                     [kind](Call& call) { return shuffleWord(call, kind, "offset"); });
   }
   library.addWord("sync_warp", "mask?", [](Call& call) {
-    requireThreads(call);
+    requireLanes(call);
     call.context.create<tile::WaveBarrierOp>(maskArgument(call));
     return Value();
   });
@@ -241,6 +281,7 @@ void addShuffles(Library& library) {
 
 void addVotes(Library& library) {
   library.addWord("ballot ballot_sync", "predicate mask?", [](Call& call) { return ballot(call); });
+  library.addWord("activemask tvm_warp_activemask", "", activeLanes);
   library.addWord("any_sync", "predicate mask?", [](Call& call) {
     return asInt32(call.context, applyBinary(call.context, Operator::NotEqual, ballot(call), 0));
   });
@@ -276,7 +317,7 @@ void addReductions(Library& library) {
   };
   for (const auto& [name, function] : kReductions)
     library.addWord(std::string("warp_reduce_") + name, "value", [function](Call& call) {
-      requireThreads(call);
+      requireLanes(call);
       return reduceLanes(call.context, call["value"], waveSize(call.context), 1,
                          [&](Value a, Value b) { return function(call.context, a, b); });
     });

@@ -23,6 +23,8 @@ from tlc._runtime.traceable import has_jax_tracer, is_traced, jax_call, key_for,
 from tlc._runtime.warning import Warner
 from tlc.reports import Error
 
+LAUNCHES = frozenset(("Kernel", "ClusterKernel"))  # The words that open a kernel's body.
+
 Function = Callable[..., Any]
 
 
@@ -83,7 +85,7 @@ class JitFunction(Shortcuts):
 
     def is_factory_call(self, call: Call, values: Mapping[str, object]) -> bool:
         has_tensors = call.out is not None or any(map(is_tensor, values.values()))
-        return not has_tensors and "Kernel" not in self.function.__code__.co_names
+        return not has_tensors and LAUNCHES.isdisjoint(self.function.__code__.co_names)
 
     def launch(self, values: Mapping[str, object], out: object) -> tuple[Program, list[object], Any]:
         """Gives the program, its inputs in order, and its result."""

@@ -77,6 +77,17 @@ class AutotuneResult:
     kernel: JITKernel
 
 
+class _ReferenceFailed(Exception):
+    """Unlike any other failure of a trial, it is not the configuration's fault."""
+
+
+def _call_reference(reference: Function, *inputs: object) -> object:
+    try:
+        return reference(*inputs)
+    except Exception as error:
+        raise _ReferenceFailed from error
+
+
 class _Search:
     def __init__(self, name: str, profile: ProfileArgs, passed: Mapping[str, object] | None = None) -> None:
         """`passed` are the arguments of a call that brings its own tensors."""
@@ -134,6 +145,9 @@ class _Search:
                     raise kernel
                 timed[index] = self._try(kernel)
                 trial = Trial(configs[index], timed[index] * 1e3)
+            except _ReferenceFailed as failure:
+                cause = failure.__cause__
+                raise Error(f"the ref_prog of '{self._name}' fails with {cause!r}") from cause
             except Exception as error:
                 errors.append(error)
                 problem = error.diagnostics[0].message if isinstance(error, Error) else str(error)
@@ -148,11 +162,12 @@ class _Search:
         """Checks it, and gives its milliseconds."""
         profile, inputs, profiler = self._profile, self._inputs_for(kernel), kernel.get_profiler()
         if profile.ref_prog and not profile.skip_check:
+            reference = functools.partial(_call_reference, profile.ref_prog)
             if profile.manual_check_prog:
-                profiler.manual_assert_close(profile.ref_prog, inputs, profile.manual_check_prog)
+                profiler.manual_assert_close(reference, inputs, profile.manual_check_prog)
             else:
                 profiler.assert_allclose(
-                    profile.ref_prog, inputs, profile.atol, profile.rtol, profile.max_mismatched_ratio
+                    reference, inputs, profile.atol, profile.rtol, profile.max_mismatched_ratio
                 )
         places = [view_of(value).place for value in inputs if is_tensor(value)]
         if places and not on_host(places[0]) and all(value is not None for value in inputs):

@@ -18,7 +18,7 @@ from tlc import _native
 from tlc._frontend.symbols import DType, Symbol
 from tlc._runtime import functions
 from tlc._runtime.frameworks import HOST
-from tlc._runtime.functions import Function, JitFunction, PrimFunc
+from tlc._runtime.functions import LAUNCHES, Function, JitFunction, PrimFunc
 from tlc._runtime.kernel import Kernel
 from tlc._runtime.program import Program, Reporting
 from tlc._runtime.tensors import input_of, is_tensor, view_of
@@ -273,7 +273,7 @@ class JITImpl:
         self._mark = functions.marker(jit_keywords(**keywords), definer)
         self._names = set(getattr(getattr(func, "__code__", None), "co_names", ()))
         self._kernels: dict[Hashable, JITKernel] = {}
-        if "Kernel" in self._names:
+        if self._names & LAUNCHES:
             _ = self._function  # Its text is read now, since the file may be edited later.
 
     @functools.cached_property
@@ -283,7 +283,7 @@ class JITImpl:
     def launches(self, arguments: tuple[object, ...], keywords: Mapping[str, object]) -> bool:
         if isinstance(self.func, PrimFunc) or "prim_func" in self._names:
             return False
-        return bool(self._names & {"Kernel", "const"}) or any(
+        return bool(self._names & {*LAUNCHES, "const"}) or any(
             map(is_tensor, (*arguments, *keywords.values()))
         )
 

@@ -34,6 +34,32 @@ def accumulate(items, func=lambda a, b: a + b, *, initial=None):
     return totals
 
 
+def permutations(items, r=None):
+    items = tuple(items)
+    places = product(range(len(items)), repeat=len(items) if r is None else r)
+    return [tuple(items[i] for i in row) for row in places if len(set(row)) == len(row)]
+
+
+def combinations(items, r):
+    items = tuple(items)
+    places = permutations(range(len(items)), r)
+    return [tuple(items[i] for i in row) for row in places if list(row) == sorted(row)]
+
+
+def copy(value, copy_item=lambda item: item):
+    if isinstance(value, dict):
+        return {key: copy_item(item) for key, item in value.items()}
+    if isinstance(value, (list, set, tuple)):
+        return type(value)(map(copy_item, value))
+    if not (value is None or isinstance(value, (int, float, str))):
+        raise TypeError("only numbers, strings and Python's own containers can be copied")
+    return value
+
+
+def deepcopy(value):
+    return copy(value, deepcopy)
+
+
 class SimpleNamespace:
     def __init__(self, **attributes):
         for name, value in attributes.items():

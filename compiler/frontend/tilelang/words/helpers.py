@@ -1,6 +1,7 @@
 """TVM's constructors and TileLang's helpers, in tlc's own words."""
 
 import functools
+import math
 import operator
 
 import tlc
@@ -65,6 +66,83 @@ def __ldg(load_or_buf, index=None):
 def __ffs(x):
     """The place of the lowest set bit, from 1; or 0."""
     return T.int32(T.popcount(x ^ x - 1) if x != 0 else 0)
+
+
+def __fns(mask, base, offset):
+    """The place of the offset-th set bit from `base` on, downwards if negative; or all ones."""
+    found, left = T.alloc_var(T.uint32, 0xFFFFFFFF), T.alloc_var(T.int32, max(abs(offset), 1))
+    for step in T.serial(32):
+        place = base - step if offset < 0 else base + step
+        if 0 <= place < 32 and (offset != 0 or step == 0) and T.uint32(mask) >> T.uint32(place) & 1:
+            left -= 1
+            found = place if left == 0 else found
+    return found
+
+
+def call_intrin(dtype, func_name, *arguments, annotations=None, span=None):
+    """TVM names an op as its word, after a prefix."""
+    result = getattr(T, func_name.split(".")[-1])(*arguments)
+    return None if result is None else T.cast(result, dtype)
+
+
+def tvm_storage_sync(storage_scope):
+    if storage_scope == "warp":
+        T.sync_warp()
+    elif storage_scope == "global":
+        T.sync_grid()
+    else:
+        T.sync_threads()
+
+
+def launch_thread(thread, extent):
+    return T.thread_binding(extent, thread=thread)
+
+
+def vload(buffer, begin):
+    return buffer[begin]
+
+
+def vstore(buffer, begin, value):
+    buffer[begin] = value
+
+
+def get_flattened_buffer(buffer):
+    return T.view(buffer, get_buffer_elems(buffer))
+
+
+def access_ptr(buffer, access_mask, ptr_type="handle", content_lanes=1, offset=0, extent=None):
+    return T.access_ptr(buffer, access_mask, offset=offset)
+
+
+class EmptyBuffer:
+    def __init__(self, shape, dtype):
+        self.shape, self.dtype = tuple(shape), dtype
+
+
+def get_buffer_elems(buffer):
+    return math.prod(buffer.shape)
+
+
+def in_scope(scope):
+    return lambda buffer: buffer.scope() == scope
+
+
+is_global, is_shared, is_fragment, is_local = map(
+    in_scope, ("global", "shared.dyn", "local.fragment", "local")
+)
+
+
+def is_float4(dtype):
+    return dtype.startswith("float4")
+
+
+is_float4_e2m1fn = is_float4
+
+
+def dedent(text):
+    lines = text.split("\n")
+    margin = min([len(line) - len(line.lstrip()) for line in lines if line.strip()] or [0])
+    return "\n".join(line[margin:] if line.strip() else "" for line in lines)
 
 
 def clamp_symmetric(x, limit):

@@ -1,4 +1,4 @@
-"""Arithmetic that rounds up, down or towards zero, for floats of up to 32 bits.
+"""Arithmetic that rounds up, down or towards zero, for floats of up to 32 bits, and rare conversions.
 
 Each result is first rounded to the nearest. float64 then tells on which side of that the exact one lies.
 """
@@ -58,3 +58,24 @@ def ieee_frcp(x, rounding_mode="rn"):
 
 def ieee_frsqrt(x):
     return T.cast(1 / T.sqrt(T.float64(x)), real(x).dtype)
+
+
+def to_tfloat32(x, saturates):
+    """To the nearest number with ten bits of mantissa, or the even one of two."""
+    bits = T.reinterpret(T.float32(x), T.uint32)
+    near = T.reinterpret(bits + 0xFFF + (bits >> 13 & 1) >> 13 << 13, T.float32)
+    largest = (2 - 2.0**-10) * 2.0**127
+    return T.float32(x) if T.isnan(x) else T.clamp(near, -largest, largest) if saturates else near
+
+
+def code_of_float4(x):
+    """The magnitudes 0, 0.5, 1, 1.5, 2, 3, 4 and 6 count from 0, and the sign is bit 3."""
+    size = abs(T.float32(x))
+    code = T.int32(2 * size if size <= 2 else size + 2 if size <= 4 else 7)
+    return code | T.reinterpret(T.float32(x), T.int32) >> 28 & 8
+
+
+def float4_of_code(byte):
+    code = T.float32(byte & 7)
+    size = code / 2 if code <= 4 else code - 2 if code <= 6 else 6
+    return T.cast(-size if byte & 8 else size, T.float4_e2m1fn)
