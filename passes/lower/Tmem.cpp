@@ -39,6 +39,20 @@ Index mbarrierOf(Lowering& lowering, Index product) {
   return product % kProductsInFlight * kMbarrierBytes + lowering.tmem.offset;
 }
 
+void openQueue(Lowering& lowering, tile::TmemOp tmem) {
+  auto fence = dyn_cast_or_null<tile::FenceOp>(tmem->getPrevNode());
+  Builder builder = builderAt(fence ? fence.getOperation() : tmem);
+  lowering.tmem.started = declareRegisters(builder, "products", 1, builder.getI32Type());
+  simt::SetOp::create(builder, lowering.tmem.started, Index(builder, 0),
+                      zeroOf(builder, builder.getI32Type()));
+  when(builder, lowering.thread(builder).equals(0), [&] {
+    repeat(builder, kProductsInFlight, Unroll::Yes,
+           [&](Index product) { simt::MbarrierInitOp::create(builder, 1, mbarrierOf(lowering, product)); });
+    if (!fence)
+      simt::FenceProxyAsyncOp::create(builder);
+  });
+}
+
 void waitForOlder(Lowering& lowering, Builder& builder, int64_t pending) {
   // Before the first products, this is the phase before the first, which has always ended.
   const Index last =
@@ -65,25 +79,52 @@ std::pair<Values, Value> placeOfWave(Lowering& lowering, Builder& builder, const
   return {origin, isPrimary};
 }
 
+/// The nearest move in one direction, unless something between the two may order tensor memory among threads.
+tile::CopyOp neighbourOf(Operation* move, Operation* (Operation::*step)()) {
+  const auto mayOrder = [](Operation* op) {
+    return isa<tile::BarrierOp, tile::WaitOp>(op) ||
+           (isa<tile::AccessInterface>(op) &&
+            llvm::any_of(tile::accessesWithin(op), [](const tile::Access& access) {
+              return Place(access.buffer).space() == tile::Space::Tmem;
+            }));
+  };
+  for (Operation* op = (move->*step)(); op; op = (op->*step)())
+    if (holds(op, mayOrder))
+      return dyn_cast<tile::CopyOp>(op);
+  return nullptr;
+}
+
 class Mover {
 public:
   Mover(Lowering& lowering, Builder& builder, tile::CopyOp copy)
-      : lowering_(lowering), builder_(builder), loads_(Place(copy.getSource()).space() == tile::Space::Tmem),
+      : lowering_(lowering), builder_(builder), copy_(copy),
+        loads_(Place(copy.getSource()).space() == tile::Space::Tmem),
         twin_(loads_ ? copy.getSource() : copy.getDestination()),
         fragment_(loads_ ? copy.getDestination() : copy.getSource()),
         operand_(TmemOperand::of(twin_.alloc())) {}
 
+  /// Moves that follow each other share their fences, and stores to different twins their wait.
   void move() {
-    simt::Tcgen05FenceAfterOp::create(builder_);
+    if (!neighbourOf(copy_, &Operation::getPrevNode))
+      simt::Tcgen05FenceAfterOp::create(builder_);
     operand_.kind() == TmemOperand::Kind::Scales ? moveScales() : moveRows();
     if (loads_)
       simt::Tcgen05WaitLoadsOp::create(builder_);
-    else
+    else if (!isFollowedByOtherStores())
       simt::Tcgen05WaitStoresOp::create(builder_);
-    simt::Tcgen05FenceBeforeOp::create(builder_);
+    if (!neighbourOf(copy_, &Operation::getNextNode))
+      simt::Tcgen05FenceBeforeOp::create(builder_);
   }
 
 private:
+  bool isFollowedByOtherStores() const {
+    bool isFollowed = false;
+    for (tile::CopyOp next = copy_; (next = neighbourOf(next, &Operation::getNextNode)); isFollowed = true)
+      if (const Place to(next.getDestination()); to.space() != tile::Space::Tmem || to.root == twin_.root)
+        return false;
+    return isFollowed;
+  }
+
   /// For each 16 rows of a wave, its registers are those of an mma's sums or A, one instruction after
   /// another. They are also those of the shapes 16x256b and 16x128b.
   void moveRows() {
@@ -143,6 +184,7 @@ private:
 
   Lowering& lowering_;
   Builder& builder_;
+  tile::CopyOp copy_;
   bool loads_;
   Place twin_, fragment_;
   TmemOperand operand_;
@@ -163,17 +205,13 @@ void openTmem(Lowering& lowering) {
     if (owner != lowering.kernel && role->isBeforeInBlock(owner))
       firstWave += tile::threadsAround(role) / lowering.target.waveSize;
 
+  // The barrier that publishes the address also publishes the rings, unless other blocks must hear of those.
+  if (Operation* before = tmem->getPrevNode();
+      isa_and_present<tile::BarrierOp>(before) && lowering.kernel.getCluster() == 1)
+    before->erase();
+  if (holds(owner, llvm::IsaPred<tile::GemmOp>))
+    openQueue(lowering, tmem);
   Builder builder = builderAt(tmem);
-  if (holds(owner, llvm::IsaPred<tile::GemmOp>)) {
-    lowering.tmem.started = declareRegisters(builder, "products", 1, builder.getI32Type());
-    simt::SetOp::create(builder, lowering.tmem.started, Index(builder, 0),
-                        zeroOf(builder, builder.getI32Type()));
-    when(builder, lowering.thread(builder).equals(0), [&] {
-      repeat(builder, kProductsInFlight, Unroll::Yes,
-             [&](Index product) { simt::MbarrierInitOp::create(builder, 1, mbarrierOf(lowering, product)); });
-      simt::FenceProxyAsyncOp::create(builder);
-    });
-  }
   when(builder, lowering.wave(builder).equals(firstWave),
        [&] { simt::Tcgen05AllocOp::create(builder, tmem.getColumns(), Index(builder, addressOffset)); });
   simt::BarrierOp::create(builder, 0, 0);

@@ -164,10 +164,10 @@ def report_without(line, launch):
     return None
 
 
-def assert_each_is_needed(text, arguments, calls):
+def assert_each_is_needed(text, arguments, calls, target="sm_90a"):
     """`calls` gives each kind of call that the kernel must have, and how many of them it may do without."""
     with switchable_calls(), tlc.launch_options(sanitize=True, seed=SEED):
-        program = tlc.compile(text, target="sm_90a")
+        program = tlc.compile(text, target=target)
 
         def launch():
             program(*(copy.copy(argument) for argument in arguments.values()))

@@ -1,5 +1,6 @@
 """The shipped kernels need each of their barriers, fences and waits, and the sanitizer misses none."""
 
+import itertools
 from collections import Counter
 
 import pytest
@@ -25,11 +26,13 @@ EXCUSED = {
     ("matmul_split_k", "sm_75"): Counter(barrier=1),
     ("attention", "sm_75"): Counter(barrier=1),
     ("attention_causal", "sm_75"): Counter(barrier=1),
+    ("matmul", "sm_100f"): Counter(sync_warp=1, fence_proxy_async=2, barrier=1, mbarrier_wait=1),
+    ("attention", "sm_100f"): Counter(sync_warp=5, barrier=1, mbarrier_wait=4, tcgen05_fence_after=1),
 }
+WITH_TMEM = [("matmul", "sm_100f"), ("attention", "sm_100f")]
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("case", "target"), [*itertools.product(CASES, TARGETS), *WITH_TMEM])
 def test_each_deletion_is_reported(case, target):
     mutants = mutants_of(case, target)
     assert any(mutant.report for mutant in mutants)

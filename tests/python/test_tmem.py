@@ -9,6 +9,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 
 import tlc
 from harness import ROOT, TLC, assert_close, nans, normal, output_of
+from mutants import assert_each_is_needed
 from programs import check, launch, messages, source, whole
 from test_gemm import half, product
 from test_scaled_types import product as scaled_product
@@ -108,7 +109,7 @@ COURSES = {
     "rescaled last": f"for k in T.serial(n % 4):\n    T.gemm(a, b, total)\n    {HALVE}",
     "either": f"for k in T.serial(n % 4):\n    if k == 1:\n        {HALVE}\n    else: T.gemm(a, b, total)",
     "loop in a branch": f"if n < 9:\n    {HALVE}\n    for k in T.serial(n): T.gemm(a, b, total)",
-    "zeros stored": f"for k in T.serial(n): T.gemm(a, b, total)\nif n > 1:\n    {HALVE}\n    T.gemm(a, b, total)",
+    "zeros kept": f"for k in range(n): T.gemm(a, b, total)\nif n > 1:\n    {HALVE}\n    T.gemm(a, b, total)",
     "left early": f"for k in T.serial(n):\n    T.gemm(a, b, total)\n    if k == 2: break\n    {HALVE}",
 }
 
@@ -121,6 +122,15 @@ def test_sums_follow_any_control_flow(run, course):
         check(run, body, threads=256, A=half(128, 32), B=half(32, 32), C=nans((128, 32), np.float32), n=n)
     assert calls(run, "tcgen05_mma") > 0
     assert course != "loop" or (calls(run, "tcgen05_load"), calls(run, "tcgen05_store")) == (1, 0)
+
+
+def test_a_long_queue_of_products_needs_each_wait_and_fence():
+    arguments = {"A": half(128, 32), "B": half(32, 32), "C": nans((128, 32), np.float32), "n": 19}
+    body = [OPERANDS, HALVE, COURSES["loop"], "T.copy(total, C)"]
+    kinds = "mbarrier_wait", "tcgen05_wait", "tcgen05_fence_before"
+    # The first store follows no other access to its columns.
+    spare = dict.fromkeys(kinds, 0) | {"tcgen05_fence_after": 1}
+    assert_each_is_needed(source(body, **arguments), arguments, spare, "sm_100f")
 
 
 def test_sums_serve_as_the_next_products_a(run):

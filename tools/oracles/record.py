@@ -23,7 +23,8 @@ from triton.experimental.gluon.language.nvidia import blackwell
 
 def from_cute() -> list[str]:
     package = importlib.util.find_spec("cutlass_library")
-    assert package and package.origin
+    if not package or not package.origin:
+        raise SystemExit("the package nvidia-cutlass is missing")
     cuda = Path(os.getenv("CUDA_HOME", "/usr/local/cuda"), "include")
     includes = [f"-I{path}" for path in (Path(package.origin).parent / "source/include", cuda, cuda / "cccl")]
     with tempfile.TemporaryDirectory() as folder:
