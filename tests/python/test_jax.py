@@ -73,3 +73,58 @@ def test_errors_are_raised_by_the_trace_or_the_run():
     unknown = jax.ffi.ffi_call("tlc_launch", jax.ShapeDtypeStruct((1,), "float32"))
     with pytest.raises(Exception, match="was not traced in this process"):
         unknown(np.ones(1, np.float32), key=np.int64(0)).block_until_ready()
+
+
+def test_ops_run_under_jit_with_their_gradients():
+    @jax.custom_vjp
+    def norm(x, weight):
+        return tlc.ops.rms_norm(x, weight)
+
+    norm.defvjp(lambda *saved: (norm(*saved), saved), lambda saved, dy: tlc.ops.rms_norm_backward(dy, *saved))
+
+    def plain(x, weight):
+        return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6) * weight
+
+    x, weight = normal(9, 40, dtype=np.float32), normal(40, dtype=np.float32)
+    ours, theirs = (jax.jit(jax.grad(lambda *xs, f=f: (f(*xs) ** 3).sum(), (0, 1))) for f in (norm, plain))
+    for got, want in zip(ours(x, weight), theirs(x, weight), strict=True):
+        assert_close(np.asarray(got), np.asarray(want), 1e-5)
+
+
+def test_an_op_takes_functions_records_and_constant_arrays():
+    x, w, shift = normal(5, 64), normal(16, 64), normal(32, dtype=np.float32)[::2]
+    weights = tlc.quantization.quantize(w, "uint4", 32)
+
+    @jax.jit
+    def step(x, gain):
+        def epilogue(value, row, column, shift):
+            return value * gain[row] + shift[column]
+
+        return tlc.ops.matmul(x, w.T, epilogue=epilogue, extras=(shift,)), tlc.ops.quantized_matmul(
+            x, weights
+        )
+
+    gain = normal(5, dtype=np.float32)
+    plain, packed = step(x, gain)
+    assert_close(np.asarray(plain), np.float32(x) @ w.T * gain[:, None] + shift, 2e-3)
+    assert_close(np.asarray(packed), tlc.ops.quantized_matmul(x, weights), 0)
+
+
+def test_what_an_op_cannot_trace_is_refused():
+    x = np.ones((2, 8), np.float32)
+    with pytest.raises(tlc.Error, match="'eps' must be static"):
+        jax.jit(tlc.ops.rms_norm)(x, x[0], 1e-5)
+    with pytest.raises(tlc.Error, match="'softmax' writes 'out'"):
+        jax.jit(lambda x: tlc.ops.softmax(x, out=x))(x)
+
+
+@pytest.mark.parametrize("function", [lambda x: scaled_and_summed(x, 7.0)[1], tlc.ops.softmax])
+def test_a_repeated_eager_call_is_queued_and_does_not_wait(function, monkeypatch):
+    if jax.default_backend() == "cpu":
+        monkeypatch.setattr(
+            "tlc._runtime.traceable._is_on_one_gpu", lambda array: isinstance(array, jax.Array)
+        )
+    x = jax.numpy.asarray(normal(11, 24, dtype=np.float32))
+    first = function(x)
+    monkeypatch.delattr("tlc._runtime.frameworks.Framework.finish")  # It is what waits.
+    assert (function(x) == first).all()

@@ -45,6 +45,22 @@ def test_every_operand_has_its_gradient():
     assert_same_with_gradients(got, reference(*inputs), inputs)
 
 
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_results_lie_as_their_operands_do(is_compiled):
+    inputs = [x.transpose(1, 2) for x in leaves(*[(2, 70, 2, 32)] * 3)]
+    attend = (
+        torch.compile(tlc.torch.attention, fullgraph=True, backend="aot_eager")
+        if is_compiled
+        else tlc.torch.attention
+    )
+    with tlc.record_launches() as programs:
+        got = attend(*inputs, True)
+        gradients = torch.autograd.grad(got, inputs, got.detach(), retain_graph=True)
+    assert all(x.transpose(1, 2).is_contiguous() for x in (got, *gradients))
+    assert "copy_rows" not in [program.signature.name for program in programs]
+    assert_same_with_gradients([attend(*inputs, True)], reference(*inputs)[:1], inputs)
+
+
 def test_packed_sequences():
     inputs, starts = leaves(*[(90, 2, 32)] * 3, (2,)), torch.tensor([0, 50, 50, 90], dtype=torch.int32)
     got = tlc.torch.varlen_attention(*inputs[:3], starts, starts, True, sinks=inputs[3])
@@ -96,3 +112,90 @@ def test_opcheck():
     assert tlc.torch.attention
     checks = torch.library.opcheck(torch.ops.tlc.attention, (*leaves(*[(1, 1, 40, 32)] * 3), True))
     assert set(checks.values()) == {"SUCCESS"}
+
+
+class Alibi(torch.nn.Module):
+    def __init__(self, slopes):
+        super().__init__()
+        self.register_buffer("slopes", slopes)
+
+    def score(self, score, batch, head, query, key):
+        return torch.where(key <= query, score + self.slopes[head] * (key - query), -torch.inf)
+
+    def forward(self, q, k, v, mask):
+        return tlc.torch.attention(q, k, v, score=self.score, mask=mask)
+
+
+def same_document(documents):
+    return lambda batch, head, query, key: documents[query] == documents[key]
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_functions_that_close_over_tensors(is_compiled):
+    if is_compiled and torch.__version__ < "2.13":
+        pytest.skip("this Dynamo hands over no module")
+    inputs, at, layer = leaves(*[(1, 2, 70, 32)] * 3), torch.arange(70), Alibi(torch.tensor([0.1, 0.3]))
+    attend = torch.compile(layer, fullgraph=True, backend="aot_eager") if is_compiled else layer
+    for documents in at // 20, at // 50:
+        layer.slopes = -layer.slopes
+        bias = layer.slopes[:, None, None] * (at - at[:, None])
+        want, _ = reference(*inputs, bias.where(documents == documents[:, None], -torch.inf))
+        assert_same_with_gradients([attend(*inputs, same_document(documents))], [want], inputs)
+
+
+def test_a_graph_follows_the_numbers_in_a_closure():
+    def near(reach):
+        return lambda batch, head, query, key: abs(query - key) <= reach
+
+    def attend(q, mask, gain):
+        return tlc.torch.attention(q, q, q, mask=mask, score=lambda score, *place: score * gain)
+
+    (q,), compiled = leaves((1, 2, 70, 32)), torch.compile(attend, fullgraph=True, backend="aot_eager")
+    for reach in 3, 9:
+        want = tlc.ops.attention(q, q, q, scale=0.5 * 32**-0.5, window=(reach, reach))
+        torch.testing.assert_close(compiled(q, near(reach), 0.5), want, rtol=2e-3, atol=2e-3)
+
+
+def test_the_backward_pass_sees_a_function_as_it_was():
+    inputs, at, gain = leaves(*[(1, 2, 70, 32)] * 3), torch.arange(70), 0.1
+    got = tlc.torch.attention(*inputs, True, score=lambda score, b, h, i, j: score + gain * (j - i))
+    want, _ = reference(*inputs, gain * (at - at[:, None]))
+    gain = 0.7
+    assert_same_with_gradients([got], [want], inputs)
+
+
+def test_a_closed_tensor_that_needs_a_gradient_is_refused():
+    q, slopes = leaves((1, 2, 70, 32), (2,))
+    with pytest.raises(tlc.Error, match="gets no gradient; detach it, or pass it as 'bias'"):
+        tlc.torch.attention(q, q, q, score=lambda score, b, h, i, j: score + slopes[h])
+
+
+def test_options_of_a_graph_with_dynamic_numbers():
+    (q,) = leaves((1, 2, 70, 32))
+
+    def attend(q, left, cap):
+        return tlc.torch.attention(q, q, q, window=(left, 0), softcap=cap)
+
+    compiled = torch.compile(attend, fullgraph=True, dynamic=True, backend="aot_eager")
+    for options in (5, 3.0), (9, 2.0):
+        assert torch.equal(
+            compiled(q, *options), tlc.ops.attention(q, q, q, window=(options[0], 0), softcap=options[1])
+        )
+
+
+def test_decoding_in_a_graph():
+    q, cache = torch.randn(2, 4, 64).half(), torch.randn(4, 5, 64).half()
+    table, lengths = torch.tensor([[0, 1], [3, 2]]), torch.tensor([7, 3])
+
+    def decode(q, cache):
+        pages = cache[:, :, None]
+        paged = tlc.torch.paged_attention(q, pages, pages[..., :32], table, lengths)
+        return paged, *tlc.torch.mla_decode(q, cache, table, lengths, value_dim=32, return_lse=True)
+
+    paged, latent, lse = torch.compile(decode, fullgraph=True, dynamic=True, backend="aot_eager")(q, cache)
+    for n, length in enumerate(lengths):
+        keys = cache[table[n]].flatten(0, 1)[:length].float()
+        scores = q[n].float() @ keys.T / 8
+        for got in paged, latent:
+            torch.testing.assert_close(got[n].float(), scores.softmax(-1) @ keys[:, :32], rtol=0, atol=3e-3)
+        torch.testing.assert_close(lse[n], scores.logsumexp(-1), rtol=0, atol=1e-3)

@@ -44,6 +44,18 @@ TEST(Experts, ALayerTakesLogitsOrChoices) {
   EXPECT_THAT(result.values, ElementsAre(30));
 }
 
+TEST(Experts, ALayerHasItsGradients) {
+  Array<float> x{{1, 1}, {1}}, gate{{1, 1, 1}, {2}}, up{{1, 1, 1}, {3}}, down{{1, 1, 1}, {5}};
+  Array<float> dx = x, dgate = gate, dup = up, ddown = down, dweights = x, logits{{1, 2}, {0, 0}}, dlogits = logits;
+  Array<std::int32_t> indices{{1, 1}, {0}};
+  tlc::ops::applyExpertsBackward(x, x, {gate, up, down, "relu"}, indices, x)
+      .launch(std::array<DLTensor, 5>{dx, dgate, dup, ddown, dweights});
+  EXPECT_THAT((std::array{dx.values[0], dgate.values[0], dup.values[0], ddown.values[0], dweights.values[0]}),
+              ElementsAre(60, 15, 10, 6, 30));
+  tlc::ops::routeBackward(dweights, logits, indices, /*renormalize=*/false).launch(dlogits);
+  EXPECT_THAT(dlogits.values, ElementsAre(FloatNear(7.5, 1e-5), FloatNear(-7.5, 1e-5)));
+}
+
 TEST(Experts, ScaledProductsUndoTheQuantizer) {
   Array<float> x{{1, 1}, {3}}, scales = x, result = x;
   Array<std::uint8_t> codes{{1, 1}, {0}};

@@ -36,6 +36,24 @@ Chains = Collection[tuple[str, ...]]
 MISSING = object()
 KNOWN_MODULES = "tlc", "math", "builtins", "dataclasses", "functools", "itertools", "operator"
 ASKED_OF_TARGET = "cuda", "finfo", "iinfo"  # The members of `torch` that the compiler answers itself.
+# Functions for FlexAttention are written with these of PyTorch's, which mean the same of scalars.
+TORCH_WORDS = {"where": "if_then_else", "minimum": "min", "maximum": "max"} | {
+    name: name
+    for name in (
+        "abs",
+        "exp",
+        "exp2",
+        "log",
+        "log2",
+        "log1p",
+        "sqrt",
+        "rsqrt",
+        "sigmoid",
+        "tanh",
+        "sin",
+        "cos",
+    )
+}
 
 
 def is_known_to_compiler(module: object) -> bool:
@@ -86,6 +104,7 @@ class Speller:
         self._classes: dict[type, tuple[Unit, dict[str, str | None]]] = {}  # With the members so far.
         self._chains: dict[int, set[tuple[str, ...]]] = {}  # All that have followed an instance.
         self._constructed: set[type] = set()
+        self.meets_tensors = False
 
     def _is_wanted(self, name: str) -> bool:
         return name in self._mentioned
@@ -113,6 +132,15 @@ class Speller:
 
     def _modules(self) -> tuple[tuple[str, Source], ...]:
         return tuple((unit.name, unit.source()) for unit in self._units)
+
+    def _finish(self, holder: Unit) -> str:
+        """Adds the last module. Its name is a digest of what all mean, wherever in a file that was written."""
+        self._complete()
+        texts = [unit.source().text for unit in (holder, *self._units)]
+        lines = [line for text in texts for line in text.splitlines() if line]
+        holder.name = self._prefix + hashlib.blake2b(b"\n".join(lines), digest_size=16).hexdigest()
+        self._units.append(holder)
+        return holder.name
 
     def _new_unit(self, file_name: str) -> Unit:
         self._units.append(Unit(f"{self._prefix}_{len(self._units)}", file_name))
@@ -273,6 +301,7 @@ class Speller:
         return None
 
     def _spell_object(self, value: object, unit: Unit, chains: Chains) -> str:
+        self.meets_tensors |= hasattr(type(value), "__dlpack__")
         names = {chain[0] for chain in chains if chain}
         if isinstance(value, SimpleNamespace):
             names |= set(filter(str.isidentifier, vars(value)))
@@ -286,6 +315,8 @@ class Speller:
             further = [chain[1:] for chain in chains if chain[0] == name and chain[1:]]
             if value is sys.modules.get("torch") and name in ASKED_OF_TARGET:
                 holder.bindings[name] = holder.imported(f"from torch import {name}")
+            elif value is sys.modules.get("torch") and name in TORCH_WORDS:
+                holder.bindings[name] = self._spell(getattr(LANGUAGE, TORCH_WORDS[name]), holder)
             else:
                 holder.bindings[name] = self._spell(member, holder, further)
         return unit.imported(f"import {holder.name}")
@@ -335,13 +366,8 @@ class ValueCapture(Speller):
         super().__init__(f"_tlc_{parameter}_")
         holder = Unit("", f"<{parameter}>")
         holder.bindings["value"] = self._spell(value, holder)
-        self._complete()
-        # The name is a digest of what the value means, wherever in a file it was written.
-        texts = [unit.source().text for unit in (holder, *self._units)]
-        lines = [line for text in texts for line in text.splitlines() if line]
-        holder.name = self._prefix + hashlib.blake2b(b"\n".join(lines), digest_size=16).hexdigest()
-        self._units.append(holder)
-        self.expression, self.modules = f"{holder.name}.value", self._modules()
+        self.expression = f"{self._finish(holder)}.value"
+        self.modules = self._modules()
 
     def _is_wanted(self, name: str) -> bool:
         """What the kernel will ask of the value is not known here."""

@@ -28,20 +28,31 @@ class Define:
     text: str
     modules: tuple[tuple[str, Source], ...] = ()
     watches: _native.Watches | None = None
+    meets_tensors: bool = False  # It holds none of them, but at most their shapes and the like.
 
 
 def define_of(value: object, name: str) -> Define:
     """Of a literal, a function, or a container of them, for the parameter `name`."""
     if not _needs_module(value, name):
         return Define(literal(value, name))
-    recent = _recent(name, getattr(value, "__code__", None) if inspect.isfunction(value) else None)
+    recent = _recent(name, _code_of(value))
     for example, define in recent:
         if _native.is_same(value, example) and define.watches and define.watches.hold():
             return define
     capture = ValueCapture(value, name)
-    define = Define(capture.expression, capture.modules, capture.watches)
+    define = Define(capture.expression, capture.modules, capture.watches, capture.meets_tensors)
     recent[:] = [(value, define), *recent][:REMEMBERED_CLOSURES]
     return define
+
+
+def forget(value: object, name: str) -> None:
+    """Lets go of what the value holds."""
+    recent = _recent(name, _code_of(value))
+    recent[:] = [pair for pair in recent if pair[0] is not value]
+
+
+def _code_of(value: object) -> Hashable:
+    return value.__code__ if inspect.isfunction(value) else None
 
 
 def defines_of(values: Mapping[str, object]) -> Defines:

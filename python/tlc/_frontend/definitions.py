@@ -4,7 +4,7 @@ import ast
 import linecache
 import symtable
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from types import FunctionType
 
@@ -79,8 +79,11 @@ class Definition:
             raise self._lost()
         return found[-1]  # The innermost.
 
-    def text(self, spell: Callable[[object], str]) -> str:
-        """As long as its file, with the function on its own lines, unindented, and nothing else."""
+    def text(self, spell: Callable[[object], str], leading: Sequence[str] = ()) -> str:
+        """As long as its file, with the function on its own lines, unindented, and nothing else.
+
+        It gains the `leading` parameters.
+        """
         node = self._node
         lines = [
             line.encode(errors="backslashreplace") for line in self.lines[node.lineno - 1 : node.end_lineno]
@@ -103,6 +106,9 @@ class Definition:
         else:
             lines = [line.removeprefix(lines[0][: node.col_offset]) for line in lines]
             lines[0] = lines[0].replace(f" {node.name}".encode(), f" {self.name}".encode(), 1)
+        if leading:
+            opening = b"(lambda" if isinstance(node, ast.Lambda) else b"("
+            lines[0] = lines[0].replace(opening, opening + f" {', '.join(leading)},".encode(), 1)
 
         heading = "" if self.decorator is None else f"@{spell(self.decorator)}\n"
         before, after = node.lineno - 1 - bool(heading), len(self.lines) - (node.end_lineno or 0) + 1
@@ -139,6 +145,18 @@ class Definition:
         """With the strings, since `getattr` may take one."""
         words = (getattr(node, "attr", None) or getattr(node, "value", None) for node in ast.walk(self._node))
         return {word for word in words if isinstance(word, str)}
+
+    def uses_of(self, name: str) -> set[tuple[str, ...]]:
+        """The whole chains of attributes that follow a name. The empty one is a use of the value itself."""
+
+        def uses(node: ast.AST, chain: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+            if isinstance(node, ast.Name) and node.id == name:
+                yield chain
+            for child in ast.iter_child_nodes(node):
+                yield from uses(child, (node.attr, *chain) if isinstance(node, ast.Attribute) else ())
+
+        body = self._node.body
+        return {chain for part in (body if isinstance(body, list) else [body]) for chain in uses(part, ())}
 
     def attributes_of(self, name: str) -> set[tuple[str, ...]]:
         """The attributes that follow an outer name, such as ("tile", "rows") in `config.tile.rows`."""

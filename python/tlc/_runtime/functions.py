@@ -19,7 +19,7 @@ from tlc._runtime.kernel import Kernel, Options
 from tlc._runtime.program import Program
 from tlc._runtime.shortcuts import Call, Shortcuts
 from tlc._runtime.tensors import Input, input_of, is_tensor, view_of
-from tlc._runtime.traceable import has_jax_tracer, is_traced, jax_call, key_for, traced_call
+from tlc._runtime.traceable import is_for_xla, is_traced, jax_call, key_for, traced_call
 from tlc._runtime.warning import Warner
 from tlc.reports import Error
 
@@ -74,8 +74,9 @@ class JitFunction(Shortcuts):
         """The direct form launches. A factory takes no tensors, and returns a `Kernel` that does."""
         if is_traced():
             return traced_call(self._trace_key, arguments, keywords)
-        if has_jax_tracer([*arguments, *keywords.values()]):
-            return jax_call(self, arguments, keywords)
+        given = [*arguments, *keywords.values()]
+        if is_for_xla(given) and (result := jax_call(self, arguments, keywords)) is not NotImplemented:
+            return result
         call, values = self.bind(arguments, keywords)
         if self.is_factory_call(call, values):
             return self.kernel(values).compile_if_possible()

@@ -14,7 +14,7 @@ from tlc._runtime.frameworks import HOST, Place, on_host
 from tlc._runtime.program import Gradient, Program, Reporting, inputs_of
 from tlc._runtime.shortcuts import Call, Shortcuts
 from tlc._runtime.tensors import Input, is_tensor, place_of, view_of
-from tlc._runtime.traceable import described, has_jax_tracer, is_traced, jax_call, key_for, traced_call
+from tlc._runtime.traceable import described, is_for_xla, is_traced, jax_call, key_for, traced_call
 from tlc._runtime.warning import Warner
 from tlc.reports import Error
 
@@ -149,8 +149,8 @@ class Kernel(Reporting):
             return traced_call(self._trace_key, values, keywords)
         if (result := self._shortcuts._try(values, keywords)) is not NotImplemented:
             return result
-        if has_jax_tracer(values):
-            return jax_call(self, values, keywords)
+        if is_for_xla(values) and (result := jax_call(self, values, keywords)) is not NotImplemented:
+            return result
         passed = self.inputs_for(values)
         inputs = inputs_of(passed)
         program = self._for_positional(inputs)

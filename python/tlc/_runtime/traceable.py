@@ -3,8 +3,12 @@
 import itertools
 import sys
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+from tlc._runtime.options import PLAIN, current_options
+
+CUDA = 2  # DLPack's type of device.
 
 # A trace holds no object, but its key in this table.
 BY_KEY: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
@@ -38,15 +42,34 @@ def needs_autograd(values: Iterable[object]) -> bool:
     return False
 
 
+def _leaves(values: Iterable[object]) -> Iterator[Any]:
+    for value in values:
+        yield from _leaves(value) if isinstance(value, tuple | list) else [value]
+
+
 def has_jax_tracer(values: Iterable[object]) -> bool:
     tracer = getattr(sys.modules.get("jax.core"), "Tracer", None)
-    return tracer is not None and any(
-        has_jax_tracer(value) if isinstance(value, tuple | list) else isinstance(value, tracer)
-        for value in values
-    )
+    return tracer is not None and any(isinstance(value, tracer) for value in _leaves(values))
+
+
+def is_for_xla(values: Iterable[object]) -> bool:
+    """Whether JAX traces a call, or has all its tensors on a GPU, where only XLA knows their stream."""
+    if "jax.core" not in sys.modules:
+        return False
+    leaves = list(_leaves(values))
+    if has_jax_tracer(leaves):
+        return True
+    tensors = [value for value in leaves if hasattr(type(value), "__dlpack__")]
+    return bool(tensors) and all(map(_is_on_one_gpu, tensors)) and current_options() is PLAIN
+
+
+def _is_on_one_gpu(array: Any) -> bool:
+    is_of_jax = isinstance(array, sys.modules["jax"].Array)
+    return is_of_jax and len(array.devices()) == 1 and array.__dlpack_device__()[0] == CUDA
 
 
 def jax_call(kernel: object, arguments: tuple[object, ...], keywords: dict[str, object]) -> Any:
+    """Outside a trace it may give `NotImplemented`."""
     from tlc._runtime.xla import call
 
     return call(kernel, arguments, keywords)

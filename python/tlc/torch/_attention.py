@@ -1,7 +1,5 @@
 """Attention's ops as custom ops, with their gradients."""
 
-import json
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,10 +9,7 @@ from torch.library import custom_op
 
 from tlc import ops
 from tlc.ops._attention import Function, Window
-
-# A custom op takes no functions, but their keys in this table. Those of a traced graph are kept alive.
-_functions: "weakref.WeakValueDictionary[int, Function]" = weakref.WeakValueDictionary()
-_traced: list[Function] = []
+from tlc.torch._options import packed, unpacked
 
 
 def attention(
@@ -63,37 +58,56 @@ def _attend(
         seed = torch.full((), seed, device=q.device)
     elif seed is None and dropout:
         seed = torch.randint(2**62, (), device=q.device)
-    is_traced = torch.compiler.is_compiling()
-    keys = {"score": _key_of(score, is_traced), "mask": _key_of(mask, is_traced)}
-    numbers = [None if isinstance(extra, Tensor) else extra for extra in extras]
-    options = _encoded(causal=causal, window=window, dropout=dropout, extras=numbers, **keys, **others)
-    tensors = [extra.detach() for extra in extras if isinstance(extra, Tensor)]
+    options, tensors = packed(score, mask, extras, causal=causal, window=window, dropout=dropout, **others)
     repeats = torch.are_deterministic_algorithms_enabled() if deterministic is None else deterministic
     result, lse = _forward(q, k, v, sinks, bias, seed, starts, tensors, scale, options, repeats)
     return (result, lse) if return_lse else result
 
 
-@torch.compiler.assume_constant_result
-def _key_of(function: Function | None, is_traced: bool) -> int | None:
-    if function is None:
-        return None
-    _functions[id(function)] = function
-    if is_traced:
-        _traced.append(function)
-    return id(function)
+def paged_attention(
+    q: Tensor,
+    k_pages: Tensor,
+    v_pages: Tensor,
+    table: Tensor,
+    lengths: Tensor,
+    causal: bool | str = True,
+    scale: float | None = None,
+    **options: Any,
+) -> Any:
+    """`tlc.ops.paged_attention`. It has no gradient."""
+    return _decode(q, [k_pages, v_pages, table, lengths], v_pages.shape[-1], scale, causal=causal, **options)
 
 
-@torch.compiler.assume_constant_result
-def _encoded(**options: Any) -> str:
-    return json.dumps(options)
+def mla_decode(
+    q: Tensor,
+    cache: Tensor,
+    table: Tensor,
+    lengths: Tensor,
+    scale: float | None = None,
+    value_dim: int = 512,
+    **options: Any,
+) -> Any:
+    return _decode(q, [cache, table, lengths], value_dim, scale, **options)
 
 
-def _decoded(text: str, tensors: Sequence[Tensor], **operands: Any) -> dict[str, Any]:
-    options: dict[str, Any] = json.loads(text)
-    remaining = iter(tensors)
-    options["extras"] = [next(remaining) if number is None else number for number in options["extras"]]
-    functions = {name: _functions[options[name]] for name in ("score", "mask") if options[name]}
-    return {name: value for name, value in (options | functions | operands).items() if value is not None}
+def _decode(
+    q: Tensor,
+    operands: list[Tensor],
+    value_dim: int,
+    scale: float | None,
+    *,
+    sinks: Tensor | None = None,
+    extras: Sequence[Tensor | float] = (),
+    return_lse: bool = False,
+    score: Function | None = None,
+    mask: Function | None = None,
+    **others: Any,
+) -> Any:
+    if torch.is_autocast_enabled(q.device.type):
+        q = q.to(torch.get_autocast_dtype(q.device.type))
+    options, tensors = packed(score, mask, extras, **others)
+    result, lse = _over_pages(q, operands, sinks, tensors, value_dim, scale, options)
+    return (result, lse) if return_lse else result
 
 
 @custom_op("tlc::attention_forward", mutates_args=())
@@ -110,16 +124,52 @@ def _forward(
     options: str,
     deterministic: bool,
 ) -> tuple[Tensor, Tensor]:
-    keywords = _decoded(options, extras, sinks=sinks, bias=bias, seed=seed, scale=scale)
+    keywords = unpacked(options, extras, sinks=sinks, bias=bias, seed=seed, scale=scale)
     op: Callable[..., Any] = ops.varlen_attention if starts else ops.attention
-    result, lse = op(q, k, v, *starts, return_lse=True, **keywords)
+    out = _forward_results(q, k, v) if _has_tokens_first(q) and k.ndim == v.ndim == 4 else None
+    result, lse = op(q, k, v, *starts, return_lse=True, out=out, **keywords)
     return result, lse
 
 
-@_forward.register_fake
+def _has_tokens_first(x: Tensor) -> bool:
+    """Whether it is a view of [batch, length, heads, dim], as a projection's result is."""
+    return x.ndim == 4 and x.shape[1] > 1 and x.shape[2] > 1 and x.stride(1) < x.stride(2)
+
+
+def _lying_like(x: Tensor, dim: int) -> Tensor:
+    """The next projection then needs no copy of it."""
+    if _has_tokens_first(x):
+        return x.new_empty((x.shape[0], x.shape[2], x.shape[1], dim)).transpose(1, 2)
+    return x.new_empty((*x.shape[:-1], dim))
+
+
 def _forward_results(q: Tensor, k: Tensor, v: Tensor, *others: object) -> tuple[Tensor, Tensor]:
     per_query = (q.shape[1], q.shape[0]) if q.ndim == 3 else q.shape[:-1]
-    return q.new_empty((*q.shape[:-1], v.shape[-1])), q.new_empty(per_query, dtype=torch.float32)
+    return _lying_like(q, v.shape[-1]), q.new_empty(per_query, dtype=torch.float32)
+
+
+@custom_op("tlc::paged_attention", mutates_args=())
+def _over_pages(
+    q: Tensor,
+    operands: list[Tensor],
+    sinks: Tensor | None,
+    extras: list[Tensor],
+    value_dim: int,
+    scale: float | None,
+    options: str,
+) -> tuple[Tensor, Tensor]:
+    """The operands are the keys' pages, the values' unless they are the same, the table and the lengths."""
+    keywords = unpacked(options, extras, sinks=sinks, scale=scale, return_lse=True)
+    if len(operands) == 3:
+        return ops.mla_decode(q, *operands, value_dim=value_dim, **keywords)
+    return ops.paged_attention(q, *operands, **keywords)
+
+
+@_over_pages.register_fake
+def _paged_results(
+    q: Tensor, operands: object, sinks: object, extras: object, value_dim: int, *others: object
+) -> tuple[Tensor, Tensor]:
+    return q.new_empty((*q.shape[:-1], value_dim)), q.new_empty(q.shape[:-1], dtype=torch.float32)
 
 
 @custom_op("tlc::attention_backward", mutates_args=())
@@ -136,27 +186,30 @@ def _backward(
     deterministic: bool,
 ) -> list[Tensor]:
     """`saved` are the op's first arguments. The forward pass's tiles do not suit it."""
-    keywords = _decoded(
+    keywords = unpacked(
         options, extras, d_lse=d_lse, bias=bias, seed=seed, scale=scale, return_bias=return_bias or None
     )
     for name in "block_Q", "block_K", "stages", "threads", "splits":
         keywords.pop(name, None)
     op = ops.varlen_attention_backward if starts else ops.attention_backward
-    return list(op(*saved, *starts, deterministic=deterministic, **keywords))
+    out = (
+        _backward_results(saved, d_lse, bias, return_bias)
+        if any(map(_has_tokens_first, saved[1:4]))
+        else None
+    )
+    return list(op(*saved, *starts, deterministic=deterministic, out=out, **keywords))
 
 
-@_backward.register_fake
 def _backward_results(
-    saved: list[Tensor], d_lse: object, bias: Tensor, return_bias: bool, *others: object
+    saved: list[Tensor], d_lse: object, bias: Any, return_bias: bool, *others: object
 ) -> list[Tensor]:
     of_bias = [bias.new_empty(bias.shape, dtype=torch.float32)] if return_bias else []
-    return [x.new_empty(x.shape) for x in saved[1:4]] + of_bias
+    return [_lying_like(x, x.shape[-1]) for x in saved[1:4]] + of_bias
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     *operands, starts, extras, ctx.scale, ctx.options, ctx.deterministic = inputs
     ctx.start_count = len(starts)
-    ctx.keywords = _decoded(ctx.options, extras)  # It keeps the functions alive.
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(*operands, *output, *starts, *extras)
 
@@ -197,6 +250,8 @@ def _gradients(ctx: Any, d_result: Tensor | None, d_lse: Tensor | None) -> tuple
     )
 
 
+_forward.register_fake(_forward_results)
+_backward.register_fake(_backward_results)
 _forward.register_autograd(_gradients, setup_context=_keep)
 
 # Graphs that were exported with the first release name this op.

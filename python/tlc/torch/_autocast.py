@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from torch import Tensor
 
 KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
 CAST = (torch.float16, torch.bfloat16, torch.float32)
@@ -11,16 +10,16 @@ CAST = (torch.float16, torch.bfloat16, torch.float32)
 _library = torch.library.Library("tlc", "FRAGMENT")
 
 
-def autocast_operands(name: str) -> None:
-    """Of the op's first two arguments. `register_autocast` would fix one dtype for every autocast region."""
+def autocast_operands(name: str, count: int = 2) -> None:
+    """Of the op's first `count` arguments. `register_autocast` would fix one dtype for all regions."""
     op = getattr(torch.ops.tlc, name)
 
     def register(device: str) -> None:
-        def call(a: Tensor, b: Tensor, *others: Any) -> Any:
+        def call(*arguments: Any) -> Any:
             dtype = torch.get_autocast_dtype(device)
-            operands = [x.to(dtype) if x.dtype in CAST else x for x in (a, b)]
+            operands = [x.to(dtype) if x.dtype in CAST else x for x in arguments[:count]]
             with torch.autocast(device, enabled=False):
-                return op(*operands, *others)
+                return op(*operands, *arguments[count:])
 
         _library.impl(name, call, KEYS[device])
 
