@@ -103,6 +103,34 @@ def test_quantized_layers_of_any_width(name):
     assert_near(model(tokens).logits, oracle(tokens).logits)
 
 
+@torch.no_grad()
+def test_swapped_layers_keep_their_hooks_and_kinds():
+    (oracle, model), (tokens, _), seen = models("gpt2"), padded_batch(), []
+    model.lm_head.register_forward_hook(lambda layer, inputs, output: seen.append(output))
+    huggingface.swap(huggingface.swap(model))
+    assert all(map(isinstance, model.modules(), map(type, oracle.modules())))
+    assert_near(model(tokens).logits, oracle(tokens).logits)
+    assert len(seen) == 1
+    assert isinstance(huggingface.swap(model, "uint4").transformer.h[0].mlp.c_fc, tlc.torch.QuantizedLinear)
+
+
+def test_a_model_in_float32_is_told_the_remedy():
+    with pytest.raises(tlc.Error, match="load the model in bfloat16 or float16, or use autocast"):
+        huggingface.swap(models("llama")[0])(padded_batch()[0])
+
+
+def test_generating_with_a_static_cache():
+    """On a GPU, `generate` compiles the model and replays CUDA graphs."""
+    (oracle, model), (tokens, mask) = models("llama"), padded_batch()
+    options = {"max_new_tokens": 4, "return_dict_in_generate": True, "output_logits": True, "pad_token_id": 0}
+    got = huggingface.swap(model).generate(
+        tokens, attention_mask=mask, cache_implementation="static", **options
+    )
+    whole = torch.nn.functional.pad(mask, (0, 4), value=1)
+    want = oracle(got.sequences, attention_mask=whole, position_ids=(whole.cumsum(1) - 1).clamp(min=0)).logits
+    assert_near(torch.stack(got.logits, 1), want[:, 11:-1].detach())
+
+
 def words_of(codes, order):
     """Eight codes along the last dimension make a word."""
     nibbles = codes.unflatten(-1, (-1, 8))[..., order]

@@ -12,10 +12,10 @@ from transformers.loss.loss_utils import ForCausalLMLoss
 from transformers.masking_utils import causal_mask_function, sdpa_mask
 from transformers.pytorch_utils import Conv1D
 
-from tlc import quantization
+from tlc import ops, quantization
 from tlc.reports import Error
 from tlc.torch import functional
-from tlc.torch.layers import QuantizedLinear
+from tlc.torch.layers import QuantizedLinear, is_eager
 
 __all__ = ["swap"]
 
@@ -53,6 +53,10 @@ def _attention(
     s_aux: Tensor | None = None,
     **_: object,
 ) -> tuple[Tensor, None]:
+    if query.dtype == torch.float32 and not torch.is_autocast_enabled(query.device.type):
+        raise Error(
+            "tlc's attention takes 16-bit floats: load the model in bfloat16 or float16, or use autocast"
+        )
     bias, causal = attention_mask, None
     if bias is None:
         is_causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
@@ -68,7 +72,9 @@ def _attention(
             if is_bool
             else position_bias + bias
         )
-    result = functional.attention(
+    is_decoding = query.shape[2] == 1 and not dropout  # A longer result should lie as the queries do.
+    kernels = _kernels_for(query, key, value, bias, s_aux) if is_decoding else functional
+    result = kernels.attention(
         query, key, value, causal or False, scaling, bias=bias, dropout=dropout, softcap=softcap, sinks=s_aux
     )
     return result.transpose(1, 2).contiguous(), None
@@ -78,56 +84,73 @@ AttentionInterface.register("tlc", _attention)
 AttentionMaskInterface.register("tlc", _mask)
 
 
-class Linear(nn.Module):
-    """It shares the parameters of a `nn.Linear`, or of a `Conv1D`, whose weight is transposed."""
+def _kernels_for(*tensors: Tensor | None) -> Any:
+    """Generating is bound by the host, so where nothing watches a call it skips the custom ops."""
+    is_plain = all(x is None or is_eager(x) for x in tensors) and not torch._C._is_any_autocast_enabled()
+    return ops if is_plain else functional
 
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.weight, self.bias, self.is_transposed = layer.weight, layer.bias, isinstance(layer, Conv1D)
 
+def _product(x: Tensor, weight: Tensor, is_transposed: bool, bias: Tensor | None) -> Tensor:
+    rows = _kernels_for(x, weight, bias).matmul(
+        x.reshape(-1, x.shape[-1]), weight, False, is_transposed, bias=bias
+    )
+    return rows.view(*x.shape[:-1], rows.shape[-1])
+
+
+# A layer takes one of these classes in place. So it keeps its hooks, and trainers and adapters still know it.
+
+
+class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        rows = functional.matmul(
-            x.reshape(-1, x.shape[-1]), self.weight, False, not self.is_transposed, bias=self.bias
-        )
-        return rows.view(*x.shape[:-1], rows.shape[-1])
+        return _product(x, self.weight, True, self.bias)
 
 
-class Norm(nn.Module):
-    """With a bias it is a layer norm. Some models store the weight less an `offset` of 1."""
+class TransposedLinear(Conv1D):
+    def forward(self, x: Tensor) -> Tensor:
+        return _product(x, self.weight, False, self.bias)
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, eps: float, offset: int = 0) -> None:
-        super().__init__()
-        self.weight, self.bias, self.eps, self.offset = weight, bias, eps, offset
+
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return _kernels_for(x, self.weight, self.bias).layer_norm(x, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(nn.Module):
+    eps: float
+    offset: int  # Some models store the weight less 1.
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight.float() + self.offset if self.offset else self.weight
-        if self.bias is None:
-            return functional.rms_norm(x, weight, self.eps)
-        return functional.layer_norm(x, weight, self.bias, self.eps)
+        return _kernels_for(x, weight).rms_norm(x, weight, self.eps)
 
 
-def _norm_like(layer: nn.Module) -> Norm | None:
+LINEAR_CLASSES = {
+    nn.Linear: Linear,
+    Linear: Linear,
+    Conv1D: TransposedLinear,
+    TransposedLinear: TransposedLinear,
+}
+
+
+def _swap_if_norm(layer: nn.Module) -> None:
     """Each model has a class of its own for its RMS norm, so a probe tells what that computes."""
     weight, eps = (
         getattr(layer, "weight", None),
         getattr(layer, "variance_epsilon", getattr(layer, "eps", None)),
     )
-    if weight is None or weight.ndim != 1 or eps is None:
-        return None
+    if weight is None or weight.ndim != 1 or eps is None or isinstance(layer, RMSNorm):
+        return
     if type(layer) is nn.LayerNorm and layer.bias is not None:
-        return Norm(weight, layer.bias, eps)
+        layer.__class__ = LayerNorm
     if not type(layer).__name__.endswith("RMSNorm") or len(list(layer.parameters())) != 1:
-        return None
+        return
     if list(inspect.signature(layer.forward).parameters)[1:]:  # It takes a gate too.
-        return None
+        return
     x = torch.linspace(1, 2, len(weight), device="cpu")[None]
     got = torch.func.functional_call(layer, {"weight": x[0]}, x)
-    offsets = [
-        offset
-        for offset in (0, 1)
-        if torch.allclose(got, nn.functional.rms_norm(x, weight.shape, x[0] + offset, eps), 1e-4)
-    ]
-    return Norm(weight, None, eps, offsets[0]) if offsets else None
+    for offset in 0, 1:
+        if torch.allclose(got, nn.functional.rms_norm(x, weight.shape, x[0] + offset, eps), 1e-4):
+            layer.__class__, layer.eps, layer.offset = RMSNorm, eps, offset
 
 
 def _causal_loss(
@@ -192,9 +215,7 @@ def swap(
         raise Error("swap takes either 'quantize', or both 'checkpoint' and 'config'")
     replacements: dict[str, nn.Module] = {}
     for name, layer in model.named_modules():
-        if type(layer) not in (nn.Linear, Conv1D):
-            if (norm := _norm_like(layer)) is not None:
-                replacements[name] = norm
+        if type(layer) not in LINEAR_CLASSES:
             continue
         bias = layer.bias
         if checkpoint is not None and config is not None and f"{name}.qweight" in checkpoint:
@@ -202,19 +223,18 @@ def swap(
         elif quantize and name not in keep:
             weights = _quantized(layer, quantize, group_size, zero_point)
         else:
-            replacements[name] = Linear(layer)
             continue
         packed = weights.interleave() if weights.dtype[-1] in "24" else weights
         replacements[name] = QuantizedLinear(packed, bias).to(layer.weight.device)
     if checkpoint is not None:
-        _load_the_rest(
-            model,
-            checkpoint,
-            [name for name, layer in replacements.items() if isinstance(layer, QuantizedLinear)],
-        )
+        _load_the_rest(model, checkpoint, replacements)
 
     for name, layer in replacements.items():
         model.set_submodule(name, layer.train(model.training))
+    for layer in model.modules():
+        if type(layer) in LINEAR_CLASSES:
+            layer.__class__ = LINEAR_CLASSES[type(layer)]
+        _swap_if_norm(layer)
     model.set_attn_implementation("tlc")
     if model.can_generate() and model.loss_function is ForCausalLMLoss:
         model.loss_function = _causal_loss

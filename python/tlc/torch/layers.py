@@ -50,14 +50,14 @@ for _op in _quantized_matmul, _bitnet_linear:
     _op.register_fake(lambda x, codes, *others: x.new_empty((*x.shape[:-1], codes.shape[0])))
 
 
-def _is_eager(x: Tensor) -> bool:
+def is_eager(x: Tensor) -> bool:
     """Whether nothing traces, transforms or differentiates the call.
 
     It can then skip PyTorch's dispatcher, which takes the host longer than all the rest.
     """
     return (
         not torch.compiler.is_compiling()
-        and type(x) is Tensor
+        and type(x) in (Tensor, torch.nn.Parameter)
         and not x.is_meta
         and not (x.requires_grad and torch.is_grad_enabled())
         and not torch._C._len_torch_dispatch_stack()
@@ -160,7 +160,7 @@ class QuantizedLinear(_PackedLinear):
         return cls(weights.interleave() if weights.dtype[-1] in "24" else weights, linear.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        if _is_eager(x):
+        if is_eager(x):
             tensors = self._tensors()
             return ops.quantized_matmul(x, self._weights_among(tensors), None, tensors["bias"])
         return _quantized_matmul(
@@ -191,7 +191,7 @@ class BitLinear(_PackedLinear):
         return cls(ternarize(linear.weight), linear.bias, activation_bits)
 
     def forward(self, x: Tensor) -> Tensor:
-        if _is_eager(x):
+        if is_eager(x):
             tensors = self._tensors()
             return ops.bitnet_linear(x, self._weights_among(tensors), tensors["bias"], self.activation_bits)
         return _bitnet_linear(
