@@ -22,7 +22,7 @@ from case import Case
 from compile_time import BudgetWork, GrowthWork
 from host import CallWork, ColdWork, LaunchWork
 from measure import CompileWork, GpuWork, Suite, halves
-from models import GenerateWork, QuantizeWork
+from models import GenerateWork, GraphWork, QuantizeWork, TrainWork
 from products import EXAMPLE
 from tilelang_peer import BY_HAND, KERNELS, TileLangSuite
 
@@ -144,6 +144,20 @@ CASES = {
         "a token of generate, batch 1, from 8 layers of Llama 3 8B's shape with 4-bit weights",
         "the same model in bf16",
         bar=1.00,
+        package="transformers",
+    ),
+    "model_graphs": Case(
+        GraphWork(),
+        "the same from all 32 layers after `swap`, with a static cache and a CUDA graph",
+        "the same model in bf16, likewise",
+        bar=1.80,
+        package="transformers",
+    ),
+    "model_training": Case(
+        TrainWork(layers=8, batch=2, length=4096),
+        "a compiled step of training for 8 of those layers after `swap`, on 2x4096 tokens",
+        "torch.compile",
+        bar=1.02,
         package="transformers",
     ),
     "conv_wide": conv((28, 256, 1), (28, 512, 4), bar=0.80),

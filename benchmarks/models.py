@@ -1,4 +1,4 @@
-"""A language model of Llama 3 8B's shape, with random weights: quantizing it, and generating with it."""
+"""A language model of Llama 3 8B's shape, with random weights: quantizing, generating and training."""
 
 import copy
 import time
@@ -58,6 +58,41 @@ class QuantizeWork:
         return Measurement(Timing.of(pairs), torch.cuda.get_device_name(), programs, note)
 
 
+def llama(layers: int) -> Any:
+    import torch
+    from transformers import AutoModelForCausalLM, LlamaConfig
+
+    config = LlamaConfig(
+        vocab_size=VOCABULARY,
+        hidden_size=WIDTH,
+        intermediate_size=HIDDEN,
+        num_hidden_layers=layers,
+        num_attention_heads=HEADS,
+        num_key_value_heads=KEY_HEADS,
+        max_position_embeddings=8192,
+        pad_token_id=0,
+    )
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        return AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+
+
+def check_near(what: str, got: Any, want: Any, tolerance: float = 0.03) -> None:
+    if not (error := float((got.float() - want.float()).norm() / want.float().norm())) < tolerance:
+        raise WrongResultError(f"{what} differ by {error:.2g}")
+
+
+def in_turn(ours: Callable[[], object], peer: Callable[[], object], rounds: int, units: int = 1) -> Timing:
+    """Of one of the `units` of work that each call does. The first round does not count."""
+    pairs = []
+    for index in range(1 + rounds):
+        times = {
+            call: wall_microseconds(call) / units for call in ((ours, peer) if index % 2 else (peer, ours))
+        }
+        pairs.append((times[ours], times[peer]))
+    return Timing.of(pairs[1:])
+
+
 def quantize_layers(ours: Any, peer: Any) -> None:
     """Gives `ours` packed layers, and its copy `peer` the same weights in bfloat16."""
     import torch
@@ -82,36 +117,132 @@ class GenerateWork:
 
     def measure(self, defines: Defines) -> Measurement:
         import torch
-        from transformers import AutoModelForCausalLM, LlamaConfig
 
-        config = LlamaConfig(
-            vocab_size=VOCABULARY,
-            hidden_size=WIDTH,
-            intermediate_size=HIDDEN,
-            num_hidden_layers=self.layers,
-            num_attention_heads=HEADS,
-            num_key_value_heads=KEY_HEADS,
-            pad_token_id=0,
-        )
-        torch.manual_seed(0)
-        with torch.device("cuda"):
-            peer = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-            prompt = torch.randint(1, VOCABULARY, (1, self.prompt))
+        peer = llama(self.layers).eval()
+        prompt = torch.randint(1, VOCABULARY, (1, self.prompt), device="cuda")
         ours = copy.deepcopy(peer)
         quantize_layers(ours.model.layers, peer.model.layers)
 
         with torch.no_grad(), tlc.record_launches() as programs:
             for ids in prompt, prompt[:, :1]:
-                got, want = ours(ids).logits.float(), peer(ids).logits.float()
-                if not (got - want).norm() < 0.03 * want.norm():
-                    raise WrongResultError(f"the logits differ by {(got - want).norm() / want.norm():.2g}")
+                check_near("the logits", ours(ids).logits, peer(ids).logits)
 
-        def time_of(model: Any) -> float:
+        def generating(model: Any) -> Callable[[], object]:
             lengths = {"min_new_tokens": self.tokens, "max_new_tokens": self.tokens}
-            return wall_microseconds(lambda: model.generate(prompt, do_sample=False, **lengths)) / self.tokens
+            return lambda: model.generate(prompt, do_sample=False, **lengths)
 
-        pairs = []
-        for index in range(1 + self.rounds):
-            times = {model: time_of(model) for model in ((ours, peer) if index % 2 else (peer, ours))}
-            pairs.append((times[ours], times[peer]))
-        return Measurement(Timing.of(pairs[1:]), torch.cuda.get_device_name(), programs)
+        timing = in_turn(generating(ours), generating(peer), self.rounds, self.tokens)
+        return Measurement(timing, torch.cuda.get_device_name(), programs)
+
+
+class Decoder:
+    """Generates from a static cache, by replaying a CUDA graph that takes a token and picks the next."""
+
+    def __init__(self, model: Any, prompt: Any, room: int) -> None:
+        import torch
+        from transformers import StaticCache
+
+        self.cache = StaticCache(model.config, room)
+        model(prompt[:, :-1], past_key_values=self.cache)
+        self.token = prompt[:, -1:].clone()
+        position = torch.full_like(self.token, prompt.shape[1] - 1)
+        keys = torch.arange(room, device="cuda").view(1, 1, 1, room)
+
+        def step() -> Any:
+            logits = model(self.token, keys <= position, position, self.cache).logits
+            self.token.copy_(logits.argmax(-1))
+            position.add_(1)
+            return logits
+
+        self.first_logits = step()
+        self.graph = torch.cuda.CUDAGraph()
+        self._step = step  # The graph holds the addresses of its tensors.
+        with torch.cuda.graph(self.graph):
+            step()
+
+    def generate(self, tokens: int) -> None:
+        for _ in range(tokens):
+            self.graph.replay()
+
+
+@dataclass(frozen=True)
+class GraphWork:
+    """The whole model after `swap`, with no compiler. The times are those of a token."""
+
+    needs_gpu: ClassVar[bool] = True
+    prompt: ClassVar[int] = 32
+    tokens: ClassVar[int] = 16
+    rounds: ClassVar[int] = 9
+
+    layers: int = LAYERS
+
+    def measure(self, defines: Defines) -> Measurement:
+        import torch
+
+        from tlc.torch.huggingface import swap
+
+        peer = llama(self.layers).eval()
+        prompt = torch.randint(1, VOCABULARY, (1, self.prompt), device="cuda")
+        ours = copy.deepcopy(peer)
+        quantize_layers(ours.model.layers, peer.model.layers)
+        room = self.prompt + (1 + self.rounds) * self.tokens
+        with torch.no_grad(), tlc.record_launches() as programs:
+            first, second = Decoder(swap(ours), prompt, room), Decoder(peer, prompt, room)
+        # Each layer adds its roundings to bfloat16.
+        check_near("the logits", first.first_logits, second.first_logits, 0.03 * max(self.layers / 8, 1))
+        timing = in_turn(
+            lambda: first.generate(self.tokens),
+            lambda: second.generate(self.tokens),
+            self.rounds,
+            self.tokens,
+        )
+        return Measurement(timing, torch.cuda.get_device_name(), programs)
+
+
+def compiled_loss(model: Any) -> Callable[[Any], Any]:
+    """The layers share one compiled graph, and the head with the loss has another."""
+    import torch
+
+    for part in *model.model.layers, model.model.norm:
+        part.compile(fullgraph=True, dynamic=False)
+    head = torch.compile(
+        lambda hidden, labels: model.loss_function(model.lm_head(hidden), labels, VOCABULARY), dynamic=False
+    )
+    return lambda tokens: head(model.model(tokens, use_cache=False).last_hidden_state, tokens)
+
+
+@dataclass(frozen=True)
+class TrainWork:
+    """The forward pass, the backward pass and a step of AdamW, before and after `swap`."""
+
+    needs_gpu: ClassVar[bool] = True
+    rounds: ClassVar[int] = 9
+
+    layers: int
+    batch: int
+    length: int
+
+    def measure(self, defines: Defines) -> Measurement:
+        import torch
+
+        from tlc.torch.huggingface import swap
+
+        peer = llama(self.layers)
+        ours = swap(copy.deepcopy(peer, {id(parameter): parameter for parameter in peer.parameters()}))
+        tokens = torch.randint(1, VOCABULARY, (self.batch, self.length), device="cuda")
+        losses = compiled_loss(ours), compiled_loss(peer)
+        watched = list(peer.model.layers[0].parameters())
+        with tlc.record_launches() as programs:
+            for got, want in zip(
+                *(torch.autograd.grad(loss(tokens), watched) for loss in losses), strict=True
+            ):
+                check_near("the first layer's gradients", got, want, 0.06)
+        optimizer = torch.optim.AdamW(peer.parameters(), lr=1e-6, fused=True)
+
+        def step(loss: Callable[[Any], Any]) -> None:
+            loss(tokens).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+        timing = in_turn(lambda: step(losses[0]), lambda: step(losses[1]), self.rounds)
+        return Measurement(timing, torch.cuda.get_device_name(), programs)
