@@ -155,7 +155,7 @@ CASES = {
     ),
     "model_training": Case(
         TrainWork(layers=8, batch=2, length=4096),
-        "a compiled step of training for 8 of those layers after `swap`, on 2x4096 tokens",
+        "a compiled training step of 8 such layers on 2x4096 tokens, with tlc's attention, norms and loss",
         "torch.compile",
         bar=1.02,
         package="transformers",

@@ -228,7 +228,9 @@ class TrainWork:
         from tlc.torch.huggingface import swap
 
         peer = llama(self.layers)
-        ours = swap(copy.deepcopy(peer, {id(parameter): parameter for parameter in peer.parameters()}))
+        ours = swap(
+            copy.deepcopy(peer, {id(parameter): parameter for parameter in peer.parameters()}), linear=False
+        )
         tokens = torch.randint(1, VOCABULARY, (self.batch, self.length), device="cuda")
         losses = compiled_loss(ours), compiled_loss(peer)
         watched = list(peer.model.layers[0].parameters())

@@ -107,7 +107,8 @@ def test_quantized_layers_of_any_width(name):
 def test_swapped_layers_keep_their_hooks_and_kinds():
     (oracle, model), (tokens, _), seen = models("gpt2"), padded_batch(), []
     model.lm_head.register_forward_hook(lambda layer, inputs, output: seen.append(output))
-    huggingface.swap(huggingface.swap(model))
+    assert type(huggingface.swap(model, linear=False).lm_head) is torch.nn.Linear
+    huggingface.swap(model)
     assert all(map(isinstance, model.modules(), map(type, oracle.modules())))
     assert_near(model(tokens).logits, oracle(tokens).logits)
     assert len(seen) == 1

@@ -205,11 +205,13 @@ def swap(
     checkpoint: Mapping[str, Tensor] | None = None,
     config: Mapping[str, Any] | None = None,
     keep: Collection[str] = ("lm_head",),
+    linear: bool = True,
 ) -> Any:
     """Moves a model's attention, norms, linear layers and loss to tlc, in place, and returns it.
 
     `quantize` names a type of codes for the linear layers, but for those in `keep`. Or `checkpoint` holds
     all the tensors of a model that GPTQ or AWQ quantized, and `config` its `quantization_config`.
+    Without `linear`, the linear layers that are not quantized stay PyTorch's.
     """
     if (checkpoint is None) != (config is None) or (checkpoint is not None and quantize):
         raise Error("swap takes either 'quantize', or both 'checkpoint' and 'config'")
@@ -232,7 +234,7 @@ def swap(
     for name, layer in replacements.items():
         model.set_submodule(name, layer.train(model.training))
     for layer in model.modules():
-        if type(layer) in LINEAR_CLASSES:
+        if linear and type(layer) in LINEAR_CLASSES:
             layer.__class__ = LINEAR_CLASSES[type(layer)]
         _swap_if_norm(layer)
     model.set_attn_implementation("tlc")
