@@ -1,7 +1,8 @@
 // Rings as pairs of mbarriers, and waits.
 //
-// Each thread counts its turns modulo twice the slots: the remainder by the slots is the slot, and the
-// quotient is the parity of the phase.
+// Each thread counts its turns: the low bits are the slot, and the bit above them is the parity of the phase.
+// With 3 slots the count goes 0 1 2 4 5 6 0. Dividing by 3 instead would lengthen the way from each wait to
+// the next product.
 // Fills, waits and releases are counted apart, since a role may do all three, and hold several slots.
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Tmem.h"
@@ -20,9 +21,9 @@ public:
         slots_(ring.getDefiningOp<tile::RingOp>().getSlotsAttr().getInt()),
         offset_(ring.getDefiningOp<tile::RingOp>().getOffsetAttr().getInt()) {}
 
-  Index slot() { return asIndex(named(arith::RemUIOp::create(builder_, turn(), constant(slots_)), "slot")); }
+  Index slot() { return asIndex(named(arith::RemUIOp::create(builder_, turn(), constant(round())), "slot")); }
   Value parity(bool flipped) {
-    return builder_.createOrFold<arith::XOrIOp>(arith::DivUIOp::create(builder_, turn(), constant(slots_)),
+    return builder_.createOrFold<arith::XOrIOp>(arith::DivUIOp::create(builder_, turn(), constant(round())),
                                                 constant(flipped ? 1 : 0));
   }
   Index full(Index slot) const { return slot * kMbarrierBytes + offset_; }
@@ -35,12 +36,18 @@ public:
   }
 
   void advance() {
-    const Value next = arith::AddIOp::create(builder_, turn(), constant(1), arith::IntegerOverflowFlags::nsw);
+    Value step = constant(1);
+    if (round() > slots_)
+      step =
+          arith::SelectOp::create(builder_, slot().equals(slots_ - 1), constant(round() - slots_ + 1), step);
+    const Value next = arith::AddIOp::create(builder_, turn(), step, arith::IntegerOverflowFlags::nsw);
     simt::SetOp::create(builder_, counters_, counter_,
-                        arith::RemUIOp::create(builder_, next, constant(2 * slots_)));
+                        arith::RemUIOp::create(builder_, next, constant(2 * round())));
   }
 
 private:
+  /// What the count gains as it goes round the slots once.
+  int64_t round() const { return static_cast<int64_t>(llvm::PowerOf2Ceil(slots_)); }
   Value turn() { return named(getRegister(builder_, counters_, counter_), "turn"); }
   Value constant(int64_t value) { return arith::ConstantIntOp::create(builder_, value, 32); }
   Index asIndex(Value value) {
