@@ -22,14 +22,20 @@ Values coordinatesOf(Builder& builder, tile::KernelOp kernel, ValueRange grid, I
         kernel.getPanelAttr().getInt(), kernel.getCluster() ? (*kernel.getCluster())[across] : 1);
     const Index length(builder, grid[1 - across]);
     const Index breadth(builder, grid[across]);
-    const Index inPlane = block % (length * breadth);
+    const Index inPlane = grid.size() == 2 ? block : block % (length * breadth);
     const Index first = inPlane / (length * thickness) * thickness;
     const Index inPanel = inPlane % (length * thickness);
-    const Index own = (breadth - first).min(thickness).max(1);
+    // Either divisor is known before the launch, which spares each tile a division of some 150 cycles.
+    const Index last = (breadth - 1).max(0) % thickness + 1;
+    const auto byOwnThickness = [&](Index byFull, Index byLast) {
+      return Index(builder,
+                   builder.createOrFold<arith::SelectOp>(first + thickness < breadth, byFull, byLast));
+    };
     // The bounds change nothing, but let masks be proved needless.
     coordinates.resize(2);
-    coordinates[across] = (first + inPanel % own).min(breadth - 1).max(0);
-    coordinates[1 - across] = (inPanel / own).min(length - 1).max(0);
+    coordinates[across] =
+        (first + byOwnThickness(inPanel % thickness, inPanel % last)).min(breadth - 1).max(0);
+    coordinates[1 - across] = byOwnThickness(inPanel / thickness, inPanel / last).min(length - 1).max(0);
     block = block / (length * breadth);
   }
   for (const Value extent : grid.drop_front(coordinates.size())) {
