@@ -20,17 +20,23 @@ bool isHistogram(Operation* op) {
 /// A kernel that starts early cannot promise NVRTC that its tensors are constant, or their loads would move
 /// above the wait. Without that promise, a load stays below the stores before it, and in a
 /// loop below the shared atomics of the iteration before, so that a histogram has one load in flight.
-bool loadsAfterStoring(simt::KernelOp kernel) {
-  bool hasStored = false;
+Operation* loadAfterStore(Operation* op, bool hasStored = false) {
   const auto isStore = llvm::IsaPred<simt::StoreGlobalOp, simt::StoreGlobalVectorOp, simt::AtomicGlobalOp,
                                      simt::AddGlobalVectorOp>;
-  return kernel
-      .walk<WalkOrder::PreOrder>([&](Operation* op) {
-        hasStored |=
-            isStore(op) || (op->hasAttr(tile::kUnrollAttribute) && holds(op, isStore)) || isHistogram(op);
-        return WalkResult(failure(hasStored && isa<simt::LoadGlobalOp, simt::LoadGlobalVectorOp>(op)));
-      })
-      .wasInterrupted();
+  if (hasStored && isa<simt::LoadGlobalOp, simt::LoadGlobalVectorOp>(op))
+    return op;
+  hasStored |= (op->hasAttr(tile::kUnrollAttribute) && holds(op, isStore)) || isHistogram(op);
+  bool hasStoredWithin = hasStored;
+  for (Region& region : op->getRegions()) {
+    if (isa<scf::IfOp>(op)) // A thread takes only one arm, such as that of its role.
+      hasStoredWithin = hasStored;
+    for (Operation& inner : region.getOps()) {
+      if (Operation* load = loadAfterStore(&inner, hasStoredWithin))
+        return load;
+      hasStoredWithin = hasStoredWithin || holds(&inner, isStore);
+    }
+  }
+  return nullptr;
 }
 
 /// Whatever is not known to stay within the block waits for the previous launch.
@@ -97,7 +103,11 @@ LogicalResult overlapLaunches(tile::ProgramOp program, const PassContext& contex
     // The program's own next kernel is known to wait, so it may set itself up even behind this one's wait.
     if (kernel != kernels.back())
       simt::AllowNextLaunchOp::create(builder);
-    if (!loadsAfterStoring(kernel)) {
+    if (Operation* load = loadAfterStore(kernel)) {
+      emitRemark(load->getLoc())
+          << "keeps the kernel from starting while the previous one ends: this load follows a "
+             "store, and could then not move above it; load before the first store to lift that";
+    } else {
       builder.setInsertionPoint(&body, llvm::find_if_not(body, isSetUp));
       // The first role always waits, so the kernel cannot end before the previous one.
       if (scf::IfOp roles = roleBranchOf(body)) {
