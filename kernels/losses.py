@@ -136,7 +136,9 @@ def token_gains(dLoss, Labels, classes: T.int64, ignore_index: T.int64, reductio
 
 def logit_gradient(logit, token, column, Labels, Lse, Gains, first_class):
     """It is also an epilogue of matmul. An ignored token gives zeros whatever its logits are."""
-    gain, is_label = Gains[token], Labels[token] - first_class == column
+    # A thread keeps the numbers of its columns for its second row, and in 64 bits they would spill.
+    label = T.int32(T.clamp(Labels[token] - first_class, -1, T.max_value(T.int32)))
+    gain, is_label = Gains[token], label == T.int32(column)
     gradient = (T.exp(logit - Lse[token]) - (1.0 if is_label else 0.0)) * gain
     return 0.0 if gain == 0 else gradient
 

@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::string_view kReductions[] = {"mean", "sum", "none"};
 constexpr std::string_view kLabelTypes[] = {"int64", "int32"};
+/// The gradient compares labels in 32 bits.
+constexpr std::int64_t kMostClasses = (std::int64_t{1} << 31) - 1;
 /// The logits that a block holds in its registers.
 constexpr std::int64_t kBlockElements = 8192;
 
@@ -33,6 +35,8 @@ public:
         labelType_(in.commonDtype(kLabelTypes, {"labels"})) {
     if (!llvm::is_contained(kReductions, reduction_))
       in.refuseValue("reduction", "'mean', 'sum' or 'none'");
+    if (classes > kMostClasses)
+      refuse("{} takes at most {} classes, not {}", in.operation(), kMostClasses, classes);
     inputs_ = {{"Labels", perToken("labels")},
                {"classes", classes},
                {"ignore_index", in.integer("ignore_index").value_or(-100)}};
