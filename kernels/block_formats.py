@@ -6,7 +6,7 @@ runtime/packing/BlockFormats.cpp must give the same bytes.
 import tlc
 import tlc.language as T
 
-from .grouped import cluster_of, for_each_tile, zero_last_rows
+from .grouped import cluster_of, for_each_tile
 from .quantize import clear_faults, report_weight
 
 # The elements, the length of a block, and its scale.
@@ -200,6 +200,5 @@ def scaled_matmul(
                     )
 
         place = x, across, worker, workers
-        for_each_tile(C, Tiles, Count, block_M, block_N, place, compute)
-        zero_last_rows(C, Starts, place)
+        for_each_tile(C, (Starts, Tiles, Count), block_M, block_N, place, compute)
     return C

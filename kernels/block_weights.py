@@ -9,7 +9,7 @@ import tlc
 import tlc.language as T
 
 from .block_formats import FORMATS
-from .grouped import cluster_of, for_each_tile, zero_last_rows
+from .grouped import cluster_of, for_each_tile
 from .weights_first import multiply, product
 
 # The bits of the mantissa, and the exponent's bias. A packed float's sign and magnitude, moved into those of
@@ -221,8 +221,7 @@ def block_matmul(
     if grouped:
         with T.Kernel(across, workers, threads=threads, cluster=cluster_of(across)) as (x, worker):
             place = x, across, worker, workers
-            for_each_tile(Y, Tiles, Count, block_M, block_N, place, compute)
-            zero_last_rows(Y, Starts, place)
+            for_each_tile(Y, (Starts, Tiles, Count), block_M, block_N, place, compute)
     else:
         tile = block_M, block_N, block_K, stages, threads, shifted
         sharing = splits, clustered, streamed and (workers, whole, share, span), paired

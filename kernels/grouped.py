@@ -11,6 +11,7 @@ from .matmul import ACTIVATIONS, oriented
 from .stream_k import place_of
 
 PANEL_ROWS = 8
+PANEL_BYTES = 8 * 2**20  # Of 8-bit rows of A that stay in the cache, while the weights stream by.
 SCALE_BLOCK = 128
 
 
@@ -18,27 +19,22 @@ def cluster_of(across):
     return (across, 1) if across > 1 else None
 
 
-def for_each_tile(C, Tiles, Count, block_M, block_N, place, visit):
-    """Calls `visit(group, y, first, end, column)` for this block's tiles.
+def for_each_tile(C, tables, block_M, block_N, place, visit):
+    """Calls `visit(group, y, first, end, column)` for this block's tiles, and stores zeros after the last group.
 
     With no tables, all rows are one group.
     """
-    x, across, worker, workers = place
-    M, N = C.shape
+    (x, across, worker, workers), (Starts, Tiles, Count), (M, N) = place, tables, C.shape
+    filled = M if Starts is None else Starts[Starts.shape[0] - 1]
     rows = T.ceildiv(M, block_M) if Tiles is None else Count[0]
     columns = T.ceildiv(N, across * block_N)
     for index in T.serial(worker, rows * columns, workers):
         _, y, z = place_of(index, [], rows, columns, PANEL_ROWS)
         group, first, end = (0, y * block_M, M) if Tiles is None else (Tiles[y, 0], Tiles[y, 1], Tiles[y, 2])
         visit(group, y, first, end, (z * across + x) * block_N)
-
-
-def zero_last_rows(C, Starts, place):
-    """Those after the last group."""
-    x, across, worker, workers = place
     if Starts is not None:
-        for row in T.serial(Starts[Starts.shape[0] - 1] + worker * across + x, C.shape[0], workers * across):
-            for j in T.Parallel(C.shape[1]):
+        for row in T.serial(filled + worker * across + x, M, workers * across):
+            for j in T.Parallel(N):
                 C[row, j] = 0
 
 
@@ -49,9 +45,13 @@ def product(A, Weights, C, tables, tile, workers, transpose_w, finish, Rows=None
     where a row's slot counts all the `block_M` rows of each tile before its own.
     """
     block_M, block_N, block_K, stages, threads, across, swapped = tile
-    Starts, Tiles, Count = tables
+    # Without groups the compiler can deal the tiles itself, and then overlaps each one's end with the next.
+    is_grouped = tables[0] is not None
+    grid = (
+        (across, workers) if is_grouped else (T.ceildiv(C.shape[1], block_N), T.ceildiv(C.shape[0], block_M))
+    )
 
-    with T.Kernel(across, workers, threads=threads, cluster=cluster_of(across)) as (x, worker):
+    with T.Kernel(*grid, threads=threads, cluster=cluster_of(across)) as (x, worker):
         a = T.alloc_shared((block_M, block_K), A.dtype)
         weights = [T.alloc_shared(oriented(transpose_w, block_K, block_N), A.dtype) for _ in Weights]
         # An instruction has 64 rows but as few as 8 columns, so few rows of C are best computed as columns.
@@ -87,12 +87,14 @@ def product(A, Weights, C, tables, tile, workers, transpose_w, finish, Rows=None
                 multiply(group, y, column, step)
             for p, q in T.Parallel(*shape):
                 i, j = oriented(swapped, p, q)
-                if first + i < end:
+                if not is_grouped or first + i < end:
                     C[first + i, column + j] = finish(*[total[p, q] for total in totals])
 
-        place = x, across, worker, workers
-        for_each_tile(C, Tiles, Count, block_M, block_N, place, compute)
-        zero_last_rows(C, Starts, place)
+        if is_grouped:
+            for_each_tile(C, tables, block_M, block_N, (x, across, worker, workers), compute)
+        else:
+            T.use_swizzle(min(max(PANEL_BYTES // max(block_M * A.shape[1], 1), PANEL_ROWS), 4 * PANEL_ROWS))
+            compute(0, worker, worker * block_M, None, x * block_N)
 
 
 @tlc.jit

@@ -20,9 +20,10 @@ std::vector<Tile> candidates(const GroupedProduct& product, const Machine& machi
       tiles.insert(tiles.end(), {{128, 128}, {isGradient ? 64 : 16, 128}});
     return tiles;
   }
-  // Blocks cannot share a gather, and scaling needs registers for further sums.
+  // Scaling needs registers for further sums. Blocks cannot share a gather, and pairs of a plain product's
+  // wide tiles were measured to lose 1% on an H100.
   std::vector<Tile> tiles = {
-      {.rows = 128, .columns = isScaled ? 128 : 256, .across = product.kind == Kind::Gated ? 1 : 2},
+      {.rows = 128, .columns = isScaled ? 128 : 256, .across = isScaled || isGradient ? 2 : 1},
       {128, 128},
       {64, 128}};
   std::erase_if(tiles, [&](const Tile& tile) { return tile.rows % machine.instructionRows != 0; });
@@ -56,11 +57,13 @@ Product asBatch(const GroupedProduct& product, const Tile& tile) {
 Staging stagingFor(const GroupedProduct& product, const Tile& tile, const Machine& machine) {
   Staging staging = stagingOf(asBatch(product, tile), tile, machine);
   if (product.kind == Kind::Scaled) {
-    constexpr int kMostStages = 8; // The scales need room too.
+    // The scales need room too. A dense product's operands are mostly in the cache, and on an H100 its full
+    // tiles lose up to 8% with more than four stages.
+    const int mostStages = product.groups == 1 && tile.rows >= 128 ? 4 : 8;
     // With wmma, the operands of a whole block of scales would not fit in registers.
     staging.depth = machine.family == "wmma" ? kScaleBlock / 4 : kScaleBlock;
     staging.stages =
-        machine.hasAsyncProducts ? std::min(stagesOf(tile, kScaleBlock, machine), kMostStages) : 2;
+        machine.hasAsyncProducts ? std::min(stagesOf(tile, kScaleBlock, machine), mostStages) : 2;
   }
   if (product.kind == Kind::Gated && tile.swapped) // Each weight has the rows of just one instruction.
     staging.threads = 128;

@@ -272,6 +272,11 @@ def test_scaled_products_in_the_largest_tiles(call):
     check_scaled(call, 150, [7, 149], block_M=128, block_N=128, paired=True, workers=2)
 
 
+@pytest.mark.parametrize("target", ["sm_90a"])
+def test_a_dense_scaled_product_with_a_thin_last_panel(call):
+    check_scaled(call, 34 * 64 + 5, block_M=64, block_N=64, stages=3)
+
+
 def check_experts(call, target):
     """For test_targets.py."""
     quarter = float8_e4m3fnuz if target == "gfx942" else float8_e4m3fn
