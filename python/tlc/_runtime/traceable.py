@@ -64,8 +64,10 @@ def is_for_xla(values: Iterable[object]) -> bool:
 
 
 def _is_on_one_gpu(array: Any) -> bool:
-    is_of_jax = isinstance(array, sys.modules["jax"].Array)
-    return is_of_jax and len(array.devices()) == 1 and array.__dlpack_device__()[0] == CUDA
+    try:
+        return isinstance(array, sys.modules["jax"].Array) and array.__dlpack_device__()[0] == CUDA
+    except BufferError:  # It is sharded.
+        return False
 
 
 def jax_call(kernel: object, arguments: tuple[object, ...], keywords: dict[str, object]) -> Any:

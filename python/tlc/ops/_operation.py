@@ -96,7 +96,9 @@ class Operation(_native.Operation):
                 values[name] = value.item()
         functions = {name: opened(values[name], name) for name in FUNCTIONS if callable(values.get(name))}
         if held := [follow(values[name], path) for name, one in functions.items() for path in one.paths]:
-            values["extras"] = [*(values.get("extras") or ()), *held]
+            extras = () if values.get("extras") is None else values["extras"]
+            # The plan refuses extras that are no list.
+            values["extras"] = [*extras, *held] if isinstance(extras, tuple | list) else extras
         return values | dict(zip(functions, taking_tensors_last(list(functions.values())), strict=True))
 
     def _convert(self, value: Any, name: str, is_number: bool) -> object:
