@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks the GPU memory of a forward and backward pass: the fused loss's against PyTorch's, and attention's growth.
+"""Checks the GPU memory of both passes: the fused loss's against PyTorch's, and how attention's grows.
 
 It asks the driver, since tlc's scratch memory is not PyTorch's. So nothing else may use the GPU meanwhile.
 """
@@ -56,7 +56,7 @@ def main() -> int:
     peak_gigabytes(plain, layer, 0)  # It loads cuBLAS.
     idle = scratch_and_code()
     theirs = peak_gigabytes(plain, layer, idle)
-    ours = peak_gigabytes(lambda *layer: tlc.torch.linear_cross_entropy(*layer, labels), layer, idle)
+    ours = peak_gigabytes(lambda x, weight: tlc.torch.linear_cross_entropy(x, weight, labels), layer, idle)
     peaks = [peak_gigabytes(attention, heads(length), idle) for length in LENGTHS]
     growth = (peaks[-1] / LENGTHS[-1]) / (peaks[-2] / LENGTHS[-2])
 

@@ -1,4 +1,4 @@
-"""Trains a small Llama on the bytes of tlc's manual, with PyTorch's kernels and with tlc's, and compares the losses.
+"""Trains a small Llama on the bytes of tlc's manual, with PyTorch's kernels and then with tlc's.
 
 python examples/train_llama.py [STEPS]
 

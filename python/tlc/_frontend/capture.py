@@ -134,7 +134,7 @@ class Speller:
         return tuple((unit.name, unit.source()) for unit in self._units)
 
     def _finish(self, holder: Unit) -> str:
-        """Adds the last module. Its name is a digest of what all mean, wherever in a file that was written."""
+        """Adds the last module. Its name is a digest of what all mean, wherever in a file that stands."""
         self._complete()
         texts = [unit.source().text for unit in (holder, *self._units)]
         lines = [line for text in texts for line in text.splitlines() if line]

@@ -10,7 +10,6 @@ outer name that leads there, and a function of the tensors puts the value togeth
 
 import functools
 import hashlib
-import inspect
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType, MethodType
@@ -78,12 +77,12 @@ class Opener(Speller):
             return False
 
     def _open(self, value: Any, path: Path, uses: Chains) -> str | None:
-        """An expression of `tensors` for a value that leads to one. `uses` are as from `Definition.uses_of`."""
+        """An expression of `tensors`, if the value leads to one. `Definition.uses_of` gives the `uses`."""
         if _is_tensor(value):
             if () not in uses:
                 return None  # Its shape and the like are constants.
             self._tensors[path] = value.ndim == 0
-            return f"tensors[{len(self._tensors) - 1}]" + "[()]" * (value.ndim == 0)
+            return f"tensors[{len(self._tensors) - 1}]{'[()]' if value.ndim == 0 else ''}"
         if isinstance(value, int | float | str | None):
             self.literals.append(path)
             return None
@@ -205,7 +204,7 @@ def _is_written_by_user(function: FunctionType) -> bool:
 
 def opened(value: object, name: str) -> Opened:
     """Of the function that is given for the parameter `name`."""
-    recent = _recent(name, getattr(value, "__code__", None) if inspect.isroutine(value) else type(value))
+    recent = _recent(name, getattr(value, "__code__", None))
     for opener in recent:
         if opener.opened and opener.serves(value):
             return opener.opened
@@ -218,7 +217,7 @@ def opened(value: object, name: str) -> Opened:
 
 
 @functools.lru_cache(maxsize=256)
-def _recent(name: str, kind: Hashable) -> list[Opener]:
+def _recent(name: str, code: Hashable) -> list[Opener]:
     """A closure is made anew for each batch's tensors."""
     return []
 

@@ -90,7 +90,8 @@ class Operation(_native.Operation):
             self.__wrapped__(*arguments, **keywords)  # It raises Python's own error.
         values |= keywords
         for name in self._numbers:
-            if has_jax_tracer([value := values.get(name)]):
+            value: Any = values.get(name)
+            if has_jax_tracer([value]):
                 raise Error(f"{self._name}'s '{name}' must be static, but JAX traces it")
             if framework_of(value) and value.ndim == 0:
                 values[name] = value.item()

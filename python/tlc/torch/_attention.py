@@ -161,7 +161,7 @@ def _over_pages(
     """The operands are the keys' pages, the values' unless they are the same, the table and the lengths."""
     keywords = unpacked(options, extras, sinks=sinks, scale=scale, return_lse=True)
     if len(operands) == 3:
-        return ops.mla_decode(q, *operands, value_dim=value_dim, **keywords)
+        return ops.mla_decode(q, *operands, **keywords | {"value_dim": value_dim})
     return ops.paged_attention(q, *operands, **keywords)
 
 

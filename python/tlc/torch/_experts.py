@@ -77,7 +77,8 @@ def apply_experts(
 
 @custom_op("tlc::apply_experts_backward", mutates_args=())
 def _experts_backward(dy: Tensor, operands: list[Tensor], activation: str) -> list[Tensor]:
-    return list(ops.apply_experts_backward(dy, *operands, activation))
+    x, gate, up, down, indices, weights = operands
+    return list(ops.apply_experts_backward(dy, x, gate, up, down, indices, weights, activation))
 
 
 def _keep_operands(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

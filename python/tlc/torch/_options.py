@@ -27,7 +27,7 @@ def packed(
     held = [follow(functions, path) for path in to_tensors]
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in held):
         raise Error(
-            "a tensor that attention's score or mask closes over gets no gradient; detach it, or pass it as 'bias'"
+            "a tensor that a score or a mask closes over gets no gradient; detach it, or pass it as 'bias'"
         )
     if torch.compiler.is_compiling():
         # Dynamo guards what it sees read. Unguarded, a graph would serve a closure over other numbers too.
@@ -71,7 +71,7 @@ def _opened(*parts: Any) -> tuple[tuple[tuple[str, str], ...], tuple[Path, ...]]
 
 @torch.compiler.assume_constant_result
 def _literals(again: object, function: object, owner: object) -> tuple[Path, ...]:
-    """Dynamo makes a function that it saw defined anew for each argument, and has guarded what went into it."""
+    """A function that Dynamo saw defined is made anew for each argument. What went into it is guarded."""
     is_from_outside = function is not None and function is again
     return tuple(Opener(_joined(function, owner), "function").literals) if is_from_outside else ()
 
