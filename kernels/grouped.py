@@ -20,7 +20,7 @@ def cluster_of(across):
 
 
 def for_each_tile(C, tables, block_M, block_N, place, visit):
-    """Calls `visit(group, y, first, end, column)` for this block's tiles, and stores zeros after the last group.
+    """Calls `visit(group, y, first, end, column)` for this block's tiles, and zeros any further rows.
 
     With no tables, all rows are one group.
     """
