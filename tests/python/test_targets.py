@@ -27,8 +27,10 @@ FAMILIES = {target.name: target.families for target in tlc.targets()}
 WITHOUT_PRODUCTS = ("rows", "sparse_compress", "conv_narrow", "conv_depthwise")  # Checks, or functions.
 WITHOUT_PRODUCTS += (
     "route",
+    "route_backward",
     "moe",
     "apply_experts",
+    "apply_experts_backward",
     "quantize_fp8",
     "quantize_blocks",
 )  # In their last programs.
