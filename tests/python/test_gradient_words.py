@@ -128,6 +128,7 @@ def test_without_a_gradient_the_words_change_nothing(run, name):
     assert "custom_gradient" not in run.program.ir("input")
 
 
+@pytest.mark.filterwarnings("ignore:no output changes smoothly")
 @pytest.mark.parametrize("name", CASES)
 def test_gradients_follow_the_words(run, name):
     kernel, f, plain = CASES[name]
@@ -135,6 +136,11 @@ def test_gradients_follow_the_words(run, name):
     got = run(tlc.vjp(kernel, ("X", "Y")), x, y, d, defines={"f": f}, sanitize=True)
     for gradient, want in zip(got, plain(x, y, d)[1:], strict=True):
         assert_close(gradient, want, 1e-6)
+
+
+def test_a_gradient_that_is_stopped_everywhere_draws_a_warning():
+    with pytest.warns(tlc.CompileWarning, match="no output changes smoothly with `X`"):
+        tlc.vjp(mapped)(*operands(mapped), f=lambda x, y: T.stop_gradient(x) * y)
 
 
 def source(helper, rule="lambda d, x: d", use="T.copy(helper(x), Y)"):

@@ -104,6 +104,7 @@ def test_integer_outputs_may_have_places_and_none_means_zeros(is_compiled):
     x, w, dy, dsums = example.all
     arguments = (x, w, 1.0) if is_compiled else (x, w)
     example.check(gradient(*arguments, dy, np.zeros(10, np.int32), dsums))
+    example.check(gradient(*arguments, dy, floats(10), dsums))
     example.check(gradient(*arguments, dy, None, dsums))
     example.check(gradient(*arguments, None, dsums), dy=0 * dy)
 
@@ -202,7 +203,8 @@ def test_the_command_runs_a_gradient(tmp_path):
 
 def test_the_command_compiles_checks_and_explains_a_gradient():
     text = output_of(TLC, "compile", GEMM, *SIZES, "--gradient=B,A", "--deterministic", "--emit=manifest")
-    assert text.index("B_gradient") < text.index("A_gradient")
+    parameters = json.loads(text)["signature"]["parameters"]
+    assert [one["name"] for one in parameters if one["kind"] == "output"] == ["B_gradient", "A_gradient"]
     assert output_of(TLC, "check", GEMM, *SIZES, "--gradient") == ""
     assert output_of(TLC, "explain", GEMM, *SIZES, "--gradient") != output_of(TLC, "explain", GEMM, *SIZES)
     assert "'D'" in output_of(TLC, "check", GEMM, *SIZES, "--gradient=D", status=1)

@@ -48,25 +48,42 @@ class GradientFunction(JitFunction):
             if name.endswith(SUFFIX) and name not in parameters
         }
         others = {name: value for name, value in keywords.items() if name not in named}
-        errors = []
+        # A reading that must drop a float tensor comes last, since that may be an optional argument.
+        readings, errors = [], []
         for count in self._argument_counts(arguments, others):
-            call, values = super().bind(arguments[:count], others)
-            types = {name: described(index, values[name]) for index, name in enumerate(values)}
-            program = self._original.program_for({**self._tuned, **types})
-            given = len(arguments) - count + len(named)
-            if (names := cotangent_names(program.signature, given)) is None:
-                errors.append(wrong_count(program.signature, given))
+            try:
+                readings.append(self._read(arguments, count, others, named))
+            except Error as error:
+                errors.append(error)
                 continue
-            if unknown := named.keys() - names:
-                raise Error(
-                    f"'{self.definition.name}' has no output for '{min(unknown)}'; "
-                    f"its cotangents are {', '.join(filter(None, names))}"
-                )
-            positional = [name for name in names if name not in named]
-            inputs = [self.value(values, parameter.name) for parameter in program.signature.inputs]
-            values |= complete(program, inputs, dict(zip(positional, arguments[count:], strict=True)) | named)
-            return Call(arguments, keywords, [*call.names[:count], *positional], call.out), values
-        raise errors[0]
+            call, values, drops_floats = readings[-1]
+            if not drops_floats:
+                return replace(call, keywords=keywords), values
+        if not readings:
+            raise errors[0]
+        return replace(readings[0][0], keywords=keywords), readings[0][1]
+
+    def _read(
+        self, arguments: tuple[object, ...], count: int, keywords: dict[str, object], named: dict[str, object]
+    ) -> tuple[Call, dict[str, object], bool]:
+        """Takes `count` arguments for the original's. It also says whether it drops a tensor of floats."""
+        call, values = super().bind(arguments[:count], keywords)
+        types = {name: described(index, values[name]) for index, name in enumerate(values)}
+        program = self._original.program_for({**self._tuned, **types})
+        given = len(arguments) - count + len(named)
+        if (names := cotangent_names(program.signature, given)) is None:
+            raise wrong_count(program.signature, given)
+        if unknown := named.keys() - names:
+            raise Error(
+                f"'{self.definition.name}' has no output for '{min(unknown)}'; "
+                f"its cotangents are {', '.join(filter(None, names))}"
+            )
+        places = [name for name in names if name not in named]
+        pairs = list(zip(places, arguments[count:], strict=True))
+        inputs = [self.value(values, parameter.name) for parameter in program.signature.inputs]
+        values |= complete(program, inputs, dict(pairs) | named)
+        drops_floats = any(not name and "float" in str(getattr(value, "dtype", "")) for name, value in pairs)
+        return Call(arguments, keywords, [*call.names[:count], *places], call.out), values, drops_floats
 
     def _argument_counts(self, arguments: Sequence[object], keywords: Mapping[str, object]) -> list[int]:
         """How many of the positional values may be the original's. Optional tensors leave several ways."""

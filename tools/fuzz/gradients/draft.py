@@ -70,6 +70,8 @@ class Scope:
     buffers: list[Buffer] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     steps: list[str] = field(default_factory=list)  # The variables of the loops around.
+    # In a loop whose length the host cannot bound, a gradient cannot keep a tensor's earlier values.
+    is_unbounded: bool = False
 
 
 class Draft:
@@ -114,10 +116,11 @@ class Draft:
         self.lines += [INDENT * self.depth + line for line in lines]
 
     @contextmanager
-    def block(self, header: str, step: str = "") -> Iterator[None]:
+    def block(self, header: str, step: str = "", is_unbounded: bool = False) -> Iterator[None]:
         self.say(f"{header}:")
         outer = self.scope
         self.scope = Scope([*outer.buffers], [*outer.variables], [*outer.steps, *filter(None, [step])])
+        self.scope.is_unbounded = is_unbounded or outer.is_unbounded
         self.depth += 1
         yield
         self.depth -= 1
@@ -135,6 +138,10 @@ class Draft:
         self.parameters.append(f"{made.name}: T.Tensor({'(M, N)' if rank == 2 else '(M,)'}, T.float64)")
         self.tensors.append(made)
         return made
+
+    def readable(self) -> tuple[str, ...]:
+        """The uses of the tensors that may be read here, in the block's own rows."""
+        return ("read",) if self.scope.is_unbounded else ("read", "own")
 
     def integers(self, name: str) -> str:
         """Of `Places`, which holds rows and a few that are out of bounds, or `Counts`, which holds 0 to 3."""
@@ -178,6 +185,6 @@ class Draft:
         self.forms.add(Form.COPY)
         rank = 2 if len(shape) == 2 or self.chance(0.5) else 1
         is_own = len(shape) == rank and shape[0] == self.rows
-        tensor = self.tensor(rank, *["read", "own"][: 1 + is_own])
+        tensor = self.tensor(rank, *self.readable()[: 1 + is_own])
         row = "row" if tensor.use == "own" else self.pick(["row", "row", "0", "row - 1", self.column()])
         return f"{tensor.name}[{row}, {self.column()}]" if rank == 2 else f"{tensor.name}[{row}]"

@@ -51,7 +51,9 @@ def _serial_work(draft: Draft, target: str, place: Place) -> None:
     name, step = draft.name("var"), draft.name("k")
     draft.say(f"{name} = T.alloc_var(T.float64, init={leaf(draft, place)})")
     counts = f"{draft.integers('Counts')}[i]" if draft.chance(0.2) else None
-    with draft.block(f"for {step} in range({counts or draft.pick(['2', '3', 'i', 'b + 1'])})", step):
+    with draft.block(
+        f"for {step} in range({counts or draft.pick(['2', '3', 'i', 'b + 1'])})", step, bool(counts)
+    ):
         draft.scope.variables.append(name)
         _update(draft, name, place)
     draft.say(f"{target} = {name}")
@@ -183,7 +185,7 @@ def overwrite(draft: Draft) -> None:
         return
     with parallel(draft, shape) as (indices, _):
         target = f"{tensor.name}[row + i, {column} + j]"
-        _assign(draft, target, Place(indices, tensor.name, target))
+        _assign(draft, target, Place(indices, tensor.name, target * (not draft.scope.is_unbounded)))
 
 
 def variable(draft: Draft) -> None:
@@ -243,7 +245,7 @@ def _loop(draft: Draft) -> Iterator[None]:
         counter = draft.name("n")
         draft.say(f"{counter} = T.alloc_var(T.int32)")
         also = f" and {leaf(draft, Place())} < 0.863" * draft.chance(0.3)
-        with draft.block(f"while {counter} < {length}{also}", step):
+        with draft.block(f"while {counter} < {length}{also}", step, is_unbounded=True):
             draft.say(f"{counter} += 1{COUNTER}", f"{step} = {counter} - 1")
             yield
         return
@@ -252,7 +254,7 @@ def _loop(draft: Draft) -> Iterator[None]:
         + ["T.Pipelined({}, num_stages=2)"] * 2
         + ["range({} - 1, -1, -1)", "range(1, {} + 2, 2)"]
     )
-    with draft.block(f"for {step} in {draft.pick(forms).format(length)}", step):
+    with draft.block(f"for {step} in {draft.pick(forms).format(length)}", step, "Counts" in length):
         yield
 
 

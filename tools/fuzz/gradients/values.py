@@ -57,7 +57,7 @@ def element(draft: Draft, place: Place, buffer: Buffer) -> str:
 
 
 def _loaded(draft: Draft, place: Place) -> str:
-    tensor = draft.tensor(draft.pick([2, 2, 1]), "read", "own", besides=place.written)
+    tensor = draft.tensor(draft.pick([2, 2, 1]), *draft.readable(), besides=place.written)
     row = f"row + {place.index(draft, draft.rows)}"
     if tensor.use == "read" and draft.chance(0.3):
         draft.forms.add(Form.GATHER)
