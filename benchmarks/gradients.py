@@ -10,12 +10,12 @@ from typing import Any
 import attention_family
 from attention import torch_attention
 from case import Case
-from kernels import layers
 from measure import GpuWork, Suite
 from timing import Call, Inputs
 from training import functional
 
 LESSONS = Path(__file__).resolve().parents[1] / "examples" / "lessons"
+LAYERS = runpy.run_path(str(Path(__file__).with_name("kernels") / "layers.py"))
 TOLERANCE = 8e-3  # Two roundings to bfloat16.
 
 
@@ -94,42 +94,42 @@ def row_works(
     return {
         "rms_norm": work_of(
             lambda: bfloats(rows, rows, (hidden,)),
-            layers.rms_norm,
-            lambda x, weight: functional().rms_norm(x, (hidden,), weight, layers.EPSILON),
+            LAYERS["rms_norm"],
+            lambda x, weight: functional().rms_norm(x, (hidden,), weight, LAYERS["EPSILON"]),
             trained=2,
             moved_bytes=6 * tokens * hidden,
         ),
         "layer_norm": work_of(
             lambda: bfloats(rows, rows, (hidden,), (hidden,)),
-            layers.layer_norm,
-            lambda x, weight, bias: functional().layer_norm(x, (hidden,), weight, bias, layers.EPSILON),
+            LAYERS["layer_norm"],
+            lambda x, weight, bias: functional().layer_norm(x, (hidden,), weight, bias, LAYERS["EPSILON"]),
             trained=3,
             moved_bytes=6 * tokens * hidden,
         ),
         "softmax": work_of(
             lambda: bfloats(rows, rows),
-            layers.softmax,
+            LAYERS["softmax"],
             lambda x: x.softmax(-1),
             trained=1,
             moved_bytes=6 * tokens * hidden,
         ),
         "swiglu": work_of(
             lambda: bfloats(wide, wide, wide),
-            layers.swiglu,
+            LAYERS["swiglu"],
             lambda gate, up: functional().silu(gate) * up,
             trained=2,
             moved_bytes=10 * wide[0] * feed_forward,
         ),
         "rotary": work_of(
             lambda: [*bfloats(heads, heads), *normal("float32", *[(2 * tokens, 64)] * 2, device=device)],
-            layers.rotary,
+            LAYERS["rotary"],
             plain_rotary,
             trained=1,
             moved_bytes=8 * tokens * hidden,
         ),
         "cross_entropy": work_of(
             labelled,
-            layers.cross_entropy,
+            LAYERS["cross_entropy"],
             lambda logits, labels: functional().cross_entropy(logits.float(), labels, reduction="none"),
             trained=1,
             moved_bytes=4 * losses * vocabulary,
