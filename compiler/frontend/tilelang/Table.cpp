@@ -181,7 +181,7 @@ constexpr Row kWritten[] = {
 constexpr Row kConstants[] = {
     {"T.short torch.short", "int16"},
     {"torch.int numpy.int32", "int32"},
-    {"T.long T.ptr torch.long numpy.int64", "int64"},
+    {"T.long T.ptr T.Ptr torch.long numpy.int64", "int64"},
     {"torch.half numpy.float16", "float16"},
     {"torch.float numpy.float32", "float32"},
     {"T.double torch.double numpy.float64", "float64"},
@@ -201,7 +201,9 @@ constexpr Row kAdvice[] = {
     {"os.", "make the setting a parameter or a constant of the module, which -D can set"},
     {"_blockscaled _block_scale",
      "write T.gemm_scaled, which takes the scales as plain matrices and lays them out itself"},
-    {".tcgen05 .alloc_tmem", "tlc does not use Blackwell's tensor memory, so write T.gemm into a fragment"},
+    {"tcgen05 _tmem DescriptorParams",
+     "write T.gemm into a fragment, which tlc keeps in tensor memory where the target has that"},
+    {".BaseTileScheduler", "write a class of your own, whose state is T.alloc_var"},
     {"_descriptor .alloc_wgmma_desc .wgmma_mma .tvm_mma_sync .tvm_bmma_sync _matrix_sync .tvm_fill_fragment "
      ".get_ldmatrix_offset",
      "T.gemm and T.copy choose the instructions, and make their descriptors"},
