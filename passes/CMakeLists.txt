@@ -39,6 +39,7 @@ tlc_component(tlc_passes USES_MLIR
   gradient/AdjoinLoop.cpp
   gradient/AdjoinTiles.cpp
   gradient/Adjoints.cpp
+  gradient/BindThreads.cpp
   gradient/CancelMaxima.cpp
   gradient/ChooseThreads.cpp
   gradient/Differentiate.cpp
@@ -59,6 +60,7 @@ tlc_component(tlc_passes USES_MLIR
   gradient/Sums.cpp
   gradient/Versions.cpp
   groups/AgreeOnControl.cpp
+  gradient/Widen.cpp
   groups/AssignFragments.cpp
   groups/BindLanes.cpp
   groups/CheckHandCopies.cpp

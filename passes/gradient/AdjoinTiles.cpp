@@ -184,7 +184,29 @@ private:
     return {wider, matrix.isTransposed};
   }
 
-  void addProduct(tile::GemmOp original, const Matrix& result, Matrix left, Matrix right) {
+  /// Where the operand is part of a tile that is loaded whole, the tensor's own part can take its gradient.
+  /// That
+  /// saves joining tiles of different layouts.
+  Value sourceOf(Value operand) {
+    const Place part(operand);
+    if (part.isEntire() || part.isView)
+      return operand;
+    Operation* writer = &*builder_.getInsertionPoint();
+    while (writer && !writesOf(writer).contains(part.root))
+      writer = writer->getPrevNode();
+    auto load = dyn_cast_if_present<tile::CopyOp>(writer);
+    if (!load || load.getDestination() != part.root || killsOf(load).empty() || !isGlobal(load.getSource()) ||
+        Place(load.getSource()).windows() || !adjoints_.has(load.getSource()))
+      return operand;
+    const Place source(load.getSource());
+    const auto dimensions =
+        llvm::map_to_vector(part.dimensions, [&](int64_t dimension) { return source.dimensions[dimension]; });
+    return tile::SliceOp::create(builder_, source.whole, source.indicesOf(builder_, part.offsets), dimensions,
+                                 part.shape());
+  }
+
+  void addProduct(tile::GemmOp original, Matrix result, Matrix left, Matrix right) {
+    result.buffer = sourceOf(result.buffer);
     if (result.isTransposed)
       std::tie(left, right) = std::pair(right.transposed(), left.transposed());
     const Place adjoint(adjoints_.of(builder_, result.buffer));

@@ -83,7 +83,8 @@ private:
       for (Operation* op : chainOf(restore.getSource(), loop_->getParentOp()))
         if (op->getBlock() == loop_->getBlock() && loop_->isBeforeInBlock(op))
           builder.clone(*op, mapping);
-      tile::CopyOp::create(builder, mapping.lookup(restore.getSource()), last);
+      tile::CopyOp::create(builder, mapping.lookup(restore.getSource()), last)
+          ->setAttr(kSteadyAttribute, builder.getUnitAttr());
       return last;
     }
     llvm::MapVector<Value, Value> copies;

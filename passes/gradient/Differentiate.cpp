@@ -183,14 +183,16 @@ private:
   void simplifyBackward() {
     pruneBackward();
     for (const tile::KernelOp kernel : backward()) {
-      straightenLoops(kernel);
       hoistOperands(kernel);
       splitVersions(kernel);
       inlineElementwise(kernel, Readers::Any);
     }
     pruneBackward();
-    for (const tile::KernelOp kernel : backward())
-      exchangeLoopAndGrid(kernel, options_.deterministic ? 0 : context_.target.multiprocessors, notes_);
+    for (const tile::KernelOp kernel : backward()) {
+      straightenLoops(kernel);
+      hoistOperands(kernel);
+      exchangeLoopAndGrid(kernel, context_.target.multiprocessors, !options_.deterministic, notes_);
+    }
     pruneBackward();
     for (const tile::KernelOp kernel : backward()) {
       hoistOperands(kernel);

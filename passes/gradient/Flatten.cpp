@@ -47,10 +47,27 @@ bool areApart(ValueRange first, ValueRange second) {
   });
 }
 
+/// The buffers that the loop writes, and in which its iterations do not each keep to an element of their own.
+/// There an access that a branch would have skipped could race.
+Roots contestedIn(tile::ParallelOp loop) {
+  Roots contested = writesOf(loop);
+  const AccessesByRoot accesses = accessesByRoot(loop);
+  contested.remove_if([&](Value root) {
+    const SmallVector<tile::Access> own = accesses.lookup(root);
+    return llvm::all_of(own, [&](const tile::Access& access) {
+      return isa<tile::LoadOp, tile::StoreOp>(access.op) &&
+             spansBuffer(loop, access.buffer, access.indices) &&
+             areEqual(access.indices, own.front().indices);
+    });
+  });
+  return contested;
+}
+
 class Flattening {
 public:
   Flattening(tile::ParallelOp loop, const Roots& changing)
-      : old_(loop), changing_(changing), outer_(builderAt(loop)), inner_(builderAt(loop)) {
+      : old_(loop), changing_(changing), contested_(contestedIn(loop)), outer_(builderAt(loop)),
+        inner_(builderAt(loop)) {
     declarations_ = Value(Index(outer_, 0)).getDefiningOp();
   }
 
@@ -208,7 +225,9 @@ private:
       close();
       element = elementOf(buffer, indices);
     }
-    const Value test = isInBounds(element) ? boolean(inner_, true) : predicate();
+    const Value test = isInBounds(element) && !contested_.contains(tile::rootOf(buffer))
+                           ? boolean(inner_, true)
+                           : predicate();
     return orZero(inner_, test, cast<tile::BufferType>(buffer.getType()).getScalarType(),
                   [&] { return tile::LoadOp::create(inner_, element.buffer, element.indices); });
   }
@@ -228,7 +247,7 @@ private:
     Element element = elementOf(store.getBuffer(), store.getIndices());
     const bool isOwn = locals_.contains(store.getBuffer())
                            ? isInBounds(element)
-                           : spansBuffer(open_, element.buffer, element.indices);
+                           : !contested_.contains(tile::rootOf(store.getBuffer()));
     if (!isOwn && !conditions_.empty()) {
       const Value value = get(store.getValue());
       when(inner_, predicate(), [&] {
@@ -382,6 +401,7 @@ private:
 
   tile::ParallelOp old_, open_;
   const Roots& changing_;
+  Roots contested_;
   Builder outer_, inner_;
   Operation* declarations_;
   IRMapping here_;    ///< To values of the open loop.

@@ -21,6 +21,18 @@ struct Pattern {
   Digit extra;
 };
 
+/// A reversed loop's index takes the same values as the loop's own, which stands for it here.
+LinearForm formOf(Value index) {
+  LinearForm form(index);
+  for (auto [term, coefficient] : LinearForm(index).terms)
+    for (Operation* user : term.getUsers())
+      if (user->hasAttr(kMirrorAttribute) && user->getOperand(1) == term) {
+        form.add(user->getResult(0), coefficient);
+        form.terms[term] = -coefficient;
+      }
+  return form;
+}
+
 Values variablesAround(Operation* op, Operation* scope) {
   Values variables;
   do {
@@ -41,7 +53,7 @@ std::optional<SmallVector<LinearForm>> formsOf(const tile::Access& access, const
       loop.getExtents() != other.getExtents())
     return std::nullopt;
   return llvm::map_to_vector(access.indices, [&](Value index) {
-    LinearForm form(index);
+    LinearForm form = formOf(index);
     for (auto [own, theirs] :
          llvm::zip_equal(loop.getBody()->getArguments(), other.getBody()->getArguments()))
       form.add(theirs, form.take(own));
@@ -50,7 +62,7 @@ std::optional<SmallVector<LinearForm>> formsOf(const tile::Access& access, const
 }
 
 std::optional<Pattern> patternOf(ArrayRef<tile::Access> accesses) {
-  Pattern pattern{llvm::to_vector_of<LinearForm>(accesses.front().indices)};
+  Pattern pattern{llvm::map_to_vector(accesses.front().indices, formOf)};
   SmallVector<int64_t> shifts = {0};
   for (const tile::Access& access : accesses.drop_front()) {
     const auto forms = formsOf(access, accesses.front());
@@ -166,7 +178,8 @@ OpFoldResult endOf(Value variable) {
                                                                                      : OpFoldResult();
 }
 
-/// Whether so many steps of `stride` reach `size`.
+} // namespace
+
 bool reaches(OpFoldResult steps, int64_t stride, Value size) {
   if (const auto count = getConstantIntValue(steps))
     return *count * stride >= getConstantIntValue(size).value_or(INT64_MAX);
@@ -174,8 +187,6 @@ bool reaches(OpFoldResult steps, int64_t stride, Value size) {
   return (stride == 1 && cast<Value>(steps) == size) ||
          (quotient && quotient.getLhs() == size && getConstantIntValue(quotient.getRhs()) == stride);
 }
-
-} // namespace
 
 bool isInjective(tile::ParallelOp loop, ValueRange indices, bool amongUsed) {
   Values variables(loop.getBody()->getArguments());
@@ -231,7 +242,7 @@ bool staysWithin(const tile::Access& other, const tile::Access& cover) {
     return false;
   Facts facts;
   return llvm::all_of(llvm::zip_equal(other.indices, cover.indices), [&](auto pair) {
-    LinearForm theirs(std::get<0>(pair)), covered(std::get<1>(pair));
+    LinearForm theirs = formOf(std::get<0>(pair)), covered = formOf(std::get<1>(pair));
     int64_t span = INT64_MAX;
     for (const Value block : kernel.getBody()->getArguments()) {
       if (facts.of(block).constant())

@@ -10,6 +10,9 @@ namespace tlc::gradient {
 /// along dimensions which the indices ignore count as one.
 bool isInjective(tile::ParallelOp loop, mlir::ValueRange indices, bool amongUsed = false);
 
+/// Whether so many steps of `stride` reach `size`.
+bool reaches(mlir::OpFoldResult steps, int64_t stride, mlir::Value size);
+
 /// The accesses are to elements of one tensor.
 bool touchAtMostOnce(llvm::ArrayRef<tile::Access> accesses);
 bool touchExactlyOnce(llvm::ArrayRef<tile::Access> accesses);

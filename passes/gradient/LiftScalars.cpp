@@ -137,8 +137,7 @@ private:
   /// Arithmetic is repeated in each loop that uses it. A load is made once, where it stands, and so is a
   /// maximum, which may turn out to steady a softmax.
   void liftScalar(Operation* op) {
-    if (!isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CallOp, arith::MaxNumFOp, arith::MaximumFOp>(
-            op)) {
+    if (!isa<tile::LoadOp, tile::StoreOp, tile::CallOp, arith::MaxNumFOp, arith::MaximumFOp>(op)) {
       if (llvm::none_of(op->getResultTypes(), llvm::IsaPred<tile::BufferType>) &&
           llvm::any_of(op->getResults(), [&](Value result) { return activity_.isActive(result); }))
         lifted_.insert_range(op->getResults());

@@ -24,14 +24,11 @@ void dropSynchronization(tile::KernelOp kernel) {
 
 void checkIsSequential(tile::KernelOp kernel) {
   kernel.walk([](Operation* op) {
-    if (isa<tile::ThreadIdOp>(op))
-      refuse(op->getLoc(),
-             "a kernel that asks for the thread's index has no gradient; write its work with T.Parallel");
     if (isa<tile::TileDialect>(op->getDialect()) &&
         !isa<tile::KernelOp, tile::AllocOp, tile::ViewOp, tile::WindowsOp, tile::SliceOp, tile::LoadOp,
              tile::StoreOp, tile::AtomicOp, tile::ParallelOp, tile::CopyOp, tile::FillOp, tile::GemmOp,
-             tile::ReduceOp, tile::ClusterReduceOp, tile::ScanOp, tile::ModOp, tile::PrintOp, tile::AssertOp,
-             tile::CallOp, tile::CustomGradientOp, tile::GradientsOp>(op))
+             tile::ReduceOp, tile::ClusterReduceOp, tile::ScanOp, tile::ModOp, tile::ThreadIdOp,
+             tile::PrintOp, tile::AssertOp, tile::CallOp, tile::CustomGradientOp, tile::GradientsOp>(op))
       refuse(op->getLoc(),
              "a kernel that is scheduled by hand, as with this " + op->getName().stripDialect() +
                  ", has no gradient; differentiate its plain form, with T.Pipelined and T.Parallel");
@@ -96,6 +93,7 @@ void normalize(tile::KernelOp kernel, ArrayRef<Value> wrt, const PassContext& co
   dropSynchronization(kernel);
   checkIsSequential(kernel);
   kernel.walk(moveTestIntoBody);
+  bindThreads(kernel);
   kernel.walk([](scf::ForOp loop) {
     if (loop->hasAttr(tile::kUnrollAttribute))
       unrollIfShort(loop, kMostUnrolled);

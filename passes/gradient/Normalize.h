@@ -14,6 +14,9 @@ namespace tlc::gradient {
 /// becomes a statement that only fills an on-chip buffer.
 void normalize(tile::KernelOp kernel, llvm::ArrayRef<mlir::Value> wrt, const PassContext& context);
 
+/// Turns what each thread does by its index into parallel loops.
+void bindThreads(tile::KernelOp kernel);
+
 /// Moves the active numbers and variables that stand outside parallel loops into fragments.
 void liftScalars(tile::KernelOp kernel, llvm::ArrayRef<mlir::Value> wrt, const Roots& changing);
 

@@ -3,6 +3,7 @@
 #include "passes/analysis/LinearForm.h"
 #include "passes/gradient/Cleanup.h"
 #include "passes/gradient/Host.h"
+#include "passes/gradient/Widen.h"
 
 using namespace mlir;
 
@@ -11,6 +12,8 @@ namespace {
 
 /// Atomics on fewer elements than this cost a block little.
 constexpr int64_t kLeastFolded = 256;
+/// A block that takes part in a sum makes at least so many steps of it.
+constexpr int64_t kLeastTurns = 4;
 
 Values placeOf(tile::AtomicOp add) {
   Values place(add.getIndices());
@@ -125,9 +128,13 @@ public:
     return isSeparate;
   }
 
-  void exchange(Value least, Value most, int64_t leastBlocks) {
+  void exchange(int64_t multiprocessors, bool mayShare) {
     Builder host = hostBuilder(kernel_);
-    Values grid = {(Index(host, most) - least).max(0)};
+    const Value least = hostBound(part_, partLoop_.getLowerBound(), Side::Least);
+    const auto range = [&] {
+      return Index(host, hostBound(part_, partLoop_.getUpperBound(), Side::Most)) - least;
+    };
+    Values grid = {range()};
     Index count(host, 1);
     for (auto [dimension, extent] : llvm::enumerate(part_.getGrid())) {
       if (llvm::is_contained(sharers_, dimension))
@@ -135,7 +142,13 @@ public:
       else
         grid.push_back(extent);
     }
-    const int64_t parts = partsFor(grid, count, leastBlocks);
+    widenIterations(partLoop_, blocksOf(grid, multiprocessors) / multiprocessors);
+    grid[0] = range();
+    const int64_t mostParts = getConstantIntValue(Value(count)).value_or(INT32_MAX) / kLeastTurns;
+    const int64_t parts =
+        mayShare
+            ? std::max<int64_t>(1, std::min(multiprocessors / blocksOf(grid, multiprocessors), mostParts))
+            : 1;
     grid.push_back(Index(host, parts));
     Builder outside = builderAt(part_);
     owner_ = tile::KernelOp::create(outside, grid, part_.getThreads());
@@ -161,13 +174,12 @@ public:
   }
 
 private:
-  static int64_t partsFor(ValueRange grid, Value count, int64_t leastBlocks) {
-    int64_t blocks = 1;
+  /// A size that only the launch tells counts as large.
+  static int64_t blocksOf(ValueRange grid, int64_t multiprocessors) {
+    double blocks = 1;
     for (const Value extent : grid)
-      blocks *= getConstantIntValue(extent).value_or(std::max<int64_t>(leastBlocks, 1));
-    constexpr int64_t kLeastTurns = 4;
-    return std::max<int64_t>(1, std::min(leastBlocks / std::max<int64_t>(blocks, 1),
-                                         getConstantIntValue(count).value_or(INT32_MAX) / kLeastTurns));
+      blocks *= static_cast<double>(getConstantIntValue(extent).value_or(multiprocessors));
+    return static_cast<int64_t>(std::clamp<double>(blocks, 1, INT32_MAX));
   }
 
   /// From the old block's indices and its loop's, to those of the new kernel in one of its turns.
@@ -292,7 +304,7 @@ void addAfter(scf::ForOp loop, tile::AtomicOp add) {
 
 } // namespace
 
-void exchangeLoopAndGrid(tile::KernelOp kernel, int64_t leastBlocks, Notes& notes) {
+void exchangeLoopAndGrid(tile::KernelOp kernel, int64_t multiprocessors, bool mayShare, Notes& notes) {
   if (kernel.getCluster())
     return;
   for (scf::ForOp loop : llvm::to_vector(kernel.getOps<scf::ForOp>())) {
@@ -309,11 +321,10 @@ void exchangeLoopAndGrid(tile::KernelOp kernel, int64_t leastBlocks, Notes& note
       Exchange exchange(kernel, loop, sharers);
       if (!exchange.extract(additions, notes))
         continue;
-      exchange.exchange(least, most, leastBlocks);
+      exchange.exchange(multiprocessors, mayShare);
       for (tile::AtomicOp add : additions) {
-        emitRemark(add.getLoc())
-            << "`" << Place(add.getBuffer()).name()
-            << "` gets a kernel of its own, in which each block sums one tile of it in registers";
+        emitRemark(add.getLoc()) << "the gradient of this gets a kernel of its own, in which each block sums "
+                                    "one tile of it in registers";
         add.erase();
       }
     }

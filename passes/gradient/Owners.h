@@ -8,9 +8,9 @@ namespace tlc::gradient {
 
 /// Where every block of a row of the grid adds a product to the same tile in each iteration, as for both
 /// operands of a GEMM, that part of the loop becomes a kernel of its own. Its grid has the iterations, and
-/// its loop the blocks, so that each tile has one owner. A grid of fewer than `leastBlocks` shares each sum
-/// among several.
-void exchangeLoopAndGrid(tile::KernelOp kernel, int64_t leastBlocks, Notes& notes);
+/// its loop the blocks, so that each tile has one owner. With `mayShare`, a grid too small for the GPU shares
+/// each sum among several.
+void exchangeLoopAndGrid(tile::KernelOp kernel, int64_t multiprocessors, bool mayShare, Notes& notes);
 
 /// Leaves so many blocks along a dimension of the grid, and gives the loop in which they do the work of all.
 mlir::scf::ForOp takeTurns(tile::KernelOp kernel, size_t dimension, int64_t blocks);

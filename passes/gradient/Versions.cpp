@@ -57,7 +57,10 @@ void splitVersions(Block& block) {
 }
 
 bool hasOwnIndices(tile::ParallelOp loop, Value buffer, ValueRange indices) {
-  return Place(buffer).shape() == loop.getExtents() && llvm::equal(indices, loop.getBody()->getArguments());
+  return Place(buffer).shape() == loop.getExtents() &&
+         llvm::equal(indices, loop.getBody()->getArguments(), [&](Value index, BlockArgument own) {
+           return index == own || (isZeroInteger(index) && loop.getExtents()[own.getArgNumber()] == 1);
+         });
 }
 
 /// Whether what `chain` loads in its own loop could as well be loaded at the start of `reader`.
@@ -89,15 +92,33 @@ void inlineStore(tile::StoreOp store, ArrayRef<tile::Access> accesses, Readers r
     auto load = dyn_cast<tile::LoadOp>(access.op);
     auto reader = access.op->getParentOfType<tile::ParallelOp>();
     if (!load || !reader || reader->getBlock() != writer->getBlock() || !writer->isBeforeInBlock(reader) ||
-        load.getBuffer() != store.getBuffer() ||
-        !hasOwnIndices(reader, load.getBuffer(), load.getIndices()) || !canMove(chain, writer, reader))
+        !canMove(chain, writer, reader))
       continue;
-    Builder builder = Builder::atBlockBegin(load.getLoc(), reader.getBody());
+    // Only a plain copy is as cheap to repeat in a loop that broadcasts it.
+    const bool isOwn = hasOwnIndices(reader, load.getBuffer(), load.getIndices());
+    if (!isOwn && (chain.size() > 1 || llvm::any_of(chain, [&](Operation* op) {
+                     return !isa<tile::LoadOp>(op) ||
+                            writesOf(reader).contains(tile::rootOf(op->getOperand(0)));
+                   })))
+      continue;
+    Builder builder = isOwn ? Builder::atBlockBegin(load.getLoc(), reader.getBody()) : builderAt(load);
     IRMapping mapping;
-    mapping.map(writer.getBody()->getArguments(), reader.getBody()->getArguments());
+    mapping.map(writer.getBody()->getArguments(),
+                isOwn ? ValueRange(reader.getBody()->getArguments()) : load.getIndices());
     load.replaceAllUsesWith(recompute(builder, store.getValue(), writer, mapping).front());
     load.erase();
   }
+}
+
+/// Whether it stores what the element holds anyway.
+bool isIdle(tile::StoreOp store) {
+  auto load = store.getValue().getDefiningOp<tile::LoadOp>();
+  auto loop = dyn_cast<tile::ParallelOp>(store->getParentOp());
+  return load && loop && load->getParentOp() == loop && load.getBuffer() == store.getBuffer() &&
+         hasOwnIndices(loop, load.getBuffer(), load.getIndices()) &&
+         hasOwnIndices(loop, store.getBuffer(), store.getIndices()) &&
+         llvm::count_if(accessesByRoot(loop).lookup(tile::rootOf(store.getBuffer())),
+                        std::mem_fn(&tile::Access::writes)) == 1;
 }
 
 /// The accesses through the buffer itself, or nothing if it has slices or views.
@@ -143,6 +164,10 @@ void inlineElementwise(tile::KernelOp kernel, Readers readers) {
       }
   }
   tidy(kernel);
+  kernel.walk([](tile::StoreOp store) {
+    if (isIdle(store))
+      store.erase();
+  });
 }
 
 void clearExposed(tile::KernelOp kernel) {

@@ -2,6 +2,7 @@
 #include "compiler/emit/Emit.h"
 #include "dialects/simt/Simt.h"
 #include "passes/Passes.h"
+#include "passes/gradient/Differentiate.h"
 
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -77,6 +78,9 @@ int main(int argc, char** argv) {
   };
   for (const tlc::Pass& pass : tlc::allPasses())
     offer(pass.name, onPrograms(std::bind_front(&tlc::Pass::run, pass)));
+  offer("differentiate", onPrograms([](tlc::tile::ProgramOp program, const tlc::PassContext& context) {
+          return tlc::differentiate(program, {}, context);
+        }));
   offer("print-source", onPrograms(printSource));
   offer("pipeline", [](ModuleOp module, const tlc::PassContext& context) {
     return tlc::runPipeline(module, context.options);
