@@ -43,6 +43,7 @@ tlc_component(tlc_passes USES_MLIR
   gradient/CancelMaxima.cpp
   gradient/ChooseThreads.cpp
   gradient/Differentiate.cpp
+  gradient/Exchange.cpp
   gradient/Flatten.cpp
   gradient/Footprints.cpp
   gradient/Forms.cpp
@@ -59,8 +60,8 @@ tlc_component(tlc_passes USES_MLIR
   gradient/Statements.cpp
   gradient/Sums.cpp
   gradient/Versions.cpp
-  groups/AgreeOnControl.cpp
   gradient/Widen.cpp
+  groups/AgreeOnControl.cpp
   groups/AssignFragments.cpp
   groups/BindLanes.cpp
   groups/CheckHandCopies.cpp

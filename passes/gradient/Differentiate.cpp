@@ -241,7 +241,8 @@ private:
       chooseThreads(kernel, context_.target);
     interface_.finish(forward_);
     for (const tile::KernelOp kernel : program_.getOps<tile::KernelOp>())
-      clearExposed(kernel);
+      if (!holds(kernel, std::not_fn(isSequential)))
+        clearExposed(kernel);
     program_.walk([](Operation* op) {
       op->removeAttr(kMirrorAttribute);
       const auto isLocal = [](const tile::Access& access) {

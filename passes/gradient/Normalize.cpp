@@ -24,14 +24,14 @@ void dropSynchronization(tile::KernelOp kernel) {
 
 void checkIsSequential(tile::KernelOp kernel) {
   kernel.walk([](Operation* op) {
-    if (isa<tile::TileDialect>(op->getDialect()) &&
-        !isa<tile::KernelOp, tile::AllocOp, tile::ViewOp, tile::WindowsOp, tile::SliceOp, tile::LoadOp,
-             tile::StoreOp, tile::AtomicOp, tile::ParallelOp, tile::CopyOp, tile::FillOp, tile::GemmOp,
-             tile::ReduceOp, tile::ClusterReduceOp, tile::ScanOp, tile::ModOp, tile::ThreadIdOp,
-             tile::PrintOp, tile::AssertOp, tile::CallOp, tile::CustomGradientOp, tile::GradientsOp>(op))
+    if (isSequential(op))
+      return;
+    if (isa<tile::AtomicOp>(op))
       refuse(op->getLoc(),
-             "a kernel that is scheduled by hand, as with this " + op->getName().stripDialect() +
-                 ", has no gradient; differentiate its plain form, with T.Pipelined and T.Parallel");
+             "a kernel whose blocks wait for each other has no gradient; split it into several kernels");
+    refuse(op->getLoc(),
+           "a kernel that is scheduled by hand, as with this " + op->getName().stripDialect() +
+               ", has no gradient; differentiate its plain form, with T.Pipelined and T.Parallel");
   });
 }
 

@@ -6,6 +6,15 @@
 
 namespace tlc::gradient {
 
+/// The addition's indices and buffer.
+Values placeOf(tile::AtomicOp add);
+/// Whether the values are the same wherever in the kernel they are computed.
+bool canRecompute(mlir::ValueRange values, tile::KernelOp kernel);
+/// The additions to tensors that have no loop between them and `scope`, and can be made at any later time.
+llvm::SmallVector<tile::AtomicOp> additionsIn(mlir::Operation* scope, tile::KernelOp kernel);
+/// The dimensions of the grid along which all blocks add to the same place.
+llvm::SmallVector<unsigned> sharersOf(tile::AtomicOp add, tile::KernelOp kernel);
+
 /// Where every block of a row of the grid adds a product to the same tile in each iteration, as for both
 /// operands of a GEMM, that part of the loop becomes a kernel of its own. Its grid has the iterations, and
 /// its loop the blocks, so that each tile has one owner. With `mayShare`, a grid too small for the GPU shares

@@ -15,11 +15,14 @@ public:
 
   /// Takes the buffers that are live after the op, and leaves those that are live before it.
   void visit(Operation* op, Roots& live) {
-    if (op->getNumRegions() > 0 && !isa<tile::CustomGradientOp>(op))
+    const bool isOpaque = isa<tile::KernelOp>(op) && holds(op, std::not_fn(isSequential));
+    if (op->getNumRegions() > 0 && !isa<tile::CustomGradientOp>(op) && !isOpaque)
       return visitRegions(op, live);
     const auto isLive = [&](Value root) { return live.contains(root); };
     if (isForEffect(op) || llvm::any_of(writesOf(op), isLive))
       need(op);
+    if (isOpaque && isNeeded(op)) // A kernel that synchronises by hand stays whole.
+      op->walk([&](Operation* inner) { needed_.insert(inner); });
     if (isNeeded(op)) {
       if (!op->getParentOfType<tile::ParallelOp>())
         live.set_subtract(killsOf(op));

@@ -18,6 +18,13 @@ SmallVector<int, 2> longDimensions(ArrayRef<int64_t> shape) {
                                    [&](int d) { return shape[d] > 1; });
 }
 
+/// An inactive loop has not been made flat, but one that only maps some buffers to others is.
+bool isPlain(tile::ParallelOp loop) {
+  const Roots written = writesOf(loop);
+  return !holds(loop, [](Operation* op) { return isControl(op) || isa<tile::AllocOp>(op); }) &&
+         llvm::none_of(readsOf(loop), [&](Value root) { return written.contains(root); });
+}
+
 class Walk {
 public:
   Walk(Shifts& result, const Activity& activity) : result_(result), activity_(activity) {}
@@ -26,7 +33,8 @@ public:
     for (Operation* op : statementsOf(block)) {
       if (isControl(op))
         visitControl(op, buffers);
-      else if (auto loop = dyn_cast<tile::ParallelOp>(op); loop && activity_.isWrittenBy(loop))
+      else if (auto loop = dyn_cast<tile::ParallelOp>(op);
+               loop && (activity_.isWrittenBy(loop) || isPlain(loop)))
         visitFlat(loop, buffers);
       else
         visitStatement(op, buffers);
@@ -98,6 +106,11 @@ private:
       const Form form = forms::of(
           op, llvm::map_to_vector(op->getOperands(), [&](Value x) { return formOf(x); }), activity_);
       result_.numbers[op->getResult(0)] = form;
+      return;
+    }
+    if (auto stop = dyn_cast<tile::CustomGradientOp>(op);
+        stop && stop.getResult() && stop.getRule().empty() && inputs[0].isBare) {
+      result_.numbers[stop.getResult()] = inputs[0];
       return;
     }
     escape(forms::unknown(inputs));

@@ -94,6 +94,17 @@ bool isInside(Operation* scope, Value value) {
 
 bool isControl(Operation* op) { return isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op); }
 
+bool isSequential(Operation* op) {
+  if (auto atomic = dyn_cast<tile::AtomicOp>(op))
+    return atomic.getOrder() == tile::MemoryOrder::Relaxed && atomic.getKind() != tile::AtomicKind::Load &&
+           atomic.getKind() != tile::AtomicKind::Cas;
+  return !isa<tile::TileDialect>(op->getDialect()) ||
+         isa<tile::KernelOp, tile::AllocOp, tile::ViewOp, tile::WindowsOp, tile::SliceOp, tile::LoadOp,
+             tile::StoreOp, tile::ParallelOp, tile::CopyOp, tile::FillOp, tile::GemmOp, tile::ReduceOp,
+             tile::ClusterReduceOp, tile::ScanOp, tile::ModOp, tile::ThreadIdOp, tile::PrintOp,
+             tile::AssertOp, tile::CallOp, tile::CustomGradientOp, tile::GradientsOp>(op);
+}
+
 bool isForEffect(Operation* op) {
   return isa<tile::PrintOp, tile::AssertOp>(op) ||
          (isa<tile::CallOp>(op) && op->use_empty() && writesOf(op).empty());

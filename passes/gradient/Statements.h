@@ -26,6 +26,8 @@ struct Refusal {};
 bool isGlobal(mlir::Value buffer);
 bool isInside(mlir::Operation* scope, mlir::Value value);
 bool isControl(mlir::Operation* op);
+/// Whether the op means no more than its accesses, in the order of the statements.
+bool isSequential(mlir::Operation* op);
 /// It is there for what it does outside the buffers, as a print is.
 bool isForEffect(mlir::Operation* op);
 /// Without the terminator.

@@ -18,7 +18,7 @@ SUFFIX = "_cotangent"
 
 def is_float(parameter: Parameter) -> bool:
     """Packed floats, and scales that are only an exponent, count as codes."""
-    is_code = parameter.dtype.startswith(("float4", "float6", "float8_e8m0"))
+    is_code = parameter.dtype.startswith(("float4_", "float6_", "float8_e8m0"))
     return parameter.kind != "scalar" and "float" in parameter.dtype and not is_code
 
 
