@@ -1,6 +1,7 @@
 // Lists the tiles that fit a machine, and picks a portfolio of them for each layer.
 #include "ops/MatmulTiles.h"
 
+#include "dialects/target/Target.h"
 #include "ops/Operand.h"
 
 #include "llvm/ADT/ArrayRef.h"
@@ -43,6 +44,15 @@ bool fitsRegisters(int rows, int columns, bool promotes) {
 /// Whether shared memory holds several stages of the largest tiles, and their loads can keep up.
 bool isRoomy(const Product& product, const Machine& machine) {
   return machine.sharedBytes >= 144 * 1024 && (product.bits == 16 || machine.hasBulkCopy);
+}
+
+/// The K of the deepest plain instruction for operands of so many bits, which is also the fastest.
+int deepestStep(int bits, const Machine& machine) {
+  int deepest = 0;
+  for (const MatrixInstruction& row : findTarget(machine.target)->instructions)
+    if (!row.isSparse && row.scaleBlock == 0 && bitsOf(row.operandTypes.front()) == bits)
+      deepest = std::max(deepest, row.k);
+  return deepest;
 }
 
 std::vector<Tile> plainTiles(const Product& product, const Machine& machine) {
@@ -174,7 +184,7 @@ Staging stagingOf(const Product& product, const Tile& tile, const Machine& machi
   if (!usesWgmma(product, machine)) {
     // With steps of 64 bytes, several stages fit in the smallest shared memory.
     const int bytes = isRoomy(product, machine) ? 128 : 64;
-    return {.depth = std::max(bytes * 8 / product.bits, 16),
+    return {.depth = std::max({bytes * 8 / product.bits, 16, deepestStep(product.bits, machine)}),
             .stages = std::min(4, 192 * 1024 / (perimeter * bytes)),
             .threads = std::max(2 * tile.rows, kWarpgroup)};
   }

@@ -89,6 +89,27 @@ void scaledMatmul(Trial& trial) {
   });
 }
 
+/// Of 4-bit floats, two to a byte.
+void blockMatmul(Trial& trial, const std::string& format, const std::string& scaleType, Index block) {
+  constexpr Index kM = 136, kK = 768, kN = 144;
+  const Operand a = trial.randomBytes({kM, kK / 2}), w = trial.randomBytes({kK / 2, kN});
+  const auto power = [](Index row, Index column) { return 1 << (row * row + column) % 3; };
+  const Operand aScales = trial.tabulate({kM, kK / block}, scaleType, power),
+                wScales = trial.tabulate({kK / block, kN}, scaleType, power);
+  const auto decode = [](double byte, Index k) {
+    const int code = static_cast<int>(byte) >> k % 2 * 4 & 15;
+    return (code < 8 ? 1 : -1) * std::array{0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0}.at(code % 8);
+  };
+  const ops::Call call =
+      ops::scaledMatmul({.codes = a, .scales = aScales, .format = format},
+                        {.codes = w, .scales = wScales, .format = format}, "float32", trial.settings);
+  Trial::expect(trial.run(call)[0], kExact, [&](Index i, Index j) {
+    return sum(kK, [&](Index k) {
+      return decode(a(i, k / 2), k) * aScales(i, k / block) * decode(w(k / 2, j), k) * wScales(k / block, j);
+    });
+  });
+}
+
 void quantizedMatmul(Trial& trial, Index tokens) {
   const Operand x = trial.random({tokens, 768}), w = trial.random({136, 768});
   Array dense(w.shape, w.dtype);
@@ -235,6 +256,8 @@ std::vector<Test> testsOfOps(const Device& device, const std::string& target) {
       {"sparse_matmul", sparseMatmul},
       {"grouped_matmul", groupedMatmul},
       {"scaled_matmul", scaledMatmul},
+      {"scaled_matmul.mxfp4", [](Trial& trial) { blockMatmul(trial, "mxfp4", "float8_e8m0fnu", 32); }},
+      {"scaled_matmul.nvfp4", [](Trial& trial) { blockMatmul(trial, "nvfp4", "float8_e4m3fn", 16); }},
       {"quantized_matmul", [](Trial& trial) { quantizedMatmul(trial, 136); }},
       {"quantized_matmul.few_tokens", [](Trial& trial) { quantizedMatmul(trial, 3); }},
       {"attention", attention},

@@ -40,6 +40,10 @@ Operand Trial::random(Shape shape, const std::string& dtype) {
                   [&](auto, auto) { return unit * (static_cast<int>(random_() % 9) - 4); });
 }
 
+Operand Trial::randomBytes(Shape shape) {
+  return tabulate(std::move(shape), "uint8", [&](auto, auto) { return random_() % 256; });
+}
+
 Operand Trial::upload(const Array& array) const {
   const std::int64_t columns = array.shape().back();
   return tabulate(array.shape(), array.dtype(),

@@ -30,6 +30,7 @@ public:
   Operand tabulate(Shape shape, const std::string& dtype, const Formula& formula) const;
   /// Of integers from -4 to 4, or in floats of quarters from -1 to 1, which every type holds.
   Operand random(Shape shape, const std::string& dtype = "float16");
+  Operand randomBytes(Shape shape);
   Operand upload(const Array& array) const;
 
   /// Gives the outputs.
