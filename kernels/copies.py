@@ -16,13 +16,14 @@ def copy_rows(X, width: T.int64, rank=2, block_N=1024, dtype=T.float16):
     shape = [T.dynamic(f"size{dimension}") for dimension in range(rank)]
     X: T.Tensor(shape, dtype)
     Y = T.empty((*shape[:-1], width), dtype)
-    block_M = BLOCK_ELEMENTS // block_N
+    block_M = BLOCK_ELEMENTS // block_N if rank > 1 else 1
     with T.Kernel(T.ceildiv(width, block_N), T.ceildiv(math.prod(shape[:-1]), block_M), threads=256) as (
         x,
         y,
     ):
         for i, j in T.Parallel(block_M, block_N):
-            place = *unravel(y * block_M + i, shape[:-1]), x * block_N + j
+            row = unravel(y * block_M + i, shape[:-1]) if rank > 1 else []
+            place = *row, x * block_N + j
             Y[place] = X[place]
     return Y
 

@@ -120,6 +120,14 @@ def test_a_parameter_may_be_a_tuple_of_tensors_and_scalars():
         weighted_sum((x, y))
 
 
+def test_a_vector_may_be_written_over_its_operand():
+    x = np.linspace(-1, 1, 3000, dtype=np.float32)
+    want = np.exp(x) / np.exp(x).sum()
+    with tlc.launch_options(sanitize=True):
+        tlc.ops.softmax(x, out=x[::-1])
+    np.testing.assert_allclose(x[::-1], want, rtol=1e-5)
+
+
 def test_out_may_overlap_an_operand():
     x, w = normal(2, 128, 128)
     want = x.astype(np.float64) @ w
