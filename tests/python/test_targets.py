@@ -31,6 +31,7 @@ WITHOUT_PRODUCTS += (
     "moe",
     "apply_experts",
     "apply_experts_backward",
+    "route_backward",
     "quantize_fp8",
     "quantize_blocks",
 )  # In their last programs.

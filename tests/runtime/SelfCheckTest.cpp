@@ -33,10 +33,10 @@ import tlc
 import tlc.language as T
 
 @tlc.jit
-def ones(C: T.Tensor((16, 16), T.float32)):
-    with T.Kernel(1, threads=64):
-        a = T.alloc_shared((16, 64), T.int8)
-        c = T.alloc_fragment((16, 16), T.int32)
+def ones(C: T.Tensor((128, 128), T.float32), dtype=T.int8):
+    with T.Kernel(1, threads=256):
+        a = T.alloc_shared((128, 64), dtype)
+        c = T.alloc_fragment((128, 128), T.int32 if dtype == T.int8 else T.float32)
         T.fill(a, 1)
         T.gemm(a, a, c, transpose_B=True, clear_accum=True)
         T.copy(c, C)
@@ -84,12 +84,14 @@ protected:
   ~SelfCheck() override { unsetenv("TLC_CACHE_DIR"); }
 
   /// Compiles the program anew, and gives what its first call launches.
-  std::vector<std::string> firstCall(const std::string& target = "gfx950") {
-    const Program program = compile(kOnes, {.target = target, .onWarning = [&](const Diagnostic& warning) {
-                                              warnings_.push_back(warning.message);
-                                            }});
-    std::vector<float> result(256);
-    std::array<std::int64_t, 2> shape{16, 16};
+  std::vector<std::string> firstCall(const std::string& target = "gfx950",
+                                     const std::string& dtype = "int8") {
+    const Program program = compile(
+        kOnes, {.defines = {{"dtype", dtype}}, .target = target, .onWarning = [&](const Diagnostic& warning) {
+                  warnings_.push_back(warning.message);
+                }});
+    std::vector<float> result(std::size_t{128} * 128);
+    std::array<std::int64_t, 2> shape{128, 128};
     const std::array<Argument, 1> inputs{
         DLTensor{result.data(), {kDLCPU, 0}, 2, dataTypeOf("float32"), shape.data()}};
     runtime::Executable executable({&runtime::VariantSource::of(program), [](auto*) {}}, gpu_);
@@ -97,6 +99,8 @@ protected:
         runtime::Binding::ofCall(executable.signature(), inputs, std::span<const DLTensor>());
     executable.launch(binding, nullptr);
     EXPECT_THAT(result, testing::Each(64));
+    // A probe may have several kernels.
+    gpu_->launches.erase(llvm::unique(gpu_->launches), gpu_->launches.end());
     return std::exchange(gpu_->launches, {});
   }
 
@@ -123,6 +127,13 @@ TEST_F(SelfCheck, AMismatchFallsBackToARowThatChecksItselfToo) {
                                        "probe by " + kShallow, "ones by " + kShallow));
   EXPECT_THAT(warnings_, ElementsAre(testing::AllOf(HasSubstr("the GPU does without " + kDeep),
                                                     HasSubstr("1 of 65536 elements differ, and (0, 3) is"))));
+}
+
+TEST_F(SelfCheck, TensorMemoryFallsBackToMma) {
+  const std::string newer = "tcgen05.m128k16.float32.float16", older = "mma.m16n8k16.float32.float16";
+  gpu_->broken = {newer};
+  EXPECT_THAT(firstCall("sm_100f", "float16"),
+              ElementsAre("probe by " + older, "probe by " + newer, "ones by " + older));
 }
 
 TEST_F(SelfCheck, ALaterProcessRemembersFailedLaunches) {
