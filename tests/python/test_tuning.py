@@ -1,6 +1,8 @@
 """`@tlc.autotune`. On the simulator it checks and chooses as on a GPU, but times nothing."""
 
 import multiprocessing
+import os
+import signal
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
 
@@ -87,6 +89,27 @@ def test_any_executor_compiles():
         function = tuned(TOO_LARGE, *RIGHT, executor=executor, progress=None)
         function(*operands())
     assert [trial.microseconds for trial in function.trials] == [None, 0, 0]
+
+
+def test_a_dask_cluster_compiles_though_a_worker_dies():
+    distributed = pytest.importorskip("distributed")
+    configs = [TOO_LARGE, *({"block": 32 * (n + 1)} for n in range(8))]
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        victim = min(client.run(os.getpid).values())
+
+        def kill_midway(name, done, count, trial):
+            if done == 1:
+                os.kill(victim, signal.SIGKILL)
+
+        function = tuned(*configs, executor=client.get_executor(), progress=kill_midway)
+        function(*operands())
+        assert victim not in client.run(os.getpid, on_error="ignore").values()
+    assert [trial.microseconds for trial in function.trials] == [None] + [0] * 8
 
 
 def test_a_factory_is_tuned_when_its_kernel_is_called():
