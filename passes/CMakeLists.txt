@@ -70,6 +70,7 @@ tlc_component(tlc_passes USES_MLIR
   groups/MergeGroups.cpp
   groups/SettleHandSync.cpp
   layout/Conversion.cpp
+  layout/DeferReductions.cpp
   layout/ExpandReductions.cpp
   layout/ExpandScans.cpp
   layout/FoldViews.cpp
@@ -80,6 +81,7 @@ tlc_component(tlc_passes USES_MLIR
   layout/RotateRows.cpp
   layout/Spaces.cpp
   layout/UnrollNeighbours.cpp
+  lower/Banks.cpp
   lower/BulkCopies.cpp
   lower/ByHand.cpp
   lower/Clusters.cpp
@@ -125,6 +127,7 @@ tlc_component(tlc_passes USES_MLIR
   roles/BindSlots.cpp
   roles/FormRings.cpp
   roles/LinearizeGrid.cpp
+  roles/LongBlocksFirst.cpp
   roles/FormClusters.cpp
   roles/SplitRoles.cpp
   schedule/CarryOperands.cpp

@@ -28,7 +28,9 @@ def : Pass<"check-variables", "Warns where a result depends on which iterations 
 def : Pass<"bound-variables", "Finds the range and a divisor of all that each integer variable is ever given.">;
 def : Pass<"unroll-loads", "Unrolls a short loop that only loads the parts of a pipelined tile, such as its pages.">;
 def : Pass<"unroll-neighbours", "Unrolls a short loop over `Y[4 * j + n]` within a parallel one, so that several j can share a vector.">;
-def : Pass<"simplify", "Uses ranges and divisibility to decide comparisons, and to make divisions cheap or remove them.">;
+def : Pass<"simplify", [{
+  Uses ranges and divisibility to decide comparisons, and to make divisions cheap or remove them. Takes `pow` and the like out of loops that do not change them.
+}]>;
 def : Pass<"fold-windows", "Makes a plain view of windows that only reshape a contiguous image.">;
 def : Pass<"form-groups", "Makes a group of each arm of a branch on the thread's index that holds tile statements or barriers.">;
 def : Pass<"agree-on-control", [{
@@ -61,6 +63,10 @@ def : Pass<"rotate-rows", [{
 def : Pass<"infer-layouts", [{
   Guesses each fragment's layout. Those of matrix instructions spread through the loops that use them. An A of wgmma that could
   reach its registers only through shared memory stays there.
+}]>;
+def : Pass<"defer-reductions", [{
+  Has each thread keep its own part of a reduction that a loop only folds into, or with fast math also scales. The shuffles and the barrier then
+  come once, after the loop.
 }]>;
 def : Pass<"expand-reductions", "Spells out reductions and scans: registers, then shuffles, then shared memory.">;
 }
@@ -104,7 +110,7 @@ def : Pass<"form-clusters", [{
 }]>;
 def : Pass<"linearize-grid", [{
   Gives the grid one dimension, ordered in panels and padded to whole clusters. A kernel with rings becomes persistent, unless its trip counts differ from
-  block to block.
+  block to block. If those only grow or only shrink along a dimension, the long blocks start first.
 }]>;
 def : Pass<"split-roles", "Gives the labelled statements to an added warpgroup, with the control flow that they need.">;
 def : Pass<"hoist-indices", "Loads the indices of a gather once, before its loop, where no iteration changes them.">;

@@ -36,6 +36,7 @@ const Pass kDistribute[] = {
     {"unpack-buffers", unpackBuffers},
     {"rotate-rows", rotateRows}, // Aligned runs then decide the layouts.
     {"infer-layouts", inferLayouts},
+    {"defer-reductions", deferReductions},
     {"expand-reductions", expandReductions},
 };
 

@@ -1,4 +1,6 @@
 // Gives each thread its iterations of a parallel loop, in runs that share their accesses to memory.
+#include "passes/analysis/StagedBuffers.h"
+#include "passes/lower/Banks.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Pairs.h"
 
@@ -19,6 +21,9 @@ constexpr int64_t kMaxElementsInRegisters = 1024;
 /// What a thread loads before it computes on any of it. It takes about 32 KiB in flight on each
 /// multiprocessor to cover the latency of memory.
 constexpr int64_t kBatchBytes = 128;
+
+/// With fewer elements of a row, a thread saves less by skipping them than the branch costs.
+constexpr int64_t kFewestSkipped = 16;
 
 void leaveEffectsTo(tile::ParallelOp loop, Value primary) {
   SmallVector<Operation*> effects;
@@ -138,6 +143,50 @@ void buildBatches(Lowering& lowering, Builder& builder, tile::ParallelOp loop, A
   });
 }
 
+/// The condition under which a loop over registers does anything, if each row reads its own from a fragment;
+/// or null.
+Value conditionOfRows(tile::ParallelOp loop) {
+  const auto statements =
+      llvm::filter_to_vector(llvm::make_pointer_range(*loop.getBody()), [](Operation* op) {
+        return !isa<tile::LoadOp>(op) && (op->getNumRegions() > 0 || !isMemoryEffectFree(op));
+      });
+  auto branch = statements.size() == 1 ? dyn_cast<scf::IfOp>(statements.front()) : nullptr;
+  const auto isInFragment = [](const tile::Access& access) {
+    return Place(access.buffer).space() == tile::Space::Fragment;
+  };
+  if (!branch || branch.elseBlock() || loop.getExtents().size() != 2 ||
+      !llvm::all_of(tile::accessesWithin(loop), isInFragment))
+    return nullptr;
+  const SmallVector<Operation*> steps = computationOf(branch.getCondition(), loop);
+  const auto needsColumn = [&](Operation* op) {
+    return llvm::is_contained(op->getOperands(), loop.getBody()->getArgument(1));
+  };
+  return llvm::any_of(steps, llvm::IsaPred<tile::LoadOp>) && llvm::none_of(steps, needsColumn)
+             ? branch.getCondition()
+             : nullptr;
+}
+
+/// Whether the thread has anything to do. In long rows, the vendor's compiler turns a test of each element
+/// into a choice between two results, and so skips nothing.
+Value hasWork(Lowering& lowering, Builder& builder, tile::ParallelOp loop) {
+  const tile::Layout& layout = loop.getLayoutAttr().getValue();
+  const tile::Digits rows =
+      llvm::filter_to_vector(layout.registers, [](const tile::Digit& digit) { return digit.dimension == 0; });
+  const Value condition = conditionOfRows(loop);
+  if (!condition || layout.registerCount() < kFewestSkipped * tile::countOf(rows) ||
+      layout.cover(0) > loop.getExtents()[0])
+    return boolean(builder, true);
+  emitRemark(loop.getLoc()) << "a thread skips this loop if the condition holds for none of its rows";
+  const Index first(builder, lowering.threadCoordinates(builder, layout.threads, 2)[0]);
+  Value any = boolean(builder, false);
+  for (const int64_t row : llvm::seq(tile::countOf(rows))) {
+    IRMapping iteration;
+    iteration.map(loop.getBody()->getArgument(0), Value(first + tile::coordinatesOf(rows, row, 2)[0]));
+    any = builder.createOrFold<arith::OrIOp>(any, recompute(builder, loop, condition, iteration).front());
+  }
+  return any;
+}
+
 } // namespace
 
 void distribute(Lowering& lowering, tile::ParallelOp loop) {
@@ -165,7 +214,9 @@ void distribute(Lowering& lowering, tile::ParallelOp loop) {
 
   const Unroll unroll{largestFragment > 0 ? largestFragment <= kMaxElementsInRegisters
                                           : runs <= kMaxUnrolledRuns};
-  when(builder, writesFragments ? boolean(builder, true) : primary, [&] {
+  when(builder, writesFragments ? hasWork(lowering, builder, loop) : primary, [&] {
+    if (storesIntoSameBanks(loop, vectors))
+      return storeAcrossBanks(lowering, builder, loop);
     if (const int64_t count = batchOf(loop, vectors, runs, unroll); count > 1)
       return buildBatches(lowering, builder, loop, vectors, count, unroll);
     lowering.forEachRun(builder, layout, loop.getExtents(), length, unroll,

@@ -18,6 +18,9 @@ void distribute(Lowering& lowering, tile::WaveReduceOp reduce) {
       source.layout().registers, [&](const tile::Digit& digit) { return digit.dimension == dimension; });
   const Value start = lowering.threadCoordinates(builder, source.layout().threads, rank)[dimension];
 
+  const WaveReduction wave(source.layout(), dimension, lowering.target.waveSize);
+  const auto laneMasks = partial.shape()[dimension] == wave.groups ? wave.laneMasks : SmallVector<int64_t>();
+
   // Rows past the tile's end are reduced too, into registers that nothing reads: every lane must join a
   // shuffle.
   const Values origin = lowering.threadCoordinates(builder, partial.layout().threads, rank);
@@ -37,7 +40,7 @@ void distribute(Lowering& lowering, tile::WaveReduceOp reduce) {
       });
     });
     Value result = getRegister(builder, total, zero);
-    for (const int64_t mask : WaveReduction(source.layout(), dimension, lowering.target.waveSize).laneMasks)
+    for (const int64_t mask : laneMasks)
       result = combine(builder, reduce.getKind(), type, result,
                        simt::ShuffleXorOp::create(builder, result.getType(), mask, result));
     storeFrom(builder, type, result, partial.buffer, row);

@@ -3,6 +3,7 @@
 
 #include "passes/Passes.h"
 #include "passes/analysis/LinearForm.h"
+#include "passes/analysis/StagedBuffers.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
@@ -129,6 +130,36 @@ void propagateConditions(Operation* op, DenseMap<Value, bool>& known) {
   known.erase(condition);
 }
 
+/// Moves the computation of a value before the loop, if it is only arithmetic on what is known there.
+bool hoistFrom(Operation* loop, Value value) {
+  const SmallVector<Operation*> steps = computationOf(value, loop);
+  const auto changes = [&](Value operand) {
+    return isa<BlockArgument>(operand) && loop->isAncestor(operand.getParentBlock()->getParentOp());
+  };
+  if (llvm::any_of(steps, [&](Operation* op) {
+        return !isPure(op) || op->getNumRegions() > 0 || llvm::any_of(op->getOperands(), changes);
+      }))
+    return false;
+  for (Operation* op : steps)
+    op->moveBefore(loop);
+  return true;
+}
+
+/// The vendor's library computes these with branches, which keep its compiler from taking them out of loops.
+void hoistLibraryCalls(tile::ProgramOp program) {
+  SmallVector<Operation*> calls;
+  program.walk([&](Operation* op) {
+    if (isa<math::PowFOp, math::ErfOp, math::Log1pOp, math::ExpM1Op, math::LogOp, math::Log2Op, math::SinOp,
+            math::CosOp, math::TanOp, math::TanhOp>(op))
+      calls.push_back(op);
+  });
+  for (Operation* call : calls)
+    for (Operation* scope = call->getParentOp(); isa<tile::ParallelOp, scf::ForOp, scf::IfOp>(scope);
+         scope = scope->getParentOp())
+      if (!isa<scf::IfOp>(scope) && !hoistFrom(scope, call->getResult(0)))
+        break;
+}
+
 } // namespace
 
 void cleanUp(tile::ProgramOp program) {
@@ -163,6 +194,7 @@ void simplifyArithmetic(Operation* scope) {
 
 LogicalResult simplify(tile::ProgramOp program, const PassContext& /*context*/) {
   simplifyArithmetic(program);
+  hoistLibraryCalls(program);
   cleanUp(program);
   return success();
 }

@@ -5,6 +5,7 @@
 #include "passes/analysis/Facts.h"
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Rings.h"
+#include "passes/roles/LongBlocksFirst.h"
 #include "passes/schedule/Labels.h"
 #include "passes/support/Build.h"
 
@@ -116,8 +117,10 @@ bool outlivesTile(Operation& op) {
 
 } // namespace
 
-LogicalResult linearizeGrid(tile::KernelOp kernel, const PassContext& /*context*/) {
+LogicalResult linearizeGrid(tile::KernelOp kernel, const PassContext& context) {
   const bool isPersistent = choosePersistence(kernel);
+  if (!isPersistent)
+    startLongBlocksFirst(kernel, context.target);
   Builder builder = builderAt(kernel);
   const SmallVector<int64_t> cluster = kernel.getCluster() ? llvm::to_vector(*kernel.getCluster())
                                                            : SmallVector<int64_t>(kernel.getGrid().size(), 1);

@@ -5,7 +5,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 from harness import nans
-from programs import check, launch, whole
+from programs import check, launch, messages, whole
 
 
 def reduction(run, kind, x, dim, threads=128, into=None, spaces="fragment fragment", keep=False, clear=True):
@@ -216,3 +216,20 @@ def test_a_scan_keeps_infinities_and_nan_behind_it(run):
     want = np.cumsum(x)
     launch(run, body, X=x)
     np.testing.assert_array_equal(x, want)
+
+
+@pytest.mark.parametrize(
+    ("kind", "dim", "steps"), [("sum", 1, 3), ("abssum", 0, 3), ("min", 1, 3), ("absmax", 1, 0)]
+)
+def test_a_loop_that_only_folds_joins_its_threads_once(run, kind, dim, steps):
+    x, y = whole(3, 37, 200), whole((200, 37)[dim], low=-9, high=9)
+    body = f"""
+        x, y = T.alloc_fragment((37, 200), X.dtype), T.alloc_fragment(Y.shape, Y.dtype)
+        T.copy(Y, y)
+        for k in range(steps):
+            T.copy(X[k, :, :], x)
+            T.reduce_{kind}(x, y, dim={dim}, clear=False)
+        T.copy(y, Y)
+    """
+    check(run, body, X=x, Y=y, steps=steps)
+    assert "each thread keeps its own part" in messages(run)
