@@ -67,8 +67,12 @@ public:
       return std::nullopt;
     for (const auto& [root, list] : accesses)
       addBuffer(root, list);
+    const auto isWritten = [&](Value root) { // By this kernel, and not only by an earlier one.
+      return llvm::any_of(accessesByRoot(loop_->getParentOfType<tile::KernelOp>()).lookup(root),
+                          std::mem_fn(&tile::Access::writes));
+    };
     for (const Value root : llvm::make_first_range(others))
-      if (mayOverlap(root) || accesses.contains(root))
+      if (mayOverlap(root) || (accesses.contains(root) && isWritten(root)))
         isHandedOver_.set(mayOverlap(root) ? kArguments : indices_[root]);
     for (Operation* op : statements)
       if (auto release = dyn_cast<tile::ReleaseOp>(op))

@@ -221,6 +221,9 @@ std::pair<double, double> Warpgroup::run(int node, int iteration, Units& units) 
       finish = std::max(finish, units[unit] + cost.latency);
     }
   begin(node, iteration);
+  // While a product runs, ptxas does not build another's operand in the registers of its inputs.
+  if (!running_.empty() && (graph_->nodes[node].writes & graph_->operands).any())
+    countRegisters();
   if (isProduct)
     running_.push_back({node, iteration, finish + kProductLatency});
   else

@@ -12,6 +12,8 @@ constexpr double kUnrollingGain = 1.07;
 /// Near the end of the registers, the count may be wrong, and a spill serialises every product.
 constexpr double kCrowdedShare = 0.9;
 constexpr double kCrowdingGain = 1.07;
+/// To take so many more than the source's order, such as a few rows' maxima, adds nothing to that risk.
+constexpr int64_t kFewRegisters = 8;
 /// Loads arrive in bursts, and products that follow each other with no gap catch up after one. With this many
 /// slots, holding one longer costs nothing.
 constexpr int64_t kDeepRing = 4;
@@ -190,6 +192,22 @@ llvm::SmallVector<Buffers> versionsOf(const LoopGraph& graph) {
   return choices;
 }
 
+/// The source's order, with those releases at the end that would need a wait or a fence of their own.
+Schedule withLateReleases(const LoopGraph& graph) {
+  Nodes moved;
+  for (const int node : llvm::seq(graph.size()))
+    moved[node] =
+        graph.nodes[node].kind == Kind::Release && llvm::none_of(llvm::seq(graph.size()), [&](int other) {
+          const bool isAwaited =
+              graph.nodes[other].kind == Kind::Product && !graph.nodes[other].mayOutliveTrip;
+          return graph.nodes[other].earlier[node] || (isAwaited && other == node - 1);
+        });
+  Schedule schedule = sourceOrder(graph);
+  llvm::sort(schedule.order,
+             [&](int a, int b) { return std::pair(moved.test(a), a) < std::pair(moved.test(b), b); });
+  return schedule;
+}
+
 } // namespace
 
 Schedule sourceOrder(const LoopGraph& graph) { return {llvm::to_vector(llvm::seq(graph.size()))}; }
@@ -206,8 +224,16 @@ Choice findSchedule(const LoopGraph& graph, int64_t registers, bool mayPeel) {
       llvm::is_contained(llvm::map_range(graph.nodes, std::mem_fn(&Node::kind)), Kind::Wait) &&
       llvm::all_of(graph.rings, [](const auto& ring) { return ring.slots >= kDeepRing; });
   const double roomy = std::max(kCrowdedShare * static_cast<double>(registers),
-                                static_cast<double>(best.prediction.registers));
+                                static_cast<double>(best.prediction.registers + kFewRegisters));
   double bestScore = best.prediction.cycles;
+  // The search below finds little for a loop that is already short of registers, but this costs none.
+  if (best.prediction.registers > registers && !onlyMultiplies) {
+    Choice relaxed{withLateReleases(graph), replay(graph, withLateReleases(graph))};
+    if (relaxed.prediction.cycles < bestScore && relaxed.prediction.registers <= best.prediction.registers) {
+      bestScore = relaxed.prediction.cycles;
+      best = std::move(relaxed);
+    }
+  }
   for (const Buffers& versions : versionsOf(graph))
     for (const Nodes& tail : tails) {
       Schedule schedule{{}, tail, versions};
