@@ -88,7 +88,8 @@ def forward(Q, K, V, Out, Lse, scores, sequences, tiles, mask_varies=None):
         )
 
         if parts:
-            parts.store((split, sequence.item, head, first), total, peak, mass)
+            parts.store_sums((split, sequence.item, head, first), total)
+            parts.store_rows((split, sequence.item, head, first), peak, mass)
             return
         for i in T.Parallel(block_Q):
             mass[i], peak[i] = normalizer(scores, rows.at(i)[0], peak[i], mass[i])

@@ -11,12 +11,15 @@ import tlc
 import tlc.language as T
 
 from .block_mask import BlockMask
+from .dealing import deal
 from .extras import extra_types_of
-from .flash import Rows, padded, steps_of
+from .flash import Rows, hide, padded, steps_of
 from .scores import LOG2E, Scores
 from .sequences import KEYS, QUERIES, Batched, Packed
+from .stream_k import place_of
 
 PREPARED_ROWS = 32
+PANEL_TILES = 256  # Of keys: about two for each multiprocessor.
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Tiles:
     stages: int = 2
     threads: int = 256
     atom: int = 16
+    workers: int = None  # So many blocks take all the tiles, by drawing tickets.
 
 
 @dataclass
@@ -43,6 +47,13 @@ class Pass:
     sequences: object
     mask_varies: object
 
+    def fragments(self, shape):
+        """For the products, their gains, and the weights' gradients. The first two mostly share one."""
+        product = T.alloc_fragment(shape, T.float32)
+        of_weight = T.alloc_fragment(shape, T.float32)
+        is_kept = self.dBias is not None and self.scores.softcap
+        return product, T.alloc_fragment(shape, T.float32) if is_kept else product, of_weight
+
     def shared(self, rows, X, tiles):
         return T.alloc_shared((rows, padded(padded(X.shape[-1]), tiles.atom)), X.dtype)
 
@@ -53,29 +64,35 @@ class Pass:
         exponent = self.scores.changed(product, place) * self.scores.factor - level
         return T.exp2(0.0 if exponent > 0 else exponent)
 
-    def is_seen(self, sequence, place, needs_mask):
-        begin, end = self.scores.window(sequence, place[2])
-        is_inside = begin <= place[3] < end and place[2] < sequence.lengths[QUERIES]
-        return is_inside and (not needs_mask or self.scores.allows(place)) if self.scores.mask else is_inside
+    def per_query(self, X, sequence, head):
+        """`Levels` or `Means`. Each sequence starts with a tile of `prepare`, so that TMA can load them."""
+        return X[
+            sequence.item if sequence.starts is None else 0,
+            head,
+            sequence.first_tile(QUERIES, PREPARED_ROWS) * PREPARED_ROWS :,
+        ]
 
-    def gradient(self, product, weight, of_weight, mean, place, adds_bias):
-        """Of the product of a query and a key."""
+    def gain(self, product, weight, place):
+        """The weight, times the slope of what changes a score after its bias, and maybe before it."""
         scores = self.scores
-        of_score = weight * (scores.kept(of_weight, place, self.Q.shape[1]) - mean)
-        if scores.are_plain:
-            return of_score * scores.scale
         capped = scores.capped(product)
-        biased = scores.biased(capped, place)
-        # A hidden score may have any slope.
-        of_bias = (
-            (of_score * T.slope(lambda value: scores.passed(value, place), biased) if weight != 0 else 0.0)
-            if scores.score
-            else of_score
-        )
-        if adds_bias and self.dBias is not None and weight != 0:
-            T.atomic_add(self.dBias[scores.bias_place(place)], of_bias)
-        of_cap = 1 - capped * capped * (1 / scores.softcap**2) if scores.softcap else 1
-        return of_bias * of_cap * scores.scale
+        if not scores.score:
+            return weight if self.dBias is not None else weight * scores.slope_of_cap(capped)
+        slope = T.slope(lambda value: scores.passed(value, place), scores.biased(capped, place))
+        slope = slope if self.dBias is not None else slope * scores.slope_of_cap(capped)
+        return (
+            weight * slope if T.isfinite(slope) or weight != 0 else 0.0
+        )  # A hidden score may have any slope.
+
+    def gradient(self, product, gain, of_weight, mean, place, adds_bias):
+        """Of the scaled product of a query and a key."""
+        scores = self.scores
+        gradient = gain * (scores.kept(of_weight, place, self.Q.shape[1]) - mean)
+        if self.dBias is None:
+            return gradient
+        if adds_bias and gain != 0:
+            T.atomic_add(self.dBias[scores.bias_place(place)], gradient)
+        return gradient * scores.slope_of_cap(scores.capped(product))
 
 
 def over_queries(sequences, heads, visit):
@@ -107,8 +124,8 @@ def prepare(work, Out, Lse, dLse, Sums):
             )  # A query that saw nothing has no weights.
             if dLse:
                 means[i] -= sequence.per_query(dLse[0], head)[first + i]
-        T.copy(means, sequence.per_query(work.Means, head)[first])
-        T.copy(levels, sequence.per_query(work.Levels, head)[first])
+        T.copy(means, work.per_query(work.Means, sequence, head)[first])
+        T.copy(levels, work.per_query(work.Levels, sequence, head)[first])
         if Sums is not None:
             T.clear(sequence.rows(Sums, QUERIES, head)[first : first + PREPARED_ROWS, :])
 
@@ -126,16 +143,22 @@ def key_gradients(work, dK, dV, Sums, tiles):
         else None
     )
 
-    with T.Kernel(sequences.tiles(KEYS, block_K), K.shape[1], sequences.items, threads=tiles.threads) as (
-        x,
-        key_head,
-        item,
-    ):
+    # Wide tiles lack the registers to round the weights at once. Plain scores' gains are their weights.
+    keeps_gain = scores.are_plain and block_Q > 64
+    key_heads, tile_count = K.shape[1], sequences.tiles(KEYS, block_K)
+    # Where tiles differ in length, the long ones of several heads start first. Each head crowds the L2 cache.
+    is_uneven = scores.right is not None and scores.left is None
+    panel = T.max(PANEL_TILES // T.max(tile_count, 1), 2) if is_uneven else 1
+
+    def visit(index):
+        _, y, x = place_of(index, [], sequences.items * key_heads, tile_count, panel)
+        # The bounds change nothing, but let positions be computed in 32 bits.
+        item, key_head, x = y // key_heads, y % key_heads, T.clamp(x, 0, tile_count)
         sequence, start = sequences.locate(item, KEYS, block_K, x)
         k, v = work.shared(block_K, K, tiles), work.shared(block_K, V, tiles)
         q, d_out = work.shared(block_Q, Q, tiles), work.shared(block_Q, V, tiles)
         levels, means = T.alloc_shared((block_Q,), T.float32), T.alloc_shared((block_Q,), T.float32)
-        product, weight, of_weight = [T.alloc_fragment((block_K, block_Q), T.float32) for _ in "abc"]
+        product, gain, of_weight = work.fragments((block_K, block_Q))
         kept, of_product = [T.alloc_fragment((block_K, block_Q), Q.dtype) for _ in "ab"]
         dk, dv = (
             T.alloc_fragment((block_K, width), T.float32),
@@ -151,39 +174,71 @@ def key_gradients(work, dK, dV, Sums, tiles):
         T.clear(dk)
         T.clear(dv)
         for step in T.Pipelined(count * group, num_stages=tiles.stages):
-            tile, needs_mask = entry(step // group) if blocks else (begin + step // group, True)
-            head, first = key_head * group + step % group, tile * block_Q
+            # From the last query on, so that neighbouring blocks need the same ones at the same time.
+            at, member = count - 1 - step // group, step % group
+            tile, needs_mask = entry(at) if blocks else (begin + at, True)
+            head, first = (
+                key_head * group + member,
+                T.clamp(tile, 0, sequences.lengths[QUERIES] // block_Q) * block_Q,
+            )
             T.copy(sequence.rows(Q, QUERIES, head)[first, 0], q)
             T.copy(sequence.rows(work.dOut, QUERIES, head)[first, 0], d_out)
-            T.copy(sequence.per_query(work.Levels, head)[first], levels)
-            T.copy(sequence.per_query(work.Means, head)[first], means)
+            T.copy(work.per_query(work.Levels, sequence, head)[first], levels)
+            T.copy(work.per_query(work.Means, sequence, head)[first], means)
             T.gemm(k[:, :width], q[:, :width], product, transpose_B=True, clear_accum=True)
             T.gemm(v[:, :value_width], d_out[:, :value_width], of_weight, transpose_B=True, clear_accum=True)
 
             def place(i, j):
                 return sequence.item, head, first + j, start + i  # noqa: B023 (the compiler inlines it here)
 
+            def drop(i, j):
+                gain[i, j] = 0
+                if not keeps_gain:
+                    kept[i, j] = 0
+
             for i, j in T.Parallel(block_K, block_Q):
-                weight[i, j] = work.weight(product[i, j], levels[j], place(i, j))
-            if is_partial(scores, sequence, first, block_Q, start, block_K) or (scores.mask and needs_mask):
+                weight = work.weight(product[i, j], levels[j], place(i, j))
+                gain[i, j] = work.gain(product[i, j], weight, place(i, j))
+                if not keeps_gain:
+                    kept[i, j] = scores.kept(weight, place(i, j), Q.shape[1])
+            if is_partial(scores, sequence, first, block_Q, start, block_K):
                 for i, j in T.Parallel(block_K, block_Q):
-                    weight[i, j] = weight[i, j] if work.is_seen(sequence, place(i, j), needs_mask) else 0
-            for i, j in T.Parallel(block_K, block_Q):
-                kept[i, j] = scores.kept(weight[i, j], place(i, j), Q.shape[1])
-            T.gemm(kept, d_out[:, :value_width], dv)
+                    size = block_Q if start + i < sequence.lengths[KEYS] else 0
+                    if not is_within(j, scores.viewers(sequence, start + i), first, size):
+                        drop(i, j)
+            if scores.mask and needs_mask:
+                for i, j in T.Parallel(block_K, block_Q):
+                    if not scores.allows(place(i, j)):
+                        drop(i, j)
+            if keeps_gain:
+                for i, j in T.Parallel(block_K, block_Q):
+                    kept[i, j] = scores.kept(gain[i, j], place(i, j), Q.shape[1])
             for i, j in T.Parallel(block_K, block_Q):
                 of_product[i, j] = work.gradient(
-                    product[i, j], weight[i, j], of_weight[i, j], means[j], place(i, j), True
+                    product[i, j], gain[i, j], of_weight[i, j], means[j], place(i, j), True
                 )
-            T.gemm(of_product, q[:, :width], dk)
+            # The queries' product goes first, so that the other two hide the store of its result.
             if Sums is not None:
                 exchanged = T.alloc_shared((block_K, block_Q), Q.dtype)
                 dq = T.alloc_fragment((block_Q, width), T.float32)
                 T.copy(of_product, exchanged)
                 T.gemm(exchanged, k[:, :width], dq, transpose_A=True, clear_accum=True)
+            T.gemm(kept, d_out[:, :value_width], dv)
+            T.gemm(of_product, q[:, :width], dk)
+            if Sums is not None:
                 T.atomic_add(sequence.rows(Sums, QUERIES, head)[first, 0], dq)
+        for i, j in T.Parallel(block_K, width):
+            dk[i, j] *= scores.scale
         T.copy(dk, sequence.rows(dK, KEYS, key_head)[start, 0])
         T.copy(dv, sequence.rows(dV, KEYS, key_head)[start, 0])
+
+    deal(tile_count * sequences.items * key_heads, tiles.workers, bool(tiles.workers), tiles.threads, visit)
+
+
+def is_within(offset, span, first, size):
+    """Whether `first + offset` lies in the span, and in a tile of that size. It compares in 32 bits."""
+    begin, end = [T.int32(T.clamp(bound - first, 0, size)) for bound in span]
+    return begin <= offset < end
 
 
 def is_partial(scores, sequence, first, block_Q, start, block_K):
@@ -211,7 +266,7 @@ def query_gradients(work, dQ, tiles):
         q, d_out = work.shared(block_Q, Q, tiles), work.shared(block_Q, V, tiles)
         k, v = work.shared(block_K, K, tiles), work.shared(block_K, V, tiles)
         levels, means = T.alloc_fragment((block_Q,), T.float32), T.alloc_fragment((block_Q,), T.float32)
-        product, weight, of_weight = [T.alloc_fragment((block_Q, block_K), T.float32) for _ in "abc"]
+        product, gain, of_weight = work.fragments((block_Q, block_K))
         of_product = T.alloc_fragment((block_Q, block_K), Q.dtype)
         dq = T.alloc_fragment((block_Q, width), T.float32)
 
@@ -221,8 +276,8 @@ def query_gradients(work, dQ, tiles):
             steps = 0, length
         T.copy(sequence.rows(Q, QUERIES, head)[first, 0], q)
         T.copy(sequence.rows(work.dOut, QUERIES, head)[first, 0], d_out)
-        T.copy(sequence.per_query(work.Levels, head)[first], levels)
-        T.copy(sequence.per_query(work.Means, head)[first], means)
+        T.copy(work.per_query(work.Levels, sequence, head)[first], levels)
+        T.copy(work.per_query(work.Means, sequence, head)[first], means)
         T.clear(dq)
         for step in T.Pipelined(*steps, num_stages=tiles.stages):
             tile, needs_mask = entry(step) if blocks else (step, True)
@@ -232,18 +287,17 @@ def query_gradients(work, dQ, tiles):
             T.gemm(q[:, :width], k[:, :width], product, transpose_B=True, clear_accum=True)
             T.gemm(d_out[:, :value_width], v[:, :value_width], of_weight, transpose_B=True, clear_accum=True)
             for i, j in T.Parallel(block_Q, block_K):
-                weight[i, j] = work.weight(product[i, j], levels[i], rows.place(i, start + j))
-            if is_partial(scores, sequence, first, block_Q, start, block_K) or (scores.mask and needs_mask):
-                for i, j in T.Parallel(block_Q, block_K):
-                    weight[i, j] = (
-                        weight[i, j] if work.is_seen(sequence, rows.place(i, start + j), needs_mask) else 0
-                    )
+                at = rows.place(i, start + j)
+                gain[i, j] = work.gain(product[i, j], work.weight(product[i, j], levels[i], at), at)
+            hide(scores, rows, start, gain, needs_mask, hidden=0)
             for i, j in T.Parallel(block_Q, block_K):
                 at = rows.place(i, start + j)
                 of_product[i, j] = work.gradient(
-                    product[i, j], weight[i, j], of_weight[i, j], means[i], at, False
+                    product[i, j], gain[i, j], of_weight[i, j], means[i], at, False
                 )
             T.gemm(of_product, k[:, :width], dq)
+        for i, j in T.Parallel(block_Q, width):
+            dq[i, j] *= scores.scale
         T.copy(dq, sequence.rows(dQ, QUERIES, head)[first, 0])
 
 
@@ -289,8 +343,9 @@ def attention_backward(
     dK = T.empty(K.shape, dtype)
     dV = T.empty(V.shape, dtype)
     dBias = T.empty(Bias[0].shape, T.float32) if returns_bias else None
-    # Their rows start on 16-byte boundaries, for TMA.
-    Levels = T.alloc_global(sequences.per_query_shape(heads, 4), T.float32)
+    Levels = T.alloc_global(
+        (sequences.items, heads, sequences.tiles(QUERIES, PREPARED_ROWS) * PREPARED_ROWS), T.float32
+    )
     Means = T.alloc_global(Levels.shape, T.float32)
     Sums = None if deterministic else T.alloc_global(Q.shape, T.float32)
     scores = Scores(scale, Bias, (), Seed, Extras, score, mask, **options)
@@ -299,6 +354,8 @@ def attention_backward(
     def round_sums(sequence, head, first):
         sums = T.alloc_fragment((PREPARED_ROWS, dim), T.float32)
         T.copy(sequence.rows(Sums, QUERIES, head)[first, 0], sums)
+        for i, j in T.Parallel(*sums.shape):
+            sums[i, j] *= scale
         T.copy(sums, sequence.rows(dQ, QUERIES, head)[first, 0])
 
     if returns_bias:

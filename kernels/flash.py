@@ -11,6 +11,8 @@ FLOAT32_MAX = 3.4028234e38
 EXPONENT_BITS = 0x7F800000
 # Up to here, rounding a row's scaled maximum changes its weights by no more than a factor of 2.
 LARGE_EXPONENT = 2.0**25
+# A row keeps its old maximum until a weight would pass 2 to this power, so its sums are seldom rescaled.
+SLACK = 4
 
 
 def padded(dim, multiple=16):
@@ -42,72 +44,103 @@ def steps_of(scores, rows, block_K, split, splits):
     return begin + count * split // splits, begin + count * (split + 1) // splits
 
 
-def hide(scores, rows, start, score, needs_mask):
-    """Sets the scores that are not seen to minus infinity. Most tiles have none."""
+def hide(scores, rows, start, score, needs_mask, repeated=None, hidden=-math.inf):
+    """Overwrites the scores that are not seen, and the first `repeated`. Most tiles have none."""
     block_K = score.shape[1]
     first = scores.window(rows.sequence, rows.highest)[0]
-    if start + block_K > scores.window(rows.sequence, rows.lowest)[1] or (
-        scores.left is not None and start < first
+    if (
+        start + block_K > scores.window(rows.sequence, rows.lowest)[1]
+        or (scores.left is not None and start < first)
+        or (repeated is not None and repeated > 0)
     ):
         for i, j in T.Parallel(*score.shape):
             begin, end = [
                 T.int32(T.clamp(key - start, 0, block_K))
                 for key in scores.window(rows.sequence, rows.at(i)[1])
             ]
-            if j >= end or (scores.left is not None and j < begin):
-                score[i, j] = -math.inf
+            if j >= end or (scores.left is not None and j < begin) or (repeated is not None and j < repeated):
+                score[i, j] = hidden
     if scores.mask and needs_mask:
         for i, j in T.Parallel(*score.shape):
             if not scores.allows(rows.place(i, start + j)):
-                score[i, j] = -math.inf
+                score[i, j] = hidden
 
 
-def attend(scores, rows, q, loaders, steps, block_K, value_width, stages, entry=None):
-    """Gives the weighted sum of the values, and each row's maximum and sum of weights.
+def start_of(tile, block_K, end):
+    """Its first key. A tile that would pass `end` moves back to end there, and repeats some keys."""
+    return tile * block_K if end is None else T.min(tile * block_K, end - block_K)
+
+
+class Softmax:
+    """Over the tiles so far. Each row's weights are relative to its `peak`, and their sum is its `mass`."""
+
+    def __init__(self, scores, rows, shape, dtype):
+        self.scores, self.rows = scores, rows
+        score, weight = T.alloc_fragment(shape, T.float32), T.alloc_fragment(shape, dtype)
+        peak = T.alloc_fragment(shape[:1], T.float32)
+        decay = T.alloc_fragment(shape[:1], T.float32)
+        mass = T.alloc_fragment(shape[:1], T.float32)
+        self.score, self.weight, self.peak, self.decay, self.mass = score, weight, peak, decay, mass
+        # A multiply-add leaves the rounding error of `peak * factor` in the exponent, which may overflow.
+        # Scores so large are too coarse to tell the factor from a power of two, whose products are exact.
+        bits = T.reinterpret(T.float32(scores.factor), T.int32)
+        self.exact_factor = T.reinterpret(bits & EXPONENT_BITS, T.float32)
+        T.clear(mass)
+        # The maximum starts finite, because scores of minus infinity less minus infinity would be NaN.
+        T.fill(peak, -FLOAT32_MAX / T.max(2 * self.exact_factor, 1))
+
+    def weigh(self, tile, needs_mask=True, end=None):
+        """From the products in `score` to `weight`. Earlier sums must then be rescaled by `decay`."""
+        scores, rows, score, peak, decay = self.scores, self.rows, self.score, self.peak, self.decay
+        (block_Q, block_K), factor = score.shape, scores.factor
+        start = start_of(tile, block_K, end)
+        if not scores.are_plain:
+            for i, j in T.Parallel(block_Q, block_K):
+                score[i, j] = scores.changed(score[i, j], rows.place(i, start + j))
+        hide(scores, rows, start, score, needs_mask, None if end is None else T.int32(tile * block_K - start))
+
+        slack = 0 if scores.dropout else SLACK  # Dropout has its own use for the weights' range.
+        highest = T.alloc_fragment((block_Q,), T.float32)
+        T.reduce_max(score, highest, dim=1)
+        for i in T.Parallel(block_Q):
+            rise = (highest[i] - peak[i]) * factor
+            decay[i] = T.exp2(-rise) if rise > slack else 1
+            peak[i] = highest[i] if rise > slack else peak[i]
+            self.mass[i] *= decay[i]
+        for i, j in T.Parallel(block_Q, block_K):
+            row_factor = factor if T.abs(peak[i] * factor) < LARGE_EXPONENT else self.exact_factor
+            score[i, j] = T.exp2(score[i, j] * row_factor - peak[i] * row_factor)
+        for i, j in T.Parallel(block_Q, block_K):
+            self.weight[i, j] = scores.kept(score[i, j], rows.place(i, start + j), rows.heads)
+
+    def add_weights(self):
+        T.reduce_sum(self.score, self.mass, dim=1, clear=False)
+
+
+def rescale(total, decay):
+    for i, j in T.Parallel(*total.shape):
+        if decay[i] != 1:
+            total[i, j] *= decay[i]
+
+
+def attend(scores, rows, q, loaders, steps, block_K, value_width, stages, entry=None, end=None):
+    """Gives the weighted sum of the values, and each row's peak and sum of weights.
 
     The `loaders` take a tile's first key, and give its keys and its values. `entry` is that of a `BlockMask`.
     """
     keys_at, values_at = loaders
-    block_Q, factor = q.shape[0], scores.factor
-    score = T.alloc_fragment((block_Q, block_K), T.float32)
-    weight = T.alloc_fragment((block_Q, block_K), q.dtype)
-    total = T.alloc_fragment((block_Q, value_width), T.float32)
-    peak = T.alloc_fragment((block_Q,), T.float32)
-    decay = T.alloc_fragment((block_Q,), T.float32)
-    mass = T.alloc_fragment((block_Q,), T.float32)
-    # A multiply-add leaves the rounding error of `peak * factor` in the exponent, where it could overflow.
-    # Scores so large are too coarse to tell the factor from a power of two, whose products are exact.
-    exact_factor = T.reinterpret(T.reinterpret(T.float32(factor), T.int32) & EXPONENT_BITS, T.float32)
-
+    softmax = Softmax(scores, rows, (q.shape[0], block_K), q.dtype)
+    total = T.alloc_fragment((q.shape[0], value_width), T.float32)
     T.clear(total)
-    T.clear(mass)
-    # The maximum starts finite, because scores of minus infinity less minus infinity would be NaN.
-    T.fill(peak, -FLOAT32_MAX / T.max(2 * exact_factor, 1))
     for step in T.Pipelined(*steps, num_stages=stages):
         tile, needs_mask = entry(step) if entry else (step, True)
-        start = tile * block_K
-        T.gemm(q, keys_at(start), score, transpose_B=True, clear_accum=True)
-        if not scores.are_plain:
-            for i, j in T.Parallel(block_Q, block_K):
-                score[i, j] = scores.changed(score[i, j], rows.place(i, start + j))
-        hide(scores, rows, start, score, needs_mask)
-
-        T.copy(peak, decay)
-        T.reduce_max(score, peak, dim=1, clear=False)
-        for i in T.Parallel(block_Q):
-            decay[i] = T.exp2((decay[i] - peak[i]) * factor)
-            mass[i] *= decay[i]
-        for i, j in T.Parallel(block_Q, block_K):
-            row_factor = factor if T.abs(peak[i] * factor) < LARGE_EXPONENT else exact_factor
-            score[i, j] = T.exp2(score[i, j] * row_factor - peak[i] * row_factor)
-        T.reduce_sum(score, mass, dim=1, clear=False)
-        for i, j in T.Parallel(block_Q, block_K):
-            weight[i, j] = scores.kept(score[i, j], rows.place(i, start + j), rows.heads)
-
-        for i, j in T.Parallel(block_Q, value_width):
-            total[i, j] *= decay[i]
-        T.gemm(weight, values_at(start), total)
-    return total, peak, mass
+        start = start_of(tile, block_K, end)
+        T.gemm(q, keys_at(start), softmax.score, transpose_B=True, clear_accum=True)
+        softmax.weigh(tile, needs_mask, end)
+        softmax.add_weights()
+        rescale(total, softmax.decay)
+        T.gemm(softmax.weight, values_at(start), total)
+    return total, softmax.peak, softmax.mass
 
 
 def normalizer(scores, head, peak, mass):
@@ -132,8 +165,10 @@ class Splits:
         self.Peaks = T.alloc_global((splits, *outer, rows), T.float32)
         self.Masses = T.alloc_global((splits, *outer, rows), T.float32)
 
-    def store(self, corner, total, peak, mass):
-        T.copy(total, self.Sums[(*corner, 0)])
+    def store_sums(self, corner, total, column=0):
+        T.copy(total, self.Sums[(*corner, column)])
+
+    def store_rows(self, corner, peak, mass):
         T.copy(peak, self.Peaks[corner])
         T.copy(mass, self.Masses[corner])
 

@@ -65,6 +65,9 @@ class Scores:
             else product * self.scale
         )
 
+    def slope_of_cap(self, capped):
+        return 1 - capped * capped * (1 / self.softcap**2) if self.softcap else 1
+
     def bias_place(self, place):
         return tuple(0 if repeats else at for at, repeats in list(zip(place, self.bias_repeats, strict=True)))
 

@@ -22,6 +22,10 @@ class Sequence:
             return X[self.item, head, :, :]
         return X[self.starts[side] : self.starts[side] + self.lengths[side], head, :]
 
+    def first_tile(self, side, size):
+        """Among the tiles of its item."""
+        return 0 if self.starts is None else self.starts[side] // size + self.item + 1
+
     def per_query(self, X, head):
         if self.starts is None:
             return X[self.item, head, :]
@@ -37,8 +41,8 @@ class Batched:
     def shape(self, side, heads, dim):
         return self.items, heads, self.lengths[side], dim
 
-    def per_query_shape(self, heads, multiple=1):
-        return self.items, heads, T.ceildiv(self.lengths[QUERIES], multiple) * multiple
+    def per_query_shape(self, heads):
+        return self.items, heads, self.lengths[QUERIES]
 
     def tiles(self, side, size):
         """Of each item."""
@@ -63,8 +67,7 @@ class Packed:
     def shape(self, side, heads, dim):
         return self.lengths[side], heads, dim
 
-    def per_query_shape(self, heads, multiple=1):
-        """Sequences start anywhere, so padding would align nothing."""
+    def per_query_shape(self, heads):
         return heads, self.lengths[QUERIES]
 
     def tiles(self, side, size):

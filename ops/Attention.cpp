@@ -101,10 +101,12 @@ void planForward(const Arguments& in, Recipe& recipe) {
                                       .dim = std::max(operands.q.size(-1), operands.v.size(-1)),
                                       .causal = options.isCausal() && !seesNearlyAll,
                                       .isRagged = operands.isPacked,
-                                      .isElaborate = options.isElaborate()},
+                                      .isElaborate = options.isElaborate(),
+                                      .isHeavy = options.isHeavy(),
+                                      .isUneven = options.isUneven() || operands.isPacked},
                                      recipe.machine());
   // The number of workers and the padding suit only the plan's own tiles.
-  if (in.has("block_Q") || in.has("block_K") || in.has("threads") || in.has("stages"))
+  if (choosesTiles(in))
     tiles = {.queries = tiles.queries, .keys = tiles.keys, .threads = tiles.threads, .splits = tiles.splits};
   Defines defines = operands.defines();
   defines["returns_lse"] = in.flag("return_lse");
@@ -161,7 +163,16 @@ void planBackward(const Arguments& in, Recipe& recipe) {
     outputs.push_back(recipe.reshaped(recipe.result(in.tensor("bias").shape, "float32"), shape));
   }
 
-  const AttentionTiles tiles = chooseBackwardTiles(dim, options.isElaborate(), recipe.machine());
+  const Shape scores = operands.scores();
+  AttentionTiles tiles = chooseBackwardTiles({.batch = scores[0],
+                                              .keyHeads = operands.k.size(1),
+                                              .keys = scores[3],
+                                              .dim = dim,
+                                              .isElaborate = options.isElaborate() || isDeterministic,
+                                              .isHeavy = options.isHeavy()},
+                                             recipe.machine());
+  if (choosesTiles(in))
+    tiles.workers = 0;
   Defines defines = operands.defines();
   defines["deterministic"] = isDeterministic;
   defines["returns_bias"] = in.flag("return_bias");
@@ -169,7 +180,8 @@ void planBackward(const Arguments& in, Recipe& recipe) {
                                     {"block_K", tiles.keys},
                                     {"threads", tiles.threads},
                                     {"stages", tiles.stages},
-                                    {"atom", tiles.atom}});
+                                    {"atom", tiles.atom},
+                                    {"workers", tiles.workers}});
   recipe.run(options.kernel("attention_backward", "attention_backward", defines), options.inputs, outputs);
 }
 

@@ -120,7 +120,8 @@ std::vector<AttentionTiles> wgmmaTiles(const AttentionShape& shape, const Machin
                                        : keys <= (width <= 128   ? 128
                                                   : width <= 160 ? 96
                                                                  : 64);
-      const bool leavesRoom = !shape.isElaborate || (queries < 192 && (keys == 64 || width <= 64));
+      const bool leavesRoom =
+          !shape.isElaborate || (queries < 192 && (keys == 64 || width <= 64 || !shape.isHeavy));
       // Few queries are bound by memory, so any instruction will do for them.
       const bool suitsInstruction = queries % machine.instructionRows == 0 || shape.queries <= kGroupQueries;
       if (fits && leavesRoom && suitsInstruction && (keys % 64 == 0 || isFine || width > 128) &&
@@ -162,6 +163,10 @@ AttentionTiles chooseTiles(const AttentionShape& shape, const Machine& machine) 
     // Dealing is even only while the tiles go from long to short, which they do anew for each cacheful of
     // heads.
     best.tickets = model.cachedBytes() > kCachedBytes && model.cycles(best) > kFewestTicketedCycles;
+  } else if (hasChoice && shape.isUneven && best.splits == 1 && shape.queries > kGroupQueries &&
+             model.cycles(best) > kFewestTicketedCycles) {
+    best.workers = machine.processors * model.residentBlocks(best);
+    best.tickets = true;
   }
   // A long stream of keys is fastest with 64 KiB in flight on nearly every multiprocessor.
   if (hasChoice && shape.queries <= kGroupQueries && !shape.causal && !shape.isElaborate &&
@@ -171,13 +176,23 @@ AttentionTiles chooseTiles(const AttentionShape& shape, const Machine& machine) 
   return best;
 }
 
-AttentionTiles chooseBackwardTiles(std::int64_t dim, bool isElaborate, const Machine& machine) {
+AttentionTiles chooseBackwardTiles(const AttentionShape& shape, const Machine& machine) {
+  const std::int64_t dim = shape.dim;
   // A thread holds its part of the keys' two gradients, and of three tiles of scores.
-  if (machine.hasAsyncProducts)
-    return {.queries = dim > 64 && (isElaborate || dim > 128) ? 32 : 64,
-            .keys = dim <= 128 ? 128 : 64,
+  if (machine.hasAsyncProducts) {
+    const int keys = dim <= 128 ? 128 : 64;
+    const int queries = dim > 128 || (dim > 64 && shape.isHeavy)     ? 32
+                        : dim > 64 || dim <= 48 || shape.isElaborate ? 64
+                                                                     : 128;
+    // A resident block loads its next keys while it stores. Wider heads leave no room for that.
+    const bool takesTickets =
+        dim <= 128 && shape.batch * shape.keyHeads * ceilDiv(shape.keys, keys) > machine.processors;
+    return {.queries = queries,
+            .keys = keys,
             .threads = 256,
-            .atom = dim < 32 ? 16 : 64};
+            .atom = dim < 32 ? 16 : 64,
+            .workers = takesTickets ? machine.processors : 0};
+  }
   const bool isRoomy = machine.sharedBytes >= 96 * 1024;
   // RDNA's operands take twice the registers.
   const bool isCramped = !isRoomy && machine.waveSize == 32;

@@ -17,6 +17,8 @@ struct AttentionShape {
   bool causal = false;
   bool isRagged = false;    ///< The lengths are only means, and the keys cannot be split.
   bool isElaborate = false; ///< Its scores need more registers.
+  bool isHeavy = false;     ///< They need many more.
+  bool isUneven = false;    ///< A window, a mask or the sequences' lengths give some tiles fewer keys.
 };
 
 /// The parameters of kernels/attention.py.
@@ -32,6 +34,6 @@ struct AttentionTiles {
 };
 
 AttentionTiles chooseTiles(const AttentionShape& shape, const Machine& machine);
-AttentionTiles chooseBackwardTiles(std::int64_t dim, bool isElaborate, const Machine& machine);
+AttentionTiles chooseBackwardTiles(const AttentionShape& shape, const Machine& machine);
 
 } // namespace tlc::ops

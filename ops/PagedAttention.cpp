@@ -11,6 +11,9 @@ constexpr std::string_view kCacheTypes[] = {"float16",     "bfloat16",        "f
                                             "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"};
 constexpr std::int64_t kWidestKeys = 576, kLatentChannels = 512;
 constexpr std::int64_t kShortestSplit = 256, kMostSplits = 32;
+/// A block with this many keys spends little of its time on starting and on its partial result.
+constexpr std::int64_t kLongSplit = 1024;
+constexpr std::int64_t kRoleTile = 64;
 
 Operand withDimension(Operand operand, int dimension) {
   operand.shape.insert(operand.shape.begin() + dimension, 1);
@@ -28,10 +31,12 @@ Defines tilesOf(std::int64_t rows, std::int64_t groups, std::int64_t mostKeys, s
       isWide ? machine.sharedBytes - queries * 2 * kWidestKeys - 8192 : machine.sharedBytes * 2 / 5;
   const auto keys = std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(room / (2 * keyBytes), 16, 64));
   // The lengths are on the device, so the table's width stands for them. Many short blocks even out the rest.
-  const std::int64_t wanted = ceilDiv((isWide ? 1 : 8) * machine.processors,
-                                      std::max<std::int64_t>(groups * ceilDiv(rows, queries), 1));
-  const auto splits = std::bit_floor<std::uint64_t>(
-      std::clamp<std::int64_t>(std::min(wanted, mostKeys / kShortestSplit), 1, kMostSplits));
+  const auto splitsFor = [&](std::int64_t rounds, std::int64_t shortest) {
+    const std::int64_t blocks = std::max<std::int64_t>(groups * ceilDiv(rows, queries), 1);
+    return std::min(ceilDiv((isWide ? 1 : rounds) * machine.processors, blocks), mostKeys / shortest);
+  };
+  const auto splits = std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(
+      std::max(splitsFor(8, kShortestSplit), splitsFor(32, kLongSplit)), 1, kMostSplits));
   return {{"block_Q", queries},
           {"block_K", keys},
           {"threads", isWide ? 256 : 128},
@@ -90,6 +95,9 @@ void planPages(const Arguments& in, Recipe& recipe, const Operand& k, const std:
                   {"values_are_keys", !v}});
   if (!v)
     defines["V"].text = "None";
+  // kernels/latent.py has tiles of its own.
+  defines["roles"] = !v && valueDim == kLatentChannels && k.dtype == dtype && k.size(1) % kRoleTile == 0 &&
+                     q.size(2) % kRoleTile == 0 && recipe.machine().family == "wgmma" && !choosesTiles(in);
   recipe.run(options.kernel("paged", "paged_attention", defines), options.inputs, outputs);
 }
 

@@ -20,6 +20,10 @@ std::vector<std::string_view> scoreOptionNames(std::initializer_list<std::string
   return names;
 }
 
+bool choosesTiles(const Arguments& in) {
+  return in.has("block_Q") || in.has("block_K") || in.has("threads") || in.has("stages");
+}
+
 ScoreOptions::ScoreOptions(const Arguments& in, const Shape& scores, std::int64_t dim, bool isCausalByDefault)
     : in_(in) {
   readWindow(isCausalByDefault);
@@ -50,8 +54,9 @@ ScoreOptions::ScoreOptions(const Arguments& in, const Shape& scores, std::int64_
   if (!in.has("score") && !in.has("mask") && !in.list("extras").empty())
     refuse("{}'s extras are for a score or a mask function, but there is none", in.operation());
   types_["Extras"] = in.extras("extras", "Extras", inputs);
-  isElaborate_ = in.has("score") || in.has("mask") || in.has("bias") || options_.contains("dropout") ||
-                 options_.contains("softcap");
+  isHeavy_ =
+      in.has("bias") || options_.contains("dropout") || (in.has("score") && !in.list("extras").empty());
+  isElaborate_ = isHeavy_ || in.has("score") || in.has("mask") || options_.contains("softcap");
 }
 
 void ScoreOptions::readWindow(bool isCausalByDefault) {

@@ -8,6 +8,9 @@ namespace tlc::ops {
 /// The names of those that suit any layout of the sequences.
 std::vector<std::string_view> scoreOptionNames(std::initializer_list<std::string_view> others);
 
+/// Whether the caller overrides the plan's tiles.
+bool choosesTiles(const Arguments& in);
+
 class ScoreOptions {
 public:
   /// `scores` is [batch, heads, queries, keys]; only a bias needs more of it than the heads.
@@ -21,6 +24,10 @@ public:
   }
   /// Whether each score takes more than a comparison, and so more registers.
   bool isElaborate() const { return isElaborate_; }
+  /// Whether it also loads something, or draws a random number, which takes many more.
+  bool isHeavy() const { return isHeavy_; }
+  /// Whether some tiles may see fewer keys than others.
+  bool isUneven() const { return left_ || right_ || in_.has("mask"); }
 
   /// Gives the kernel's tuple `parameter` these tensors and numbers.
   void addTuple(std::string_view parameter, const std::vector<Input>& items);
@@ -40,6 +47,7 @@ private:
   std::optional<std::int64_t> left_;
   std::optional<std::int64_t> right_;
   bool isElaborate_ = false;
+  bool isHeavy_ = false;
   Defines options_;
   Defines types_;
   KernelChoice choice_{.fastMath = true};

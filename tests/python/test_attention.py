@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from tlc.kernels.attention import attention, attention_forward
+from tlc.kernels.attention_backward import attention_backward
 
 import tlc
 import tlc.language as T
@@ -197,6 +198,30 @@ def test_a_few_workers_take_all_the_tiles(run, tickets):
         sanitize=True,
     )
     assert_close(result, Oracle(*qkv, seen=visible(200, 200, True)).result, FORWARD)
+
+
+@HOPPER
+def test_a_few_workers_take_all_the_tiles_of_the_backward_pass(run):
+    qkv, d_result = operands(300, 300, 128, heads=4, key_heads=2), normal(1, 4, 300, 128)
+    oracle = Oracle(*qkv, seen=visible(300, 300, True))
+    saved = oracle.result.astype(np.float16), oracle.lse.astype(np.float32)
+    types = dict.fromkeys(["dLse", "Starts", "Bias", "Seed", "Extras"], ())
+    defines = {"tiles": {"atom": 64, "workers": 2}, "options": {"right": 0}, "types": types}
+    gradients = run(attention_backward, d_result, *qkv, *saved, 128**-0.5, defines=defines, sanitize=True)
+    for got, want in zip(gradients, oracle.gradients(d_result), strict=False):
+        assert_close(got, want, BACKWARD)
+
+
+@HOPPER
+@pytest.mark.parametrize("rise", [0.7, 2.7, 40])
+def test_scores_that_rise_from_tile_to_tile(run, rise):
+    """The peak follows only a rise of more than a factor of 16, which takes some rows several tiles."""
+    q, k, v = operands(130, 640, 64)
+    q[..., 0], k[..., 0] = np.linspace(0, 8, 130), rise * (np.arange(640) // 128)
+    result, lse = run.call(tlc.ops.attention, q, k, v, return_lse=True, splits=1)
+    oracle = Oracle(q, k, v)
+    assert_close(result, oracle.result, FORWARD)
+    assert_close(lse, oracle.lse, 1e-3)
 
 
 def test_the_plain_kernel():

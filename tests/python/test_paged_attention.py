@@ -75,9 +75,23 @@ def test_latent_attention(run, heads):
     assert_close(result, expected(q[:, None], cache, cache[..., :512], lengths, scale=0.05)[0][:, 0], 2e-3)
 
 
-def test_a_bad_page_or_length_reads_zeros():
-    q, pages = normal(2, 1, 32), np.ones((2, 4, 1, 32), np.float16)
+@pytest.mark.parametrize("target", ["sm_90a"])
+@pytest.mark.parametrize(("dim", "page", "splits"), [(576, 128, 1), (512, 64, 2)])
+def test_latent_attention_by_roles(run, dim, page, splits):
+    lengths, options = [200, 0, 64], {"scale": 0.3, "window": (150, 0)}
+    q, cache = normal(3, 2, 64, dim), normal(3, 200, 1, dim)
+    pages, table, counts = paged(lengths, page, cache)
+    got = run.call(
+        tlc.ops.mla_decode, q, pages[:, :, 0], table, counts, return_lse=True, splits=splits, **options
+    )
+    for value, want in zip(got, expected(q, cache, cache[..., :512], lengths, **options), strict=True):
+        assert_close(value, want, 2e-3)
+
+
+@pytest.mark.parametrize("page", [4, 64])
+def test_a_bad_page_or_length_reads_zeros(page):
+    q, pages = normal(2, 1, 32), np.ones((2, page, 1, 32), np.float16)
     result = tlc.ops.paged_attention(
-        q * 0, pages, pages, np.array([[1, 9], [-1, 2**40]]), np.array([2**40, 8])
+        q * 0, pages, pages, np.array([[1, 9], [-1, 2**40]]), np.array([2**40, 2 * page])
     )
     assert_close(result, np.broadcast_to([[[0.5]], [[0]]], q.shape), 0)
