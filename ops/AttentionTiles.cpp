@@ -181,12 +181,12 @@ AttentionTiles chooseBackwardTiles(const AttentionShape& shape, const Machine& m
   // A thread holds its part of the keys' two gradients, and of three tiles of scores.
   if (machine.hasAsyncProducts) {
     const int keys = dim <= 128 ? 128 : 64;
-    const int queries = dim > 128 || (dim > 64 && shape.isHeavy)     ? 32
-                        : dim > 64 || dim <= 48 || shape.isElaborate ? 64
-                                                                     : 128;
+    const bool isHopper = machine.family == "wgmma";
+    const bool isCrowded = dim > 128 || (dim > 64 && (isHopper ? shape.isHeavy : shape.isElaborate));
+    const int queries = isCrowded ? 32 : isHopper && dim > 48 && dim <= 64 && !shape.isElaborate ? 128 : 64;
     // A resident block loads its next keys while it stores. Wider heads leave no room for that.
-    const bool takesTickets =
-        dim <= 128 && shape.batch * shape.keyHeads * ceilDiv(shape.keys, keys) > machine.processors;
+    const bool takesTickets = isHopper && dim <= 128 &&
+                              shape.batch * shape.keyHeads * ceilDiv(shape.keys, keys) > machine.processors;
     return {.queries = queries,
             .keys = keys,
             .threads = 256,
