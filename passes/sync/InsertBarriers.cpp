@@ -79,6 +79,9 @@ private:
   }
 
   void leave(Block& block, Unordered& state) override {
+    // A group's own barriers order nothing against the threads outside it.
+    if (isa<tile::GroupOp>(block.getParentOp()))
+      record(shared_.within(block.getParentOp()), state);
     // Every wave arrives at a slot that threads have filled, and the ring gives it back only after that.
     if (auto produce = dyn_cast<tile::ProduceOp>(block.getParentOp()))
       if (const RingEnds ends(produce.getRing()); !ends.byTma && !ends.byAsyncCopy)

@@ -49,6 +49,23 @@ def test_a_group_works_between_statements_of_the_block(run, header):
     assert_close(y, x.sum(1)[::-1], 0)
 
 
+def test_a_groups_own_barrier_does_not_hold_back_the_block(run):
+    x, y = whole(2, 256), nans((2, 256), "f4")
+    body = """
+    s, t = T.alloc_shared(256, T.float32), T.alloc_shared(256, T.float32)
+    T.copy(X[0, :], s)
+    if T.get_thread_binding() < 64:
+        T.copy(s, t)
+        for i in T.Parallel(256):
+            Y[0, i] = t[255 - i]
+    T.copy(X[1, :], s)
+    for i in T.Parallel(256):
+        Y[1, i] = s[255 - i]
+    """
+    launch(run, body, threads=128, X=x, Y=y)
+    assert_close(y, x[:, ::-1], 0)
+
+
 def test_each_arm_has_its_own_fragments_and_variables(run):
     x, y = whole(3, 4, 48), nans((3, 4), "f4")
     body = """
