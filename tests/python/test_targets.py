@@ -31,7 +31,6 @@ WITHOUT_PRODUCTS += (
     "moe",
     "apply_experts",
     "apply_experts_backward",
-    "route_backward",
     "quantize_fp8",
     "quantize_blocks",
 )  # In their last programs.

@@ -64,11 +64,14 @@ def launch(build: Path, request: Launch, seconds: float) -> Bytes | str:
     if build not in workers:
         workers[build] = _Worker(build)
     reply = workers[build].launch(request, seconds)
-    if isinstance(reply, str) and not refuses_target(reply):  # A fault spoils a GPU's context for good.
+    if isinstance(reply, str) and not refuses_target(
+        reply, request.target
+    ):  # A fault spoils a GPU's context for good.
         workers.pop(build).stop()
     return reply
 
 
-def refuses_target(error: str) -> bool:
-    """Whether it says that the target cannot have rings by hand."""
-    return "error: a producer needs TMA" in error
+def refuses_target(error: str, target: str) -> bool:
+    """Whether it says that the target cannot have rings or mbarriers by hand, or groups of 32 threads."""
+    splits_waves = target.startswith("gfx9") and "a group must be whole warps" in error
+    return "error: a producer needs TMA" in error or " has no mbarriers" in error or splits_waves

@@ -81,7 +81,7 @@ class Bench:
         outcome = Outcome("needs TMA")
         for target in self.targets:
             got = self.launch(source, arguments, target)
-            if isinstance(got, str) and launcher.refuses_target(got):
+            if isinstance(got, str) and launcher.refuses_target(got, target):
                 continue
             if isinstance(got, str) and OVER_A_LIMIT.search(got):
                 outcome = Outcome("too large", target, from_error(got))
