@@ -33,9 +33,20 @@ bool isOrderFree(scf::ForOp loop) {
                       [&](Value root) { return llvm::all_of(accesses.lookup(root), onlyAdds); });
 }
 
+/// Those in branches too, since all that is hoisted is safe to compute in vain.
+Ops candidatesIn(scf::ForOp loop) {
+  Ops ops;
+  loop.getBody()->walk<WalkOrder::PreOrder>([&](Operation* op) {
+    if (!op->hasTrait<OpTrait::IsTerminator>())
+      ops.push_back(op);
+    return isa<scf::IfOp>(op) ? WalkResult::advance() : WalkResult::skip();
+  });
+  return ops;
+}
+
 void hoistFrom(scf::ForOp loop) {
   const Roots written = writesOf(loop);
-  for (Operation* op : statementsOf(*loop.getBody())) {
+  for (Operation* op : candidatesIn(loop)) {
     const Roots results = writesOf(op);
     if (isa<tile::AllocOp>(op) || isControl(op) || op->hasAttr(kMirrorAttribute) ||
         llvm::any_of(readsOf(op),
