@@ -109,10 +109,10 @@ void* handle(const xla::CallFrame* frame) {
 
 } // namespace
 
-void addXlaLaunch(std::int64_t key, XlaLaunch launch) {
+void addXlaLaunch(std::int64_t key, const XlaLaunch& launch) {
   Registry& registry = Registry::get();
   const std::scoped_lock lock(registry.mutex);
-  registry.launches.try_emplace(key, std::move(launch));
+  registry.launches.try_emplace(key, launch);
 }
 
 void bindXla(nb::module_& module) {

@@ -13,7 +13,7 @@ namespace tlc::python {
 using XlaLaunch = std::function<void(std::span<void* const> addresses, DLDevice place, Stream stream)>;
 
 /// It is kept for good, unless the key has one already.
-void addXlaLaunch(std::int64_t key, XlaLaunch launch);
+void addXlaLaunch(std::int64_t key, const XlaLaunch& launch);
 
 void bindXla(nanobind::module_& module);
 
