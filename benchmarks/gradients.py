@@ -158,7 +158,7 @@ def gemm_work(size: int, device: str = "cuda") -> GpuWork:
 
 def attention_work(heads: int, length: int, dim: int, device: str = "cuda") -> GpuWork:
     def ours(*operands: Any, **defines: object) -> Any:
-        return lesson("05_attention.py", "attention")(*operands, **defines)
+        return lesson("05_attention.py", "attention")(*operands, **{"block_Q": 128, **defines})
 
     def flash(*operands: Any) -> Any:
         return torch_attention("FLASH_ATTENTION", is_causal=True)(*(x[None] for x in operands))[0]
@@ -189,7 +189,7 @@ CASES = {
     ),
     "gradient_attention": Case(
         attention_work(64, 4096, 128),
-        "derived gradients of lesson 5, causal, 64x4096x128",
+        "derived gradients of lesson 5, causal, 64x4096x128, with tiles of 128 queries",
         "FlashAttention-2",
         bar=0.70,
     ),

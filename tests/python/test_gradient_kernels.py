@@ -45,7 +45,8 @@ def check(run):
     """`plain` takes the kernel's arguments as tensors, and gives its floating-point outputs."""
 
     def check(kernel, arguments, plain, tolerance, deterministic=False, **defines):
-        forward = tlc.compile(kernel, target=run.target, defines=defines).specialize(*arguments).signature
+        compiled = tlc.compile(kernel, target=run.target, defines=defines)
+        forward = compiled.specialize(*arguments).signature
         parameters = {one.name: one for one in forward.inputs + forward.outputs}
         outputs = dict.fromkeys([*forward.results, *(one.name for one in forward.inputs if one.written)])
         dtypes = [parameters[name].dtype for name in outputs if "float" in parameters[name].dtype]
@@ -64,8 +65,8 @@ def check(run):
         found = torch.autograd.grad(results, list(leaves.values()), wide, allow_unused=True)
         wanted = {name: want for name, want in zip(leaves, found, strict=True) if want is not None}
 
-        gradient = tlc.vjp(kernel, list(wanted), deterministic)
-        got = run(gradient, *arguments, *cotangents, defines=defines, sanitize=True)
+        gradient = tlc.vjp(compiled, list(wanted), deterministic)
+        got = run.call(lambda *values, target: gradient(*values), *arguments, *cotangents, sanitize=True)
         for (name, want), one in zip(wanted.items(), got if len(wanted) > 1 else [got], strict=True):
             print(name)  # Shown when a test fails.
             assert_close(one, want.numpy(), tolerance)
@@ -373,18 +374,13 @@ class TestGemmEdits:
 
         self.edit = edit
 
-    @pytest.mark.parametrize("name", ["sliced_stores", "running_index", "several_copies", "rings_by_hand"])
-    def test_same_product(self, name, target):
-        if name == "rings_by_hand" and target != "sm_90a":
-            pytest.skip("needs TMA")
+    @pytest.mark.parametrize("name", ["sliced_stores", "running_index", "several_copies"])
+    def test_same_product(self, name):
         self.edit(name, self.a, self.b)
 
     @pytest.mark.parametrize("name", ["persistent", "while_loop"])
     def test_loop_over_tiles(self, name):
         self.edit(name, self.a, self.b, blocks=3)
-
-    def test_tile_counter(self):
-        self.edit("tile_counter", self.a, self.b, np.zeros(1, np.int32), blocks=2)
 
     def test_element_stores(self):
         self.edit("element_stores", self.a, self.b, plain=lambda a, b: (a @ b).relu())
@@ -422,25 +418,19 @@ def unedited(file):
     return ROOT / "tests" / "corpus" / f"{file}.py"
 
 
-def test_specialized_gemm(check):
-    sizes = {"M": 136, "N": 72, "K": 136, "blocks": 3, "block_N": 64, "stages": 2}
-    check(
-        unedited("specialized_gemm"), (normal(136, 136), normal(72, 136)), lambda a, b: a @ b.T, F16, **sizes
-    )
-
-
-def test_specialized_mla(check):
-    arguments = [normal(1, rows, width) for rows in (64, 128) for width in (128, 64)]
-    check(
-        unedited("specialized_mla"),
-        arguments,
-        latent_attention,
-        F16_CHAINED,
-        batch=1,
-        heads=64,
-        keys=128,
-        dim=128,
-    )
+@pytest.mark.parametrize(
+    ("file", "kernel", "sizes"),
+    [
+        ("gemm_edits", "rings_by_hand", {"M": 256, "N": 256, "K": 256}),
+        ("gemm_edits", "tile_counter", {"M": 256, "N": 256, "K": 256}),
+        ("specialized_gemm", None, {"M": 256, "N": 256, "K": 256}),
+        ("specialized_mla", None, {"batch": 1, "heads": 64, "keys": 128, "dim": 128}),
+    ],
+)
+def test_a_kernel_that_schedules_itself_is_refused(file, kernel, sizes):
+    with pytest.raises(tlc.Error, match="has no gradient|no length that is known at launch") as caught:
+        tlc.vjp(tlc.compile(unedited(file), kernel=kernel, target="sm_90a", defines=sizes))
+    assert caught.value.diagnostics[0].location.file == str(unedited(file))
 
 
 def test_decoded_in_c(check):
