@@ -148,7 +148,7 @@ CASES = {
     ),
     "model_graphs": Case(
         GraphWork(),
-        "the same from all 32 layers after `swap`, with a static cache and a CUDA graph",
+        "a token of Llama 3 8B's shape in 4 bits, after `swap`, with a static cache and a CUDA graph",
         "the same model in bf16, likewise",
         bar=1.80,
         package="transformers",
