@@ -1,5 +1,6 @@
 """Random programs agree with the reference interpreter; the fuzzer finds and reduces those that do not."""
 
+import itertools
 import re
 import sys
 from dataclasses import replace
@@ -54,6 +55,13 @@ def test_programs_reach_the_fast_paths():
 def test_programs_reach_the_rare_instructions(instruction, word):
     programs = (program for program in map(generate, range(300)) if word in program)
     assert any(re.search(rf"tlc::{instruction}\b", BENCH.device_source(one, "sm_90a")) for one in programs)
+
+
+def test_programs_of_128_rows_agree_in_tensor_memory():
+    bench = replace(BENCH, targets=["sm_100f"])
+    programs = (generate(seed, rows=128) for seed in SEEDS)
+    reaching = (one for one in programs if "tlc::tcgen05_mma" in bench.device_source(one, "sm_100f"))
+    assert [bench.compare(one).verdict for one in itertools.islice(reaching, 8)] == ["agrees"] * 8
 
 
 def test_programs_use_every_form():

@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import textwrap
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from harness import ROOT, TLC, assert_close, nans, normal, output_of
 from mutants import assert_each_is_needed
 from programs import check, launch, messages, source, whole
 from test_gemm import half, product
+from test_scaled_instructions import DEFINES, GEMM
 from test_scaled_types import product as scaled_product
 
 EXAMPLE = ROOT / "examples" / "matmul.py"
@@ -58,25 +61,29 @@ def test_types(run, types, a):
     assert "runs as tcgen05" in messages(run)
 
 
-@pytest.mark.parametrize("threads", [128, 256])
-def test_sums_lie_in_registers_as_triton_has_them(threads, tmp_path):
-    body = """
-        total = T.alloc_fragment((128, 128), "float32")
-        a = T.alloc_shared((128, 128), "float16")
-        T.copy(A, a)
-        T.gemm(a, a, total, clear_accum=True)
-        T.copy(total, C)
+@pytest.mark.parametrize(
+    ("record", "twin"),
+    [("sums 4", "128x128xf32"), ("sums 8", "128x128xf32"), ("scales 4", "256x8xf8E8M0FNU")],
+)
+def test_twins_are_moved_from_the_registers_in_which_triton_has_them(record, twin, tmp_path):
+    columns = twin.partition("x")[0]
+    body = f"""
+        a, b = (T.alloc_shared((rows, 256), "float8_e4m3fn") for rows in (128, {columns}))
+        x, y = (T.alloc_shared((rows, 8), "float8_e8m0fnu") for rows in (128, {columns}))
+        total = T.alloc_fragment((128, {columns}), "float32")
+        T.gemm_scaled(a, b, total, x, y, transpose_B=True, clear_accum=True)
+        T.copy(total, C[0, 0])
     """
     path = tmp_path / "kernel.py"
-    path.write_text(source(body, threads=threads, A=half(128, 128), C=whole(128, 128)))
-    twin = re.search(
-        r"layout<(.*)>.*tmem>", output_of(TLC, "compile", path, "--target=sm_100f", "--emit=tile")
-    )
-    bases = []
-    for extent, dimension, stride in re.findall(r"(\d+): d(\d)\*(\d+)", twin[1]):
+    path.write_text(source(body, threads=32 * int(record[-1]), C=whole(128, 256)))
+    scheduled = output_of(TLC, "compile", path, "--target=sm_100f", "--emit=tile")
+    layout = re.search(rf"layout<(.*)>.*<{twin}, tmem>", scheduled)[1]
+    bases = [record]
+    for extent, dimension, stride in re.findall(r"(\d+): (?:d(\d)\*(\d+)|replicas)", layout):
         for bit in range(int(extent).bit_length() - 1):
-            bases += [0, int(stride) << bit] if dimension == "1" else [int(stride) << bit, 0]
-    assert " ".join(map(str, ["sums", threads // 32, *bases])) in RECORDS.read_text().splitlines()
+            step = int(stride or 0) << bit
+            bases.append(f"0 {step}" if dimension == "1" else f"{step} 0")
+    assert " ".join(bases) in RECORDS.read_text().splitlines()
 
 
 @pytest.mark.parametrize(
@@ -205,6 +212,55 @@ def test_an_issuer_takes_only_loops_of_products(run, parts, remark):
     assert remark in messages(run)
 
 
+ISSUED = {
+    "nested loops, with an operand for the inner one": """
+        for j in T.Pipelined(2, num_stages=2):
+            T.copy(A[y * 128, j * 32], a)
+            for k in T.Pipelined(n, num_stages=2):
+                T.copy(B[k * 32, x * 32], b)
+                T.gemm(a, b, total)
+    """,
+    "two sums in turn": """
+        other = T.alloc_fragment((128, 32), "float32")
+        for k in T.Pipelined(n, num_stages=2):
+            T.copy(A[y * 128, k * 32], a)
+            T.copy(B[k * 32, x * 32], b)
+            T.gemm(a, b, total)
+        for k in T.Pipelined(2, num_stages=2):
+            T.copy(A[y * 128, k * 64], a)
+            T.copy(B[k * 32, 0], b)
+            T.gemm(a, b, other, clear_accum=k == 0)
+        for i, j in T.Parallel(128, 32):
+            total[i, j] -= other[i, j]
+    """,
+    "a gather, and steps that are left out": """
+        for k in T.Pipelined(n, num_stages=3):
+            for i, j in T.Parallel(128, 32):
+                a[i, j] = A[(y * 128 + i * 7) % 512, k * 32 + j]
+            T.copy(B[k * 32, x * 32], b)
+            if B[k, y] > 0:
+                T.gemm(a, b, total)
+    """,
+}
+
+
+@pytest.mark.parametrize("loops", ISSUED)
+def test_an_issuer_repeats_the_control_flow_of_its_products(run, loops):
+    start = textwrap.dedent(pipelined()).partition("    for k in")[0]
+    rest = textwrap.dedent(ISSUED[loops]) + "T.copy(total, C[y * 128, x * 32])"
+    for n in 0, 5:
+        tensors = {"A": half(512, 160), "B": half(160, 64), "C": nans((512, 64), np.float32)}
+        check(run, start + textwrap.indent(rest, "    "), **tensors, n=n)
+    assert "is started by an issuer" in messages(run)
+
+
+def test_a_trace_follows_the_issuer(run):
+    a, b = half(512, 128), half(128, 512)
+    with tlc.record_traces() as traces:
+        assert_close(run(EXAMPLE, a, b, sanitize=True), a.astype(np.float32) @ b, 0)
+    assert {track.role for track in traces[0].tracks if track.spans} == {"consumer", "producer", "issuer"}
+
+
 @pytest.mark.parametrize(
     ("options", "remark"),
     [
@@ -239,10 +295,16 @@ def shipped(op, *shapes, dtype=np.float16, **options):
     return programs[0]
 
 
-SHIPPED = {
+PROGRAMS = {
     "matmul": lambda: shipped(tlc.ops.matmul, (256, 256), (256, 256), splits=1),
     "fp8": lambda: shipped(tlc.ops.matmul, (256, 256), (256, 256), dtype=float8_e4m3fn, transpose_b=True),
     "attention": lambda: shipped(tlc.ops.attention, *[(1, 1, 256, 128)] * 3, causal=True),
+    "tfloat32": lambda: tlc.compile(
+        EXAMPLE.read_text().replace("T.float16", "T.tfloat32"),
+        target="sm_100f",
+        defines={"M": 256, "N": 256, "K": 256, "block_N": 128, "block_K": 32},
+    ),
+    **{name: partial(tlc.compile, GEMM, target="sm_100f", defines=DEFINES[name]) for name in DEFINES},
 }
 
 
@@ -250,10 +312,18 @@ SHIPPED = {
 @pytest.mark.skipif(not shutil.which("nvdisasm"), reason="needs nvdisasm")
 @pytest.mark.parametrize(
     ("name", "instructions"),
-    [("matmul", "UTCHMMA LDTM UTCBAR"), ("fp8", "UTCQMMA LDTM"), ("attention", "UTCHMMA LDTM STTM")],
+    [
+        ("matmul", "UTCHMMA LDTM UTCBAR"),
+        ("fp8", "UTCQMMA LDTM"),
+        ("attention", "UTCHMMA LDTM STTM"),
+        ("tfloat32", "UTCHMMA"),
+        ("mxfp8", "UTCQMMA STTM"),
+        ("mxfp4", "UTCOMMA"),
+        ("nvfp4", "UTCOMMA.4X"),
+    ],
 )
-def test_the_machine_code_of_shipped_kernels(name, instructions, tmp_path):
-    program = SHIPPED[name]()
+def test_the_machine_code(name, instructions, tmp_path):
+    program = PROGRAMS[name]()
     (tmp_path / "code").write_bytes(program.binary)
     code = output_of("nvdisasm", "-c", tmp_path / "code")
     assert all(instruction in code for instruction in instructions.split())

@@ -37,19 +37,27 @@ def from_cute() -> list[str]:
 
 
 @gluon.jit
-def print_layout() -> None:
-    sums = blackwell.allocate_tensor_memory(
+def sums() -> None:
+    tile = blackwell.allocate_tensor_memory(
         gl.float32, [128, 128], blackwell.TensorMemoryLayout([128, 128], 1)
     )
-    gl.static_print(sums.get_reg_layout(instr_variant="16x256b"))
+    gl.static_print(tile.get_reg_layout(instr_variant="16x256b"))
 
 
-def from_triton(warps: int) -> str:
+@gluon.jit
+def scales() -> None:
+    tile = blackwell.allocate_tensor_memory(gl.uint8, [256, 8], blackwell.TensorMemoryScalesLayout())
+    gl.static_print(tile.get_reg_layout(instr_variant="32x32b"))
+
+
+def from_triton(kernel: triton.JITFunction, warps: int) -> str:
     """The row and the column that each bit of a register's, a lane's and a warp's number adds."""
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         options = {"num_warps": warps}
-        triton.compile(GluonASTSource(print_layout, {}), target=GPUTarget("cuda", 100, 32), options=options)
-    return " ".join(["sums", str(warps), *re.findall(r"\d+", printed.getvalue().partition("block_bases")[0])])
+        triton.compile(GluonASTSource(kernel, {}), target=GPUTarget("cuda", 100, 32), options=options)
+    return " ".join(
+        [kernel.__name__, str(warps), *re.findall(r"\d+", printed.getvalue().partition("block_bases")[0])]
+    )
 
 
 if __name__ == "__main__":
@@ -58,4 +66,4 @@ if __name__ == "__main__":
         f"{name} {importlib.metadata.version(name)}" for name in ("nvidia-cutlass", "triton")
     )
     print(f"# Printed by tools/oracles/record.py, from {versions}.", *from_cute(), sep="\n")
-    print(from_triton(4), from_triton(8), sep="\n")
+    print(from_triton(sums, 4), from_triton(sums, 8), from_triton(scales, 4), sep="\n")
