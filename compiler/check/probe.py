@@ -41,7 +41,7 @@ def probe(
                 T.copy(B[k * depth // 2, x * TILE], b_down)
                 T.gemm(a_down, b_down, total, transpose_A=True)
         T.copy(total, C[y * TILE, x * TILE])
-    # Sums and an A that start in registers reach tensor memory by other instructions. The two products cancel.
+    # Sums and an A that start in registers reach tensor memory by other instructions. The products cancel.
     if moves:
         with T.Kernel(1, threads=128):
             a, held = T.alloc_shared((TILE, depth), a_type), T.alloc_fragment((TILE, depth), a_type)

@@ -273,7 +273,7 @@ def test_the_fast_paths_are_taken(target, channels):
         remarks = " ".join(diagnostic.message for diagnostic in program.diagnostics)
         assert not re.search("not pipelined|loads without|does not run on", remarks)
         assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())
-        assert ("tma_load_pixels" in program.source) == (target == "sm_90a" and channels >= 8)
+        assert ("tma_load_pixels" in program.source) == (target in ("sm_90a", "sm_100f") and channels >= 8)
 
 
 @pytest.mark.parametrize("name", ["pointwise", "linear", "wide linear"])

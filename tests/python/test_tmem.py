@@ -140,6 +140,32 @@ def test_a_long_queue_of_products_needs_each_wait_and_fence():
     assert_each_is_needed(source(body, **arguments), arguments, spare, "sm_100f")
 
 
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_chain_of_products_in_any_legal_schedule(run, seed, monkeypatch):
+    monkeypatch.setenv("TLC_SCHEDULE_SEED", str(seed))
+    body = f"""
+        scores, p = T.alloc_fragment((128, 32), "float32"), T.alloc_fragment((128, 32), "float16")
+        keys, values = T.alloc_shared((32, 32), "float16"), T.alloc_shared((32, 32), "float16")
+        for k in T.Pipelined(n, num_stages=2):
+            T.copy(K[k * 32, 0], keys)
+            T.copy(K[k * 32, 32], values)
+            T.gemm(a, keys, scores, transpose_B=True, clear_accum=True)
+            T.copy(scores, p)
+            {HALVE}
+            T.gemm(p, values, total)
+        T.copy(total, C)
+    """
+    for n in 0, 1, 2, 5:
+        tensors = {
+            "A": half(128, 32),
+            "B": half(32, 32),
+            "K": half(160, 64),
+            "C": nans((128, 32), np.float32),
+        }
+        check(run, [OPERANDS, body], threads=256, **tensors, n=n)
+    assert calls(run, "tcgen05_mma_tmem") > 0
+
+
 def test_sums_serve_as_the_next_products_a(run):
     body = """
         b = T.alloc_shared((32, 32), T.tfloat32)
