@@ -2,7 +2,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numbers>
@@ -69,10 +68,9 @@ Value partialOf(OpBuilder& builder, Operation* op, unsigned by, ValueRange opera
           .Case<arith::DivFOp>([&](auto) { return (by == 0 ? one : -y) / z; })
           .Case<arith::RemFOp>([&](auto) { return by == 0 ? one : ((y - x) / z).apply<math::RoundEvenOp>(); })
           .Case<math::FmaOp>([&](auto) { return by == 2 ? one : real(operands[1 - by]); })
-          // Equal operands share it, but a constant takes it all, so that relu has the slope 0 at 0.
+          // Equal operands share it. With that, smooth sums of maxima and absolute values are right at 0 too.
           .Case<arith::MaxNumFOp, arith::MinNumFOp, arith::MaximumFOp, arith::MinimumFOp>([&](auto) {
-            const double shared = matchPattern(op->getOperand(1 - by), m_Constant()) ? 0 : 0.5;
-            return x.ifElse(OEQ, z, y.constant(shared), y.ifElse(OEQ, by == 0 ? x : z, one, zero));
+            return x.ifElse(OEQ, z, y.constant(0.5), y.ifElse(OEQ, by == 0 ? x : z, one, zero));
           })
           .Case<math::AbsFOp>([&](auto) { return x.sign(); })
           .Case<math::CopySignOp>([&](auto) { return by == 0 ? x.sign() * y.sign() : zero; })

@@ -240,6 +240,9 @@ void adjoinTileStatement(Operation* statement, Adjoints& adjoints) {
     expandIntoLoop(statement);
     auto loop = cast<tile::ParallelOp>(before->getNextNode());
     loop.walk(loadFromImage);
+    for (scf::IfOp bounded : loop.getOps<scf::IfOp>()) // In a flat loop, only the access is guarded.
+      while (isMemoryEffectFree(&bounded.thenBlock()->front()))
+        bounded.thenBlock()->front().moveBefore(bounded);
     loop.walk([&](Operation* op) { // It is arithmetic on one loaded element.
       if (op->getNumResults() == 1 &&
           (isa<tile::LoadOp>(op) ? adjoints.activity.isActive(op->getOperand(0))

@@ -13,6 +13,50 @@ bool isTileStatement(Operation* op) {
              tile::ClusterReduceOp>(op);
 }
 
+/// The term of `total += term`.
+Value termOf(tile::StoreOp store) {
+  auto add = store.getValue().getDefiningOp<arith::AddFOp>();
+  for (const int side : {0, 1})
+    if (auto load = add ? add->getOperand(side).getDefiningOp<tile::LoadOp>() : tile::LoadOp();
+        load && load.getBuffer() == store.getBuffer() && load->hasOneUse() && add->hasOneUse())
+      return add->getOperand(1 - side);
+  return {};
+}
+
+/// Each thread's variable sums the iterations that it happens to run. It may as well be the first thread that
+/// runs them all.
+void sumInFirstThread(tile::ParallelOp loop) {
+  for (const auto& [root, accesses] : accessesByRoot(loop)) {
+    const Place variable(root);
+    const auto stores = llvm::filter_to_vector(accesses, std::mem_fn(&tile::Access::writes));
+    if (variable.space() != tile::Space::Local || isInside(loop, root) || !variable.shape().empty() ||
+        accesses.size() != 2 * stores.size() || !llvm::all_of(stores, [](const tile::Access& access) {
+          return isa<tile::StoreOp>(access.op) && termOf(cast<tile::StoreOp>(access.op));
+        }))
+      continue;
+    Builder before = builderAt(loop), after = builderAfter(loop);
+    const Type type = variable.elementType();
+    const auto addTo = [&](Builder& builder, Value buffer, ValueRange at, Value term) {
+      storeFrom(builder, type, arith::AddFOp::create(builder, loadAs(builder, type, buffer, at), term),
+                buffer, at);
+    };
+    Value terms = allocateFragment(before, loop.getExtents(), type, variable.name());
+    tile::FillOp::create(before, terms, zeroOf(before, type));
+    for (const tile::Access& access : stores) {
+      Builder builder = builderAt(access.op);
+      addTo(builder, terms, loop.getBody()->getArguments(), termOf(cast<tile::StoreOp>(access.op)));
+      access.op->erase();
+    }
+
+    for (size_t dimension = loop.getExtents().size(); dimension-- > 0;)
+      terms = reduceAway(after, tile::Reduction::Sum, terms, dimension);
+    const Value thread = tile::ThreadIdOp::create(after);
+    when(after, Index(after, thread).equals(0),
+         [&] { addTo(after, root, {}, loadAs(after, type, terms, {})); });
+  }
+  eraseDeadCode(loop);
+}
+
 class Binding {
 public:
   Binding(tile::KernelOp kernel, ValueRange indices)
@@ -100,6 +144,7 @@ private:
 } // namespace
 
 void bindThreads(tile::KernelOp kernel) {
+  kernel.walk(sumInFirstThread);
   Values indices;
   kernel.walk([&](tile::ThreadIdOp index) {
     if (index->getParentOfType<tile::ParallelOp>())

@@ -186,6 +186,51 @@ def test_code_for_single_threads(run):
 
 
 @tlc.jit
+def summed_by_threads(X, Y):
+    X: T.Tensor((100,), T.float64)
+    Y: T.Tensor((1,), T.float64)
+    with T.Kernel(1, threads=32):
+        total = T.alloc_var(T.float64)
+        for i in T.Parallel(100):
+            total += X[i] * X[i]
+        T.atomic_add(Y[0], total)
+
+
+def test_threads_may_each_keep_a_part_of_a_sum(run):
+    x = doubles(100)
+    assert_close(run(tlc.vjp(summed_by_threads), x, np.zeros(1), np.ones(1), sanitize=True), 2 * x, WIDE)
+
+
+@tlc.jit
+def packed(X, Starts):
+    X: T.Tensor((12, 8), T.float64)
+    Starts: T.Tensor((3,), T.int32)
+    Y = T.empty((12, 8), T.float64)
+    with T.Kernel(2, threads=32) as b:
+        x = T.alloc_fragment((8, 8), T.float64)
+        T.copy(X[Starts[b], 0], x)
+        T.cumsum(x, dim=0)
+        rows = Y[Starts[b] : Starts[b + 1], :]
+        T.copy(x, rows[0, 0])
+    return Y
+
+
+def test_a_store_into_a_slice_stops_at_its_end(run):
+    dy = doubles(12, 8)
+    want = np.vstack([part[::-1].cumsum(0)[::-1] for part in (dy[:5], dy[5:])])
+    assert_close(run(tlc.vjp(packed), doubles(12, 8), np.int32([0, 5, 12]), dy, sanitize=True), want, WIDE)
+
+
+def test_a_smooth_sum_of_kinks_has_its_slope_at_zero(run):
+    def softplus(X, Y):
+        for i in T.Parallel(32):
+            Y[i] = T.max(X[i], 0) + T.log1p(T.exp(-abs(X[i])))
+
+    zeros = np.zeros(32, np.float32)
+    assert (run(tlc.vjp(applied), zeros, zeros + 1, defines={"f": softplus}) == 0.5).all()
+
+
+@tlc.jit
 def normalized(X, W):
     M = T.dynamic("M")
     X: T.Tensor((M, 256), T.float32)
