@@ -144,20 +144,25 @@ private:
     Adjoints adjoints(activity, adjoints_);
     reverse(kernel, adjoints, notes_);
     removeMarks(kernel);
+    const Roots written = writesOf(forward);
+    kernel.walk([&](tile::AccessInterface access) { // The forward kernel has done these.
+      if (access->use_empty() &&
+          llvm::any_of(writesOf(access), [&](Value root) { return written.contains(root); }))
+        access.erase();
+    });
     prune(kernel, llvm::map_to_vector(adjoints_, [](const auto& one) { return one.second.tensor; }));
     keepOverwritten(forward, kernel);
   }
 
   /// Gives the backward kernel copies of the tensors that it reads, and that later kernels change.
   void keepOverwritten(tile::KernelOp forward, tile::KernelOp kernel) {
-    auto* position = llvm::find(forward_, forward);
-    const Roots changed = tensorsOf({position + 1, forward_.end()}, writesOf);
+    const Roots changed = tensorsOf({llvm::find(forward_, forward) + 1, forward_.end()}, writesOf);
     for (const Value tensor : readsOf(kernel)) {
       if (!changed.contains(tensor))
         continue;
       const Value copy = addScratchLike(tensor, "_saved", Place(tensor).elementType());
-      Builder before = builderAt(forward);
-      position = forward_.insert(position, copyTensor(before, tensor, copy));
+      Builder after = builderAfter(forward);
+      forward_.insert(llvm::find(forward_, forward) + 1, copyTensor(after, tensor, copy));
       redirect(kernel, tensor, copy);
       notes_.push_back({Place(copy).name(), forward.getLoc(),
                         "`" + Place(tensor).name().str() +

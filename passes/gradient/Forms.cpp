@@ -11,6 +11,9 @@ namespace {
 
 using enum Form::Kind;
 
+/// A maximum with a constant below this only keeps a value finite.
+constexpr double kFloor = -1e9;
+
 /// Coefficients such as `scale * log2(e)` were rounded to float32 on different ways.
 bool areClose(double first, double second) { return std::abs(first - second) <= 1e-6 * std::abs(first); }
 
@@ -74,16 +77,27 @@ Form times(const Form& first, const Form& second, Value firstValue, Value second
   return isCommon ? forms::scaled(first, 1, secondValue) : forms::unknown(first);
 }
 
-/// `0 if peak == -inf else x` only guards rows that are wholly masked. Any finite maximum takes the other
-/// arm.
-std::optional<unsigned> armOfFiniteMaximum(arith::SelectOp select, ArrayRef<Form> operands) {
+/// Whether the second is a constant that only guards the first in rows that are wholly masked, as in
+/// `max(mass, 1e-20)` and `max(peak, -1e30)`. Elsewhere a softmax's sum is at least 1.
+bool guards(const Form& value, const Form& guard, Type type) {
+  if (!guard.constant || value.isFree())
+    return false;
+  return value.kind == Product ? std::abs(*guard.constant) <= (type.isF64() ? 1e-14 : 1e-6)
+                               : value.isBare && *guard.constant <= kFloor;
+}
+
+/// The arm that other rows take, of `0 if peak == -inf else x` or `1 if mass == 0 else mass`.
+std::optional<unsigned> armOfUnmasked(arith::SelectOp select, ArrayRef<Form> operands) {
   auto test = select.getCondition().getDefiningOp<arith::CmpFOp>();
   APFloat bound(0.0);
-  if (!test || !matchPattern(test.getRhs(), m_ConstantFloat(&bound)) || !bound.isInfinity())
+  if (!test || !matchPattern(test.getRhs(), m_ConstantFloat(&bound)))
     return std::nullopt;
   const unsigned arm =
-      arith::applyCmpPredicate(test.getPredicate(), APFloat::getZero(bound.getSemantics()), bound) ? 1 : 2;
-  return operands[3 - arm].constant ? std::optional(arm) : std::nullopt;
+      arith::applyCmpPredicate(test.getPredicate(), APFloat::getOne(bound.getSemantics()), bound) ? 1 : 2;
+  const bool isGuard = bound.isInfinity() ? operands[arm].isBare
+                                          : bound.isZero() && operands[arm].kind == Product &&
+                                                select->getOperand(arm) == test.getLhs();
+  return isGuard && operands[3 - arm].constant ? std::optional(arm) : std::nullopt;
 }
 
 } // namespace
@@ -165,6 +179,11 @@ Form forms::of(Operation* op, ArrayRef<Form> operands, const Activity& activity)
   if (llvm::all_of(operands, std::mem_fn(&Form::isFree)))
     return {};
   const Form &x = operands.front(), &y = operands.back();
+  const Type type = op->getResult(0).getType();
+  for (const auto& [value, guard] : {std::pair(x, y), std::pair(y, x)})
+    if (guards(value, guard, type) &&
+        (isa<arith::MaxNumFOp, arith::MaximumFOp>(op) || (isa<arith::AddFOp>(op) && value.kind == Product)))
+      return value;
   if (isa<arith::AddFOp, arith::SubFOp>(op))
     return add(x, isa<arith::AddFOp>(op) || y.isFree() ? y : negate(y));
   if (isa<arith::NegFOp>(op))
@@ -180,8 +199,8 @@ Form forms::of(Operation* op, ArrayRef<Form> operands, const Activity& activity)
   if (isa<arith::CmpFOp>(op))
     return either(x, y).kind == Unknown ? unknown(operands) : Form();
   if (auto select = dyn_cast<arith::SelectOp>(op); select && x.isFree()) {
-    const std::optional<unsigned> arm = armOfFiniteMaximum(select, operands);
-    return arm && operands[*arm].isBare ? operands[*arm] : either(operands[1], operands[2]);
+    const std::optional<unsigned> arm = armOfUnmasked(select, operands);
+    return arm ? operands[*arm] : either(operands[1], operands[2]);
   }
   return unknown(operands);
 }

@@ -82,14 +82,44 @@ void stageTensors(Operation* op, const Roots& changing) {
   }
 }
 
+/// A number that the whole block reads from an argument, such as a softmax's scale, becomes one value.
+void hoistScales(tile::KernelOp kernel, const Activity& activity) {
+  const Roots written = writesOf(kernel);
+  Builder start = Builder::atBlockBegin(kernel.getLoc(), kernel.getBody());
+  const auto isFixed = [&](Value value) {
+    return !isa<BlockArgument>(value) || value.getParentBlock() == kernel.getBody();
+  };
+  kernel.walk([&](tile::LoadOp load) {
+    tile::TensorOp tensor = Place(load.getBuffer()).tensor();
+    if (!tensor || tensor.getKind() != tile::TensorKind::Argument || !isa<FloatType>(load.getType()) ||
+        activity.isActive(tensor) || written.contains(tensor) ||
+        !llvm::all_of(chainOf(load.getResult(), kernel), [&](Operation* op) {
+          return (op == load || isMemoryEffectFree(op)) && llvm::all_of(inputsOf(op), isFixed);
+        }))
+      return;
+    IRMapping mapping;
+    load.replaceAllUsesWith(recompute(start, load.getResult(), kernel, mapping).front());
+  });
+}
+
 bool readsAny(Operation* op, const Roots& tensors) {
   return llvm::any_of(readsOf(op), [&](Value root) { return tensors.contains(root); });
 }
 
 } // namespace
 
+Roots changingIn(tile::KernelOp kernel) {
+  Roots read, changing;
+  for (Operation& op : *kernel.getBody()) {
+    read.set_union(readsOf(&op));
+    changing.insert_range(llvm::filter_to_vector(
+        writesOf(&op), [&](Value root) { return isGlobal(root) && read.contains(root); }));
+  }
+  return changing;
+}
+
 void normalize(tile::KernelOp kernel, ArrayRef<Value> wrt, const PassContext& context) {
-  const Roots changing = writesOf(kernel);
+  const Roots changing = changingIn(kernel);
   dropSynchronization(kernel);
   checkIsSequential(kernel);
   kernel.walk(moveTestIntoBody);
@@ -109,6 +139,7 @@ void normalize(tile::KernelOp kernel, ArrayRef<Value> wrt, const PassContext& co
         !op->getParentOfType<tile::ParallelOp>())
       stageTensors(op, changing);
   });
+  hoistScales(kernel, Activity(wrt));
   tidy(kernel);
   liftScalars(kernel, wrt, changing);
   tidy(kernel);

@@ -10,7 +10,10 @@
 
 namespace tlc::gradient {
 
-/// The backward pass cannot read again the `changing` tensors, which the kernel writes. So each such read
+/// The tensors that the kernel may write after it has read them.
+Roots changingIn(tile::KernelOp kernel);
+
+/// The backward pass cannot read changing tensors again. So each such read
 /// becomes a statement that only fills an on-chip buffer.
 void normalize(tile::KernelOp kernel, llvm::ArrayRef<mlir::Value> wrt, const PassContext& context);
 

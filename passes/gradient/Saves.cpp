@@ -1,6 +1,7 @@
 #include "passes/gradient/Saves.h"
 
 #include "passes/gradient/Host.h"
+#include "passes/gradient/Normalize.h"
 
 using namespace mlir;
 
@@ -33,7 +34,7 @@ Value slotOf(Builder& builder, Operation* statement, ArrayRef<Value> trips) {
 } // namespace
 
 Saves::Saves(tile::KernelOp forward, const IRMapping& copies, Notes& notes) {
-  const Roots changing = writesOf(forward);
+  const Roots changing = changingIn(forward);
   Ops statements;
   forward.getBody()->walk<WalkOrder::PreOrder>([&](Operation* op) {
     if (isControl(op) ? isDear(op)

@@ -295,7 +295,8 @@ Shifts::Shifts(tile::KernelOp kernel, const Activity& activity) {
         reduce ? reduce.getKind() == tile::Reduction::Max && activity.isActive(reduce.getSource())
                : isa<arith::MaxNumFOp, arith::MaximumFOp>(op) && isa<tile::ParallelOp>(op->getParentOp()) &&
                      activity.isActive(op->getResult(0));
-    if (isMaximum)
+    // One with a constant is a floor, such as relu, and steadies nothing.
+    if (isMaximum && (reduce || !matchPattern(op->getOperand(1), m_Constant())))
       maxima.insert(op);
   });
   while (!maxima.empty()) {

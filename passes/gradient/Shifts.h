@@ -56,6 +56,7 @@ struct Shifts {
 
 /// The arithmetic of forms.
 namespace forms {
+
 Form unknown(llvm::ArrayRef<Form> sources);
 Form add(const Form& first, const Form& second);
 Form multiply(const Form& first, const Form& second);

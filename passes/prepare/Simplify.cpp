@@ -160,6 +160,15 @@ void hoistLibraryCalls(tile::ProgramOp program) {
         break;
 }
 
+/// A store that leaves its loop, to become a copy, takes its buffer along.
+void hoistFromParallel(tile::ViewOp view) {
+  auto loop = view->getParentOfType<tile::ParallelOp>();
+  if (loop && llvm::all_of(view->getOperands(), [&](Value operand) {
+        return !loop->isAncestor(operand.getParentBlock()->getParentOp());
+      }))
+    view->moveBefore(loop);
+}
+
 } // namespace
 
 void cleanUp(tile::ProgramOp program) {
@@ -177,6 +186,7 @@ void cleanUp(tile::ProgramOp program) {
   (void)applyPatternsGreedily(program, std::move(patterns),
                               GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
                                   GreedySimplifyRegionLevel::Disabled));
+  program.walk(hoistFromParallel);
   IRRewriter rewriter(context);
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, program);

@@ -130,6 +130,19 @@ def test_an_argument_that_is_written_carries_the_gradient(device):
         scale_in_place(x, y)
 
 
+@pytest.mark.parametrize("part", [lambda y: y[1], lambda y: y.view(-1)[25:75]])
+def test_a_view_that_is_written_passes_the_gradient_to_its_base(device, part):
+    def loss_with(scale):
+        def loss(x, leaf):
+            y = leaf * 2
+            scale(x, part(y))
+            return y.square().sum()
+
+        return loss
+
+    assert_agree(loss_with(scale_in_place), loss_with(plain_in_place), *leaves((50,), (2, 50)))
+
+
 def test_a_changed_argument_is_noticed_only_if_the_gradient_reads_it(device):
     (leaf,) = leaves((50,))
     x, y = leaf * 1, leaf * 1

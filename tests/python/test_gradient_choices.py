@@ -46,6 +46,8 @@ def pooled(S, V, Sink, scale: T.float64, style):
         peak, old, mass, total = [T.alloc_fragment((4,), T.float64) for _ in list(range(4))]
 
         def steady(i):
+            if style == "floored":
+                return T.max(peak[i], -1e20)
             if style == "guarded":
                 return 0 if peak[i] == -T.infinity(T.float64) else peak[i]
             return T.stop_gradient(peak[i]) if style == "stopped" else peak[i]
@@ -88,12 +90,15 @@ def pooled(S, V, Sink, scale: T.float64, style):
                 for k in range(4):
                     step(k)
             for i in T.Parallel(4):
+                if style == "floored":
+                    mass[i] = T.max(1 if mass[i] == 0 else mass[i], 1e-20)
                 Y[i] = total[i] / (mass[i] + 0.5 if style == "leaking" else mass[i])
     return Y
 
 
 @pytest.mark.parametrize(
-    "style", ["plain", "guarded", "stopped", "refilled", "sink", "nested", "split", "repeated", "leaking"]
+    "style",
+    ["plain", "guarded", "floored", "stopped", "refilled", "sink", "nested", "split", "repeated", "leaking"],
 )
 def test_a_running_maximum_needs_no_tape_unless_the_result_depends_on_it(run, style):
     def plain(s, v, sink):
@@ -374,3 +379,50 @@ def test_a_gradient_of_zero_is_not_silent(run):
     said = "\n".join(str(one.message) for one in caught)
     assert "no gradient passes through this whole number" in said
     assert "its gradient is zero" in said
+
+
+@tlc.jit
+def flattened(X, W):
+    X: T.Tensor((32, 80), T.float16)
+    W: T.Tensor((5, 16, 16), T.float16)
+    Y = T.empty((32, 16), T.float16)
+    with T.Kernel(1):
+        x, w = T.alloc_shared((32, 16), T.float16), T.alloc_shared((16, 16), T.float16)
+        total = T.alloc_fragment((32, 16), T.float32)
+        T.clear(total)
+        for k in T.Pipelined(5, num_stages=2):
+            T.copy(X[0, k * 16], x)
+            T.copy(T.reshape(W, (80, 16))[k * 16, 0], w)
+            T.gemm(x, w, total)
+        T.copy(total, Y)
+    return Y
+
+
+def test_an_operand_may_be_a_view(run):
+    x, dy = normal(32, 80), normal(32, 16)
+    dw = run(tlc.vjp(flattened, "W"), x, normal(5, 16, 16), dy, sanitize=True)
+    assert_close(dw.reshape(80, 16), x.T @ dy.astype(np.float64), 1e-3)
+
+
+@tlc.jit
+def appended(X, Cache, Length):
+    X: T.Tensor((32,), T.float64)
+    Cache: T.Tensor((5, 32), T.float64)
+    Length: T.Tensor((1,), T.int32)
+    Y = T.empty((32,), T.float64)
+    with T.Kernel(1, threads=32):
+        total = T.alloc_fragment((32,), T.float64)
+        T.copy(X, Cache[Length[0] - 1, :])
+        T.clear(total)
+        for k in range(Length[0]):
+            for i in T.Parallel(32):
+                total[i] += T.sin(Cache[k, i])
+        T.copy(total, Y)
+    return Y
+
+
+def test_a_tensor_is_read_again_after_its_last_write(run):
+    x, cache, dy, dcache = doubles(32), doubles(5, 32), doubles(32), doubles(5, 32)
+    dx, got = run(tlc.vjp(appended), x, cache, np.int32([3]), dy, dcache, sanitize=True)
+    assert_close(dx, dy * np.cos(x) + dcache[2], WIDE)
+    assert_close(got, np.vstack([dy * np.cos(cache[:2]) + dcache[:2], 0 * x, dcache[3:]]), WIDE)

@@ -43,8 +43,19 @@ def record(program: Program, inputs: Sequence[Any], out: object, launch: Launche
                 "pass a clone"
             )
     parts = Parts(program, wrt, torch.are_deterministic_algorithms_enabled())
-    outputs = KernelFunction.apply(parts, launch, *inputs)
-    return parts.results({one.name: value for one, value in zip(parts.outputs, outputs, strict=True)})
+    # PyTorch takes a view that a function changes for its first input and only output, so views are copied.
+    views = {
+        parameter.name: value
+        for parameter, value in zip(signature.inputs, inputs, strict=True)
+        if parameter.written and value._base is not None
+    }
+    passed = [
+        value.clone() if parameter.name in views else value
+        for parameter, value in zip(signature.inputs, inputs, strict=True)
+    ]
+    outputs = KernelFunction.apply(parts, launch, *passed)
+    values = {one.name: value for one, value in zip(parts.outputs, outputs, strict=True)}
+    return parts.results(values | {name: view.copy_(values[name]) for name, view in views.items()})
 
 
 class KernelFunction(torch.autograd.Function):
