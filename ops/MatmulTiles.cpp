@@ -59,7 +59,8 @@ std::vector<Tile> plainTiles(const Product& product, const Machine& machine) {
   if (product.bits == 64)
     return {{64, 64}};
   std::vector<Tile> tiles = {{128, 128}, {64, 128}, {64, 64}};
-  if (isRoomy(product, machine) && !product.promotes)
+  // Loads that pass through registers leave too few for the largest sums.
+  if (isRoomy(product, machine) && !product.promotes && findTarget(machine.target)->hasAsyncCopy)
     tiles.push_back({128, 256});
   if (usesWgmma(product, machine))
     std::erase_if(tiles, [&](const Tile& tile) { return tile.rows % machine.instructionRows != 0; });

@@ -218,6 +218,7 @@ def test_nvrtc_compiles_shipped_kernels_without_spills(name, target):
                 raise
             pytest.skip("needs NVRTC 12")
         assert_in_registers(program)
+        assert b"__cuda_syscall" not in program.binary
         if (name, op) == ("block_formats", "scaled_matmul") and target in ("sm_70", "sm_75"):
             continue  # Their tensor cores take no bfloat16.
         # Volta has no integer tensor cores.
