@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
+import tlc
+import tlc.language as T
 from harness import nans
 from programs import check, launch, messages, whole
 
@@ -232,4 +234,27 @@ def test_a_loop_that_only_folds_joins_its_threads_once(run, kind, dim, steps):
         T.copy(y, Y)
     """
     check(run, body, X=x, Y=y, steps=steps)
+    assert "each thread keeps its own part" in messages(run)
+
+
+def test_a_running_sum_that_is_rescaled_joins_its_threads_once(run):
+    @tlc.jit(fast_math=True)
+    def running(X: T.Tensor((3, 5, 200), T.float32), Y: T.Tensor((5,), T.float32)):
+        with T.Kernel(1, threads=128):
+            x = T.alloc_fragment((5, 200), T.float32)
+            total, latest = T.alloc_fragment((5,), T.float32), T.alloc_fragment((5,), T.float32)
+            T.copy(Y, total)
+            for k in range(3):
+                T.copy(X[k, :, :], x)
+                T.reduce_sum(x, latest, dim=1)
+                for i in T.Parallel(5):
+                    total[i] = total[i] * X[k, i, 0] + latest[i]
+            T.copy(total, Y)
+
+    x, y = whole(3, 5, 200), whole(5)
+    wanted = y.copy()
+    for tile in x:
+        wanted = wanted * tile[:, 0] + tile.sum(1)
+    run(running, x, y, sanitize=True)
+    np.testing.assert_array_equal(y, wanted)
     assert "each thread keeps its own part" in messages(run)
