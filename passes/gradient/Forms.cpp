@@ -30,7 +30,7 @@ bool haveSameShifts(const Form& first, const Form& second) {
 bool is(const Form& form, Form::Kind kind) { return form.isFree() || form.kind == kind; }
 
 /// The sum of two sums, or the product of two products.
-Form combine(Form first, const Form& second, Form::Kind kind) {
+Form combine(const Form& first, const Form& second, Form::Kind kind) {
   const double neutral = kind == Sum ? 0 : 1;
   Form result{kind, first.shifts,
               (first.isBare || first.constant == neutral) && (second.isBare || second.constant == neutral)};
@@ -161,9 +161,11 @@ Form forms::either(const Form& first, const Form& second) {
 
 Form forms::moved(Form form, function_ref<int(int)> move) {
   for (Shift& shift : form.shifts)
-    for (int& dimension : shift.dimensions)
-      if ((dimension = move(dimension)) < 0)
+    for (int& dimension : shift.dimensions) {
+      dimension = move(dimension);
+      if (dimension < 0)
         return unknown(form);
+    }
   return form;
 }
 

@@ -81,7 +81,7 @@ private:
     });
   }
 
-  void write(Value buffer, Form form, bool isWhole, Forms& buffers) {
+  void write(Value buffer, const Form& form, bool isWhole, Forms& buffers) {
     if (isGlobal(buffer))
       return escape(form);
     const Value root = tile::rootOf(buffer);
