@@ -90,7 +90,7 @@ using Names = std::vector<std::string>;
 class MlirCompiler final : public runtime::VariantSource {
 public:
   MlirCompiler(const std::string& source, const CompileOptions& options, const std::string& fileName,
-               std::optional<Names> probeWithout = {})
+               const std::optional<Names>& probeWithout = {})
       : fileName_(fileName), options_(pipelineOptions(options)), onWarning_(options.onWarning),
         isProbe_(probeWithout) {
     options_.withoutInstructions = probeWithout.value_or(Names());

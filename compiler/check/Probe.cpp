@@ -75,8 +75,8 @@ private:
 // A and B take different types where they may, which shows if the instruction exchanges them.
 Probe::Probe(const Target& target, const MatrixInstruction& instruction)
     : target_(target), instruction_(instruction) {
-  std::minstd_rand
-      random; // NOLINT(bugprone-random-generator-seed,cert-*): every run must see the same operands
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run must see the same operands
+  std::minstd_rand random;
   const std::vector<double> numbers = {-3, -2, -1, 0, 1, 2, 3};
   for (const llvm::StringRef dtype : {instruction.operandTypes.front(), instruction.operandTypes.back()})
     operands_.push_back(
@@ -138,6 +138,7 @@ Probe::Result Probe::run(std::shared_ptr<runtime::VariantSource> program,
                           dataTypeOf(runtime::dataTypeNamed(dtype).isPacked() ? "uint8" : dtype));
   }
   std::vector<Argument> inputs;
+  inputs.reserve(matrices.size());
   for (DeviceMatrix& matrix : matrices)
     inputs.emplace_back(matrix.view());
   Result result(kSize * kSize, NAN);

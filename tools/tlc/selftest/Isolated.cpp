@@ -43,7 +43,8 @@ class Child {
 public:
   explicit Child(const Test& test) {
     std::fflush(nullptr);
-    if (!output_ || (id_ = fork()) < 0)
+    id_ = output_ ? fork() : -1;
+    if (id_ < 0)
       throw Error(
           fmt::format("cannot start the test {}: {}", test.name, std::generic_category().message(errno)));
     if (id_ == 0)

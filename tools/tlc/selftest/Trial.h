@@ -24,6 +24,7 @@ class Trial {
 public:
   using Formula = std::function<double(std::int64_t row, std::int64_t column)>;
 
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run must see the same operands
   Trial(Device device, std::string target)
       : settings{.target = std::move(target)}, device_(std::move(device)) {}
 
@@ -43,8 +44,7 @@ public:
 
 private:
   Device device_;
-  std::minstd_rand
-      random_; // NOLINT(bugprone-random-generator-seed,cert-*): every run must see the same operands
+  std::minstd_rand random_;
 };
 
 } // namespace tlc::command
