@@ -177,6 +177,28 @@ def test_what_autograd_cannot_do_is_refused(device):
         adder(50)(x, y, out=torch.empty(50))
     with pytest.raises(tlc.Error, match="'gain' is a scalar parameter of 'weighted', which has no gradient"):
         weighted(x[None], y, gain)
+    x, y, forward = x.detach(), y.detach(), torch.autograd.forward_ad
+    adder(50)(x, y)
+    with forward.dual_level(), pytest.raises(tlc.Error, match="has no forward-mode derivative"):
+        adder(50)(x, forward.make_dual(y, x))
+
+
+@tlc.jit(differentiable=True)
+def add_product(Factors, Sum):
+    Factors: (T.Tensor((50,)), T.Tensor((50,)))
+    Sum: T.Tensor((50,))
+    with T.Kernel(1):
+        for i in T.Parallel(50):
+            Sum[i] += Factors[0][i] * Factors[1][i]
+    return Sum, Factors[0]
+
+
+def test_a_tuple_of_tensors_and_results_that_are_arguments(device):
+    def loss(x, y):
+        total, same = add_product((x, y), torch.ones(50))
+        return (total * same).sum()
+
+    assert_agree(loss, lambda x, y: ((1 + x * y) * x).sum(), *leaves((50,), (50,)))
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])

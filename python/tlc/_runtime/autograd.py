@@ -10,6 +10,7 @@ from tlc._runtime.cotangents import is_float
 from tlc._runtime.derivatives import Launcher, Parts, wanted_gradients
 from tlc._runtime.program import Program
 from tlc._runtime.shortcuts import Call, Shortcuts
+from tlc._runtime.traceable import has_tangent
 from tlc.reports import Error
 
 _shortcuts: "weakref.WeakKeyDictionary[Program, Shortcuts]" = weakref.WeakKeyDictionary()
@@ -28,6 +29,8 @@ def launch_now(program: Program, inputs: Sequence[Any]) -> Any:
 def record(program: Program, inputs: Sequence[Any], out: object, launch: Launcher = launch_now) -> Any:
     """Like a launch of `program`, where some of the inputs require gradients."""
     signature = program.signature
+    if has_tangent(inputs):
+        raise Error(f"'{signature.name}' has no forward-mode derivative, so it takes no dual tensor")
     if out is not None:
         raise Error(f"'{signature.name}' cannot take 'out' while an argument requires a gradient")
     if len(inputs) != len(signature.inputs):

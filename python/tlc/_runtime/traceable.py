@@ -32,14 +32,25 @@ def traced_call(key: str, arguments: tuple[object, ...], keywords: dict[str, obj
     return call(key, arguments, keywords)
 
 
-def needs_autograd(values: Iterable[object]) -> bool:
-    """Whether PyTorch would record an op on these values."""
+def needs_autograd(values: Sequence[object]) -> bool:
+    """Whether PyTorch would differentiate an op on these values."""
     torch = sys.modules.get("torch")
-    if torch is not None and torch.is_grad_enabled():
+    if torch is None:
+        return False
+    if torch.is_grad_enabled():
         for value in values:
             if isinstance(value, torch.Tensor) and value.requires_grad:
                 return True
-    return False
+    return has_tangent(values)
+
+
+def has_tangent(values: Iterable[object]) -> bool:
+    """Whether one is a dual tensor of PyTorch's forward mode."""
+    torch = sys.modules["torch"]
+    mode = torch.autograd.forward_ad
+    return getattr(mode, "_current_level", 0) >= 0 and any(
+        isinstance(value, torch.Tensor) and mode.unpack_dual(value).tangent is not None for value in values
+    )
 
 
 def _leaves(values: Iterable[object]) -> Iterator[Any]:
