@@ -128,12 +128,36 @@ private:
     for (OpOperand& operand : op->getOpOperands()) {
       if (!isa<tile::BufferType>(operand.get().getType()) || !fragments_.contains(operand.get()))
         continue;
+      if (isa<tile::CallOp>(op)) {
+        operand.set(lend(op, operand.get(), thread));
+        continue;
+      }
       if (!isa<tile::LoadOp, tile::StoreOp>(op))
         refuse(op->getLoc(),
                "a thread's own buffer has a gradient only where it is indexed; use its elements");
       operand.set(fragments_[operand.get()]);
       return op->insertOperands(operand.getOperandNumber() + 1, thread);
     }
+  }
+
+  /// C needs an address, so it gets the thread's part in a local buffer again.
+  Value lend(Operation* call, Value variable, Value thread) {
+    Builder before = builderAt(call), after = builderAfter(call);
+    const Value local = allocateLike(before, variable, "");
+    const Place place(local);
+    const auto copy = [&](Builder& builder, bool isBack) {
+      serialLoops(builder, place.shape(), Unroll::Yes, [&](ValueRange at) {
+        Values own = {thread};
+        llvm::append_range(own, at);
+        const Value element = isBack ? tile::LoadOp::create(builder, local, at)
+                                     : tile::LoadOp::create(builder, fragments_[variable], own);
+        tile::StoreOp::create(builder, element, isBack ? fragments_[variable] : local,
+                              isBack ? ValueRange(own) : at);
+      });
+    };
+    copy(before, /*isBack=*/false);
+    copy(after, /*isBack=*/true);
+    return local;
   }
 
   int64_t threads_;
