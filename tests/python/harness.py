@@ -63,6 +63,12 @@ def output_of(*command: str | Path, status: int = 0, **options: Any) -> str:
     return done.stdout + done.stderr
 
 
+def assert_assembles_cleanly(program: tlc.Program) -> None:
+    """The hipRTC that the tests install is older than gfx950."""
+    if program.target != "gfx950":
+        assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())
+
+
 class Runner:
     """What the fixture `run` gives. `program` is the variant that the latest launch ran."""
 

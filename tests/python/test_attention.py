@@ -14,7 +14,7 @@ from harness import assert_close, normal
 
 FORWARD, BACKWARD = 2e-3, 6e-3
 HOPPER = pytest.mark.parametrize("target", ["sm_90a"])
-EVERY_FAMILY = pytest.mark.parametrize("target", ["sm_90a", "sm_80", "gfx942", "gfx1100"])
+EVERY_FAMILY = pytest.mark.parametrize("target", ["sm_90a", "sm_80", "sm_120f", "gfx942", "gfx1100"])
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from tlc.kernels import convolution, stencil
 
 import tlc
 from convolving import Conv
-from harness import Runner, assert_close, normal
+from harness import Runner, assert_assembles_cleanly, assert_close, normal
 from programs import whole
 from tlc import ops
 
@@ -271,9 +271,12 @@ def test_the_fast_paths_are_taken(target, channels):
     for operation, *arguments in calls:
         program = operation.programs(*arguments, **case.options, target=target)[0]
         remarks = " ".join(diagnostic.message for diagnostic in program.diagnostics)
-        assert not re.search("not pipelined|loads without|does not run on", remarks)
-        assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())
-        assert ("tma_load_pixels" in program.source) == (target in ("sm_90a", "sm_100f") and channels >= 8)
+        assert not re.search("not pipelined|does not run on", remarks)
+        assert_assembles_cleanly(program)
+        if target != "sm_120f":  # Its smaller tiles leave some images to cp.async.
+            assert "loads without" not in remarks
+            has_tma = target in ("sm_90a", "sm_100f")
+            assert ("tma_load_pixels" in program.source) == (has_tma and channels >= 8)
 
 
 @pytest.mark.parametrize("name", ["pointwise", "linear", "wide linear"])

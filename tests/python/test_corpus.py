@@ -22,6 +22,11 @@ def corpus(file):
     return runpy.run_path(str(ROOT / "tests" / "corpus" / f"{file}.py"))
 
 
+def needs_shared_memory(target, kibibytes):
+    if next(one for one in tlc.targets() if one.name == target).shared_bytes_per_block < 1024 * kibibytes:
+        pytest.skip(f"its tiles need {kibibytes} KiB of shared memory")
+
+
 @pytest.fixture
 def launch(run):
     """Runs the kernel "file.name", or "file" if it has its file's name, under the sanitizer."""
@@ -60,7 +65,8 @@ def attention(q, k, v, seen=True, scale=None):
 
 
 @pytest.mark.parametrize("atomic", [True, False])
-def test_attention_backward(launch, atomic):
+def test_attention_backward(launch, target, atomic):
+    needs_shared_memory(target, 113 * atomic)
     length, dim = 200, 128
     narrow = [bfloats(1, 1, length, dim) for _ in range(4)]
     q, k, v, do = wide(*narrow)
@@ -98,13 +104,15 @@ def test_linear_attention(launch):
     assert_close(out, np.tril(q @ k.mT) @ v, F16_CHAINED)
 
 
-def test_mla_staged_output(launch):
+def test_mla_staged_output(launch, target):
+    needs_shared_memory(target, 154)
     q, kv = normal(1, 64, 576), normal(1, 150, 576)
     parts = [part.copy() for x in (q, kv) for part in np.split(x, [512], -1)]
     assert_close(launch("mla_staged_output", *parts), attention(q, kv, kv[..., :512]), F16_CHAINED)
 
 
-def test_mla_decode(launch):
+def test_mla_decode(launch, target):
+    needs_shared_memory(target, 153)
     q, cache, table, lengths = bfloats(2, 64, 576), bfloats(6, 64, 576), shuffled(2, 3), np.int32([150, 64])
     out = launch("mla_decode", q, cache, table, lengths)
     for b, length in enumerate(lengths):
@@ -326,7 +334,7 @@ class TestGemmEdits:
 
     @pytest.mark.parametrize("name", ["sliced_stores", "running_index", "several_copies", "rings_by_hand"])
     def test_same_product(self, name, target):
-        if name == "rings_by_hand" and target != "sm_90a":
+        if name == "rings_by_hand" and target not in ("sm_90a", "sm_100f", "sm_120f"):
             pytest.skip("needs TMA")
         assert_close(self.edit(name, self.a, self.b), self.product, F16)
 
@@ -395,6 +403,8 @@ def unedited(run):
     """Runs a file that takes its words from TileLang, under the sanitizer."""
 
     def launch(file, *arguments, **defines):
+        if file.startswith("specialized") and run.target.startswith("gfx"):
+            pytest.skip("needs mbarriers")
         return run(ROOT / "tests" / "corpus" / f"{file}.py", *arguments, defines=defines, sanitize=True)
 
     return launch

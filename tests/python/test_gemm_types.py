@@ -149,7 +149,7 @@ def test_only_tfloat32_products_lose_bits(run, dtype, tolerance):
     launch(run, body, A=a, B=b, C=c, Kept=kept)
     assert_close(c, a.astype(np.float64) @ b.T, tolerance)
     assert_close(kept, a, 0)
-    assert ("runs as fma" in messages(run)) == (dtype == "float32")
+    assert ("runs as fma" in messages(run)) == (dtype == "float32" and not run.target.startswith("gfx9"))
 
 
 def saturated(values, dtype):

@@ -9,7 +9,7 @@ import pytest
 from tlc.kernels import quantized as quantized_kernels
 
 import tlc
-from harness import assert_close, normal, random
+from harness import assert_assembles_cleanly, assert_close, normal, random
 from tlc import ops, quantization
 from weights import RANGES, codes_of, packed_bits
 
@@ -295,7 +295,7 @@ def test_the_fast_paths_are_taken(target, tokens):
         assert not re.search("passes through shared|not pipelined|(?<!`A`) one packed element", remarks)
         assert "loads without" not in remarks
         assert "two at a time" in remarks or program is programs[-1]
-        assert (program.resources.spilled_bytes, program.resources.warnings) == (0, ())
+        assert_assembles_cleanly(program)
 
 
 @pytest.mark.gpu
