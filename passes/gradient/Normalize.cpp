@@ -125,7 +125,8 @@ void normalize(tile::KernelOp kernel, ArrayRef<Value> wrt, const PassContext& co
   kernel.walk(moveTestIntoBody);
   bindThreads(kernel);
   kernel.walk([](scf::ForOp loop) {
-    if (loop->hasAttr(tile::kUnrollAttribute))
+    // Pages of a tile then cover it. With products, every step's operands would stay in shared memory.
+    if (loop->hasAttr(tile::kUnrollAttribute) && !holds(loop, llvm::IsaPred<tile::GemmOp>))
       unrollIfShort(loop, kMostUnrolled);
   });
   kernel.walk([&, activity = Activity(wrt)](tile::GemmOp gemm) {
