@@ -31,7 +31,7 @@ def both_passes(
     """In float32, of one sequence [heads, length, dim]: the result, and then the three gradients.
 
     A backward pass takes each query's mean gradient from the `saved` result. That is rounded, which matters
-    where one key has nearly all the weight, so the reference starts from it too.
+    where one key has nearly all the weight, so the reference starts from it too, unless it is None.
     """
     import torch
 
@@ -47,7 +47,7 @@ def both_passes(
         scores = score(scores, *place) if score else scores
         scores = scores.masked_fill(~mask(*place), -torch.inf) if mask else scores
         out, lse, seed = scores.softmax(-1) @ leaves[2], scores.logsumexp(-1), d_out[rows].float()
-        rounding = (seed * (out.detach() - saved[rows])).sum(-1)
+        rounding = (seed * (0 if saved is None else out.detach() - saved[rows])).sum(-1)
         parts.append((out.detach(), *torch.autograd.grad((out, lse), leaves, (seed, rounding))))
     return tuple(map(torch.cat, zip(*parts, strict=True)))
 

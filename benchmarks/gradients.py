@@ -164,8 +164,9 @@ def attention_work(heads: int, length: int, dim: int, device: str = "cuda") -> G
         return torch_attention("FLASH_ATTENTION", is_causal=True)(*(x[None] for x in operands))[0]
 
     def reference(dy: Any, *operands: Any) -> Any:
-        batch = [x[None] for x in (*operands, dy, ours(*operands))]
-        return [x[0] for x in attention_family.of_batch(batch, None, attention_family.causal)[1:]]
+        """A derived gradient starts from the sums in float32, and not from the rounded result."""
+        q, k, v = operands
+        return attention_family.both_passes(q, k, v, dy, None, None, attention_family.causal)[1:]
 
     work = work_of(lambda: normal("float16", *[(heads, length, dim)] * 4, device=device), ours, flash, 3)
     return replace(

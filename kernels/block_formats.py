@@ -30,7 +30,7 @@ def magnitude_bits(x):
 
 
 def greatest_magnitude(X):
-    """Gives a tensor that holds its bits."""
+    """Gives a tensor that holds its bits. It is finite, so that one NaN spoils no other block."""
     Peak = T.alloc_global((1,), T.int32)
     with T.Kernel(1, threads=32):
         Peak[0] = 0
@@ -38,7 +38,8 @@ def greatest_magnitude(X):
         bits, peak = T.alloc_fragment((ROWS, 1024), T.int32), T.alloc_fragment((ROWS,), T.int32)
         whole = T.alloc_fragment((1,), T.int32)
         for i, j in T.Parallel(ROWS, 1024):
-            bits[i, j] = magnitude_bits(X[y * ROWS + i, x * 1024 + j])
+            size = magnitude_bits(X[y * ROWS + i, x * 1024 + j])
+            bits[i, j] = size if size < INFINITE else 0
         T.reduce_max(bits, peak)
         T.reduce_max(peak, whole)
         T.atomic_max(Peak, whole)

@@ -102,9 +102,13 @@ Operand withDenseRows(const Operand& operand, Recipe& recipe) {
 bool hasInstruction(const BlockFormat& a, const BlockFormat& w, const Machine& machine) {
   return llvm::any_of(findTarget(machine.target)->instructions, [&](const MatrixInstruction& instruction) {
     return llvm::all_of(std::array{a, w}, [&](const BlockFormat& format) {
+      // The compiler widens 4-bit elements to e4m3, which holds them all.
+      const auto takes = [&](llvm::StringRef type) {
+        return llvm::is_contained(instruction.operandTypes, type);
+      };
       return instruction.scaleType == llvm::StringRef(format.scaleType) &&
              instruction.scaleBlock == format.block &&
-             llvm::is_contained(instruction.operandTypes, llvm::StringRef(format.elementType));
+             (takes(format.elementType) || (format.bits == 4 && takes("float8_e4m3fn")));
     });
   });
 }

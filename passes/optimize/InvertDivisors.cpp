@@ -67,6 +67,7 @@ private:
 } // namespace
 
 LogicalResult invertDivisors(tile::ProgramOp program, const PassContext& /*context*/) {
+  bool hasChanged = false;
   for (simt::KernelOp kernel : program.getOps<simt::KernelOp>()) {
     Inverter inverter(kernel);
     SmallVector<std::pair<Value, Value>> replacements;
@@ -77,8 +78,10 @@ LogicalResult invertDivisors(tile::ProgramOp program, const PassContext& /*conte
     });
     for (auto [old, cheaper] : replacements)
       old.replaceAllUsesWith(cheaper);
+    hasChanged |= !replacements.empty();
   }
-  cleanUp(program);
+  if (hasChanged)
+    cleanUp(program);
   return success();
 }
 

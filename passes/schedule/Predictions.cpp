@@ -88,7 +88,7 @@ void explainSchedule(scf::ForOp loop, const LoopGraph& graph, const Choice& choi
                             << " of them for " << unit.name << "; it is bound by " << bound.name << ": "
                             << bound.remedy;
   if (const Prediction dream =
-          &bound == &unit ? Prediction() : findSchedule(graph, INT32_MAX, mayPeel).prediction;
+          &bound == &unit ? Prediction() : findSchedule(graph, kAnyRegisters, mayPeel).prediction;
       dream.registers > registers && dream.cycles * kWorthTelling < cycles)
     emitRemark(loop.getLoc()) << "overlap declined: a step could take " << whole(dream.cycles)
                               << " cycles, but its fragments would need " << dream.registers

@@ -246,6 +246,8 @@ Choice findSchedule(const LoopGraph& graph, int64_t registers, bool mayPeel) {
                                                      : kReorderingGain;
       llvm::SmallVector<llvm::SmallVector<int>> orders;
       for (const Priority priority : {Priority::Products, Priority::None, Priority::Frugal}) {
+        if (registers == kAnyRegisters && priority != Priority::Products)
+          break;
         ListScheduler scheduler(graph, schedule, registers, priority);
         for ([[maybe_unused]] const int step : {1, 2})
           if (const llvm::SmallVector<int> order = scheduler.nextStep(); !llvm::is_contained(orders, order))

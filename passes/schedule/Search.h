@@ -19,6 +19,9 @@ struct Choice {
 
 Schedule sourceOrder(const LoopGraph& graph);
 
+/// So many registers ask only what they would gain, which needs no search for frugal orders.
+inline constexpr int64_t kAnyRegisters = INT32_MAX;
+
 /// `registers` is what a thread's fragments may take. Without `mayPeel`, only releases may run late.
 Choice findSchedule(const LoopGraph& graph, int64_t registers, bool mayPeel);
 

@@ -6,6 +6,8 @@
 
 #include "llvm/ADT/STLExtras.h"
 
+#include <cmath>
+
 namespace tlc {
 namespace {
 
@@ -62,8 +64,13 @@ Quantized importNvfp4(const Named& codes, const Named& scales, const Named& tens
   weights.tensorScale = Array({rows}, "float32");
   for (std::int64_t row = 0; row < rows; ++row) {
     const double scale = tensorScale.array.at(row / (rows / count));
+    if (!(scale > 0) || std::isinf(scale))
+      throw Error(fmt::format("{} must be positive and finite, but it has {}", tensorScale.name, scale));
     weights.tensorScale->set(row, divides ? 1 / scale : scale);
   }
+  // Blackwell's instructions take these as unsigned.
+  if (llvm::any_of(scales.array.bytes(), [](auto byte) { return static_cast<std::uint8_t>(byte) > 0x80; }))
+    throw Error(fmt::format("{} has a negative scale, which NVFP4 does not allow", scales.name));
   return weights;
 }
 

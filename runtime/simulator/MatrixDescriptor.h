@@ -62,8 +62,8 @@ struct DescriptorReader {
     if (!descriptor.isPlain())
       throw Fault(access.line, fmt::format("the matrix descriptor {:#018x} has reserved bits set", bits));
     if (isKMajor && descriptor.swizzleBytes() != 0 && descriptor.swizzleBytes() < depth * bytes)
-      throw Fault(access.line, fmt::format("this {} reads {} bytes along K, from rows of only {}", access.what,
-                                           depth * bytes, descriptor.swizzleBytes()));
+      throw Fault(access.line, fmt::format("this {} reads {} bytes along K, from rows of only {}",
+                                           access.what, depth * bytes, descriptor.swizzleBytes()));
     for (int mn = 0; mn < extent; mn += isKMajor ? 1 : run)
       for (int k = 0; k < depth; k += isKMajor ? run : 1) {
         const std::int64_t offset =

@@ -15,7 +15,8 @@ std::string describe(const TmemAccess& access) {
 }
 
 /// What is wrong with the order of the two, or null.
-const char* faultBetween(const TmemAccess& earlier, const TmemAccess& next, const Clock& known, const Clock& visible) {
+const char* faultBetween(const TmemAccess& earlier, const TmemAccess& next, const Clock& known,
+                         const Clock& visible) {
   const bool isOwn = earlier.thread == next.thread && earlier.isByWarp == next.isByWarp;
   if (isOwn && earlier.chain != 0 && earlier.chain == next.chain)
     return nullptr;
@@ -38,7 +39,8 @@ void TmemShadow::touch(const TmemAccess& access, TmemBox box, const Clock& known
       const auto follow = [&](const TmemAccess& earlier) {
         if (const char* fault = faultBetween(earlier, access, known, visible))
           throw Fault(access.line,
-                      fmt::format("{} on {}: {} follows {}{}", fault, place(), describe(access), describe(earlier),
+                      fmt::format("{} on {}: {} follows {}{}", fault, place(), describe(access),
+                                  describe(earlier),
                                   known.knows(earlier.finished) ? "" : ", which may still be in flight"),
                       {{earlier.line, fmt::format("the earlier {} is here", earlier.what)}});
       };
@@ -52,8 +54,10 @@ void TmemShadow::touch(const TmemAccess& access, TmemBox box, const Clock& known
         continue;
       }
       if (!cell.write)
-        throw Fault(access.line, fmt::format("unwritten memory: {} reads {}, which nothing has written", describe(access), place()));
-      std::erase_if(cell.reads, [&](const TmemAccess& read) { return read.finished.agent == access.finished.agent; });
+        throw Fault(access.line, fmt::format("unwritten memory: {} reads {}, which nothing has written",
+                                             describe(access), place()));
+      std::erase_if(cell.reads,
+                    [&](const TmemAccess& read) { return read.finished.agent == access.finished.agent; });
       cell.reads.push_back(access);
     }
 }

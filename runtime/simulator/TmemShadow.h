@@ -1,8 +1,9 @@
-// The sanitizer's record of who last touched each part of tensor memory, and the PTX ISA's rules of order there.
+// The sanitizer's record of who last touched each part of tensor memory, and the PTX ISA's rules of order
+// there.
 //
 // A warp's load or store is finished after its wait. Another thread may follow it only if the warp then ran
-// `fence::before_thread_sync`, the two synchronised, and the other ran `fence::after_thread_sync`. A product is
-// finished once a commit after it has arrived, which needs only the second fence.
+// `fence::before_thread_sync`, the two synchronised, and the other ran `fence::after_thread_sync`. A product
+// is finished once a commit after it has arrived, which needs only the second fence.
 #pragma once
 
 #include "runtime/simulator/Ordering.h"

@@ -24,7 +24,7 @@ struct OperandReader : DescriptorReader {
     Matrix a(kRows, kDepthBytes / bytesOf(type));
     if (shared.aRegisters == nullptr) {
       read(type, shared.a, !shared.transposeA, kRows, a.columns,
-                 [&](int m, int k, double value) { a.at(m, k) = value; });
+           [&](int m, int k, double value) { a.at(m, k) = value; });
     } else {
       const Fragments fragments = Fragments::inQuads(kRows, a.columns, 4 / bytesOf(type));
       for (int lane = 0; lane < lanes.count; ++lane) {
@@ -42,7 +42,7 @@ struct OperandReader : DescriptorReader {
   Matrix readB(const WgmmaOperands& shared, int depth) const {
     Matrix b(depth, shared.n);
     read(shared.types.b, shared.b, !shared.transposeB, shared.n, depth,
-               [&](int n, int k, double value) { b.at(k, n) = value; });
+         [&](int n, int k, double value) { b.at(k, n) = value; });
     return b;
   }
 };
@@ -123,9 +123,9 @@ void Warpgroups::issue(int line, Lanes<WgmmaOperands> lanes) {
   const Stamp done = machine_.ordering.completion(Ordering::Queue::Wgmma, first, warpgroup.groups.open());
   // Any one warp may start its part first, so an earlier write must be ordered before all of them.
   const OperandReader reader{{machine_.memory,
-                             {"wgmma", line, first, Effect::Read, true, done},
-                             machine_.ordering.commonTo(first, lanes.count),
-                             product.operands}};
+                              {"wgmma", line, first, Effect::Read, true, done},
+                              machine_.ordering.commonTo(first, lanes.count),
+                              product.operands}};
   Matrix a = reader.readA(lanes), b = reader.readB(shared, a.columns);
   if (shared.types.a == MatrixType::F32) {
     truncateToTf32(a);

@@ -20,7 +20,8 @@ constexpr u32 kShapeAndTypes = kOperandCode<A> << 7 | kOperandCode<B> << 10 | n 
 
 /// Of a product of 128 rows into `f32`. A transposed operand is MN-major.
 template <int n, class A, class B, bool transpose_a, bool transpose_b>
-constexpr u32 kInstructionDescriptor = kShapeAndTypes<n, A, B> | 1 << 4 | transpose_a << 15 | transpose_b << 16;
+constexpr u32 kInstructionDescriptor =
+    kShapeAndTypes<n, A, B> | 1 << 4 | transpose_a << 15 | transpose_b << 16;
 
 /// Both operands' scales start at byte `first` of their cells.
 template <int n, class A, class B, class Scale>

@@ -22,7 +22,8 @@ TLC_DEVICE void tcgen05_alloc(int, int offset) {
 
 template <int columns>
 TLC_DEVICE void tcgen05_dealloc(int, int address) {
-  asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(address), "n"(columns) : "memory");
+  asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(address), "n"(columns)
+               : "memory");
 }
 
 // Inline assembly spells out every register. These are the names and the operands of so many.
@@ -90,8 +91,10 @@ TLC_DEVICE i64 tcgen05_descriptor(int offset) {
 }
 
 #define TLC_TCGEN05_MMA(kind, operands, ...)                                                                 \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; tcgen05.mma.cta_group::1.kind::" kind " [%1], " operands \
-               ", p; }" ::"r"(int(accumulate)), "r"(d), __VA_ARGS__ : "memory")
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; tcgen05.mma.cta_group::1.kind::" kind                  \
+               " [%1], " operands ", p; }" ::"r"(int(accumulate)),                                           \
+               "r"(d), __VA_ARGS__                                                                           \
+               : "memory")
 
 #define TLC_BY_KIND(...)                                                                                     \
   if constexpr (sizeof(A) == 4)                                                                              \
@@ -114,10 +117,12 @@ TLC_DEVICE void tcgen05_mma_tmem(int, int d, int a, i64 b, bool accumulate) {
 }
 
 template <int n, class A, class B, class Scale, int block>
-TLC_DEVICE void tcgen05_mma_scaled(int, int d, i64 a, i64 b, int scales_a, int scales_b, int first, bool accumulate) {
+TLC_DEVICE void tcgen05_mma_scaled(int, int d, i64 a, i64 b, int scales_a, int scales_b, int first,
+                                   bool accumulate) {
   const u32 instruction = describe_scaled_instruction<n, A, B, Scale>(first);
 #define TLC_SCALED(kind)                                                                                     \
-  TLC_TCGEN05_MMA(kind, "%2, %3, %4, [%5], [%6]", "l"(a), "l"(b), "r"(instruction), "r"(scales_a), "r"(scales_b))
+  TLC_TCGEN05_MMA(kind, "%2, %3, %4, [%5], [%6]", "l"(a), "l"(b), "r"(instruction), "r"(scales_a),           \
+                  "r"(scales_b))
   if constexpr (!is_type<A, u8>)
     TLC_SCALED("mxf8f6f4.block_scale.block32");
   else if constexpr (block == 32)
@@ -127,13 +132,17 @@ TLC_DEVICE void tcgen05_mma_scaled(int, int d, i64 a, i64 b, int scales_a, int s
 }
 
 TLC_DEVICE void tcgen05_commit(int, int offset) {
-  asm volatile("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(shared_address(offset))
+  asm volatile("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(
+                   shared_address(offset))
                : "memory");
 }
 
 TLC_DEVICE void tcgen05_commit_in(int, int blocks, int offset) {
-  asm volatile("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [%0], %1;" ::"r"(shared_address(offset)), "h"(u16(blocks))
-               : "memory");
+  asm volatile(
+      "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [%0], %1;" ::
+          "r"(shared_address(offset)),
+      "h"(u16(blocks))
+      : "memory");
 }
 
 } // namespace tlc

@@ -70,7 +70,8 @@ struct WgmmaOperands {
   const void* metadata;
 };
 
-/// The operands of a tcgen05.mma. `d` and the scales are addresses in tensor memory, and `a` and `b` descriptors.
+/// The operands of a tcgen05.mma. `d` and the scales are addresses in tensor memory, and `a` and `b`
+/// descriptors.
 struct Tcgen05Operands {
   enum class Kind : unsigned char { F16, Tf32, F8, MxF8, MxF4, NvF4 };
 

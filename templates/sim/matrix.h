@@ -61,12 +61,12 @@ void mma_nibbles(int line, i32* d, const u8* a, const u8* b) {
 
 template <int m, int n, int k, int block, class A, class B, class Scale>
 void mma_scaled(int line, f32* d, const A* a, const B* b, const Scale* scale_a, const Scale* scale_b) {
-  using enum simulator::MatrixType;
+  using Type = simulator::MatrixType;
   static_assert(is_type<Scale, e8m0> || is_type<Scale, e4m3>);
-  const simulator::MatrixTypes types = {F32, is_type<A, u8> ? E2M1 : matrix_type(a),
-                                        is_type<B, u8> ? E2M1 : matrix_type(b)};
-  host->mma(TLC_SITE(line),
-            {m, n, k, types, d, a, b, nullptr, block, is_type<Scale, e8m0> ? E8M0 : UE4M3, scale_a, scale_b});
+  const simulator::MatrixTypes types = {Type::F32, is_type<A, u8> ? Type::E2M1 : matrix_type(a),
+                                        is_type<B, u8> ? Type::E2M1 : matrix_type(b)};
+  const Type scale = is_type<Scale, e8m0> ? Type::E8M0 : Type::UE4M3;
+  host->mma(TLC_SITE(line), {m, n, k, types, d, a, b, nullptr, block, scale, scale_a, scale_b});
 }
 
 template <class T, class... Types>

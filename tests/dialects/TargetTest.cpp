@@ -4,6 +4,8 @@
 
 #include "tests/simulator/Recorded.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 #include <gmock/gmock.h>
 
 #include <fstream>
@@ -61,10 +63,10 @@ TEST_P(EachTarget, NamesItsInstructionsByShapeAndTypes) {
                                  : row.scaleBlock == 16 ? "nvfp4"
                                  : row.takesNibbles     ? "mxfp4"
                                                         : "mxfp8";
-    EXPECT_EQ(row.name, row.family.str() + (row.isSparse ? ".sp.m" : ".m") +
-                            std::to_string(row.m / row.parts) + columns + "k" +
-                            std::to_string(row.takesNibbles ? 2 * row.k : row.k) + "." +
-                            row.accumulatorType.str() + "." + operands);
+    EXPECT_EQ(row.name, llvm::formatv("{0}{1}.m{2}{3}k{4}.{5}.{6}", row.family, row.isSparse ? ".sp" : "",
+                                      row.m / row.parts, columns, row.takesNibbles ? 2 * row.k : row.k,
+                                      row.accumulatorType, operands)
+                            .str());
   }
 }
 

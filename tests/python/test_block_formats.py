@@ -157,6 +157,29 @@ def test_the_quantizer_agrees_with_torchao(format, round_up):
     same_bytes([weights.codes, np.ascontiguousarray(weights.scales.T)], [tensors["codes"], tensors["scales"]])
 
 
+def test_a_nan_spoils_only_its_own_block_of_nvfp4(call):
+    x = np.ones((2, 32), np.float32)
+    x[0, 0] = np.nan
+    _, scales, tensor_scale = call(ops.quantize_blocks, x, "nvfp4")
+    assert tensor_scale[0] == np.float32(1 / 2688)
+    assert (np.isnan(scales.view(float8_e4m3fn)) == [[True, False], [False, False]]).all()
+
+
+@pytest.mark.parametrize(("scale", "whole", "message"), [(0xB8, 1, "negative scale"), (0x38, 0, "positive and finite")])
+def test_an_importer_refuses_scales_that_nvfp4_lacks(scale, whole, message):
+    with pytest.raises(tlc.Error, match=message):
+        quantization.from_modelopt(np.zeros((2, 8), np.uint8), np.full((2, 1), scale, np.uint8), np.float32([whole]))
+
+
+def test_mxfp8_tokens_and_mxfp4_weights_use_the_scaled_instruction():
+    codes, scales = ops.quantize_blocks(np.ones((128, 128), np.float32), "mxfp8")
+    weights = quantization.quantize(np.ones((128, 128), np.float32), "mxfp4")
+    with tlc.record_launches() as programs:
+        y = ops.scaled_matmul(codes, scales, weights.codes.T, weights.scales, "float32", a_format="mxfp8", target="sm_120f")
+    assert (y == 128).all()
+    assert "mma_scaled" in programs[-1].source
+
+
 def test_each_expert_may_have_a_tensor_scale():
     w = drawn("nvfp4", 3, 4, 32)._replace(tensor_scale=np.float32([[1], [0.5], [4]]))
     for importer, scale in (

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -332,3 +333,13 @@ def test_the_docs_hold_the_table_of_targets():
     page = (ROOT / "docs" / "targets.md").read_text(encoding="utf-8")
     table = subprocess.check_output([TLC, "targets"], text=True)
     assert f"<!-- tlc targets -->\n\n{table}\n<!-- end -->" in page, "paste the output of `tlc targets`"
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100f", "sm_120f", "gfx950"])
+def test_the_simulator_works_with_gcc(target, monkeypatch, tmp_path):
+    monkeypatch.setenv("CXX", "g++")
+    monkeypatch.setenv("TLC_CACHE_DIR", str(tmp_path))
+    ones = np.ones((128, 128), np.float16)
+    gemm = tlc.compile(ROOT / "examples" / "lessons" / "03_gemm.py", target=target)
+    assert (gemm(ones, ones) == 128).all()

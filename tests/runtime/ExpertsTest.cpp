@@ -46,7 +46,8 @@ TEST(Experts, ALayerTakesLogitsOrChoices) {
 
 TEST(Experts, ALayerHasItsGradients) {
   Array<float> x{{1, 1}, {1}}, gate{{1, 1, 1}, {2}}, up{{1, 1, 1}, {3}}, down{{1, 1, 1}, {5}};
-  Array<float> dx = x, dgate = gate, dup = up, ddown = down, dweights = x, logits{{1, 2}, {0, 0}}, dlogits = logits;
+  Array<float> dx = x, dgate = gate, dup = up, ddown = down, dweights = x, logits{{1, 2}, {0, 0}},
+               dlogits = logits;
   Array<std::int32_t> indices{{1, 1}, {0}};
   tlc::ops::applyExpertsBackward(x, x, {gate, up, down, "relu"}, indices, x)
       .launch(std::array<DLTensor, 5>{dx, dgate, dup, ddown, dweights});

@@ -1,5 +1,5 @@
-// Tensor memory and tcgen05. The device headers and the simulator are each held to numbers that were recorded from CuTe,
-// so that they cannot share a misreading.
+// Tensor memory and tcgen05. The device headers and the simulator are each held to numbers that were recorded
+// from CuTe, so that they cannot share a misreading.
 #include "runtime/simulator/MatrixDescriptor.h"
 #include "tests/simulator/Trial.h"
 
@@ -28,8 +28,8 @@ void forEachRecord(const std::string& word, const std::function<void(std::istrea
   EXPECT_GT(count, 0);
 }
 
-/// 128 threads run the statements, with 512 columns at `tmem`, and 16 KiB of shared memory before the mbarrier `kDone`.
-/// `hand_over` does all that orders one thread's use of tensor memory before another's.
+/// 128 threads run the statements, with 512 columns at `tmem`, and 16 KiB of shared memory before the
+/// mbarrier `kDone`. `hand_over` does all that orders one thread's use of tensor memory before another's.
 Trial inTmem(const std::string& statements, std::vector<int>& out, bool frees = true) {
   Trial trial(fmt::format(R"(constexpr int kDone = 16384;
       void hand_over(int line) {{
@@ -47,7 +47,9 @@ Trial inTmem(const std::string& statements, std::vector<int>& out, bool frees = 
         alignas(16) int r[8] = {{}};
         {}
         if ({}) {{ hand_over(94); if (t < 32) tcgen05_dealloc<256>(95, tmem); }}
-      }})", statements, frees), 128, 16400);
+      }})",
+                          statements, frees),
+              128, 16400);
   trial.target = "sm_100f";
   return trial.pointer("out", out);
 }
@@ -59,7 +61,8 @@ std::string findingOf(const std::string& statements, bool frees = true) {
 
 std::uint64_t valueOf(const std::string& expression) {
   std::vector<int> out(2);
-  inTmem("if (t == 0) store_global(1, reinterpret_cast<i64*>(out), i64(" + expression + "));", out).run(kSanitize);
+  inTmem("if (t == 0) store_global(1, reinterpret_cast<i64*>(out), i64(" + expression + "));", out)
+      .run(kSanitize);
   return std::bit_cast<std::uint64_t>(std::array{out[0], out[1]});
 }
 
@@ -68,7 +71,9 @@ TEST(Tcgen05, TheHeadersDescribeInstructionsAsCuteDoes) {
     std::string a, b, n, transposeA, transposeB;
     std::uint64_t bits = 0;
     fields >> a >> b >> n >> transposeA >> transposeB >> bits;
-    EXPECT_EQ(valueOf(fmt::format("kInstructionDescriptor<{}, {}, {}, {}, {}>", n, a, b, transposeA, transposeB)), bits);
+    EXPECT_EQ(
+        valueOf(fmt::format("kInstructionDescriptor<{}, {}, {}, {}, {}>", n, a, b, transposeA, transposeB)),
+        bits);
   });
   forEachRecord("scaled", [](std::istream& fields) {
     std::string a, b, scale, n;
@@ -83,10 +88,14 @@ TEST(Tcgen05, OperandsLieWhereCuteSays) {
     int isMnMajor = 0, swizzle = 0;
     std::uint64_t bits = 0;
     fields >> isMnMajor >> swizzle >> bits;
-    EXPECT_EQ(valueOf(fmt::format("tcgen05_descriptor<{}, {}, {}>(0)", (bits >> 16 & 0x3fff) * 16, (bits >> 32 & 0x3fff) * 16, swizzle)), bits);
+    EXPECT_EQ(valueOf(fmt::format("tcgen05_descriptor<{}, {}, {}>(0)", (bits >> 16 & 0x3fff) * 16,
+                                  (bits >> 32 & 0x3fff) * 16, swizzle)),
+              bits);
     const simulator::MatrixDescriptor descriptor(bits);
     for (int mn = 0, k = 0, byte = 0; fields >> mn >> k >> byte;)
-      EXPECT_EQ(isMnMajor ? descriptor.chunkAlongMn(mn / 8 * 8, k) + mn % 8 * 2 : descriptor.chunkAlongK(mn, k / 8 * 16) + k % 8 * 2, byte);
+      EXPECT_EQ(isMnMajor ? descriptor.chunkAlongMn(mn / 8 * 8, k) + mn % 8 * 2
+                          : descriptor.chunkAlongK(mn, k / 8 * 16) + k % 8 * 2,
+                byte);
   });
 }
 
@@ -98,7 +107,8 @@ TEST(Tcgen05, TheSimulatorReadsCutesInstructions) {
     fields >> a >> b >> n >> transposed >> transposed >> bits;
     std::vector<int> out(2);
     // Offsets of 0 make each operand one core matrix, over and over: A's of ones, and B's of threes.
-    inTmem(fmt::format(R"(if (t * sizeof({0}) < 128) store_shared<{0}>(1, t * sizeof({0}), convert<{0}>(1.0f));
+    inTmem(
+        fmt::format(R"(if (t * sizeof({0}) < 128) store_shared<{0}>(1, t * sizeof({0}), convert<{0}>(1.0f));
         if (t * sizeof({1}) < 128) store_shared<{1}>(1, 128 + t * sizeof({1}), convert<{1}>(3.0f));
         for (int column = 0; column < 256; ++column) tcgen05_store<32, 1>(2, own + column, r);
         fence_proxy_async(3); hand_over(3);
@@ -110,7 +120,10 @@ TEST(Tcgen05, TheSimulatorReadsCutesInstructions) {
         for (int column = 0; column < 256; ++column) {{
           tcgen05_load<32, 1>(6, r, own + column);
           if (t == 127 && r[0] != 0) {{ store_global(7, out, column + 1); store_global(7, out + 1, r[0]); }}
-        }})", a, b, bits), out).run(kSanitize);
+        }})",
+                    a, b, bits),
+        out)
+        .run(kSanitize);
     EXPECT_EQ(out[0], n);
     EXPECT_EQ(std::bit_cast<float>(out[1]), 3 * (a == "f32" ? 8 : a.ends_with("16") ? 16 : 32));
   });
@@ -123,9 +136,14 @@ TEST(Tcgen05, RegistersHoldTheCellsThatCuteSays) {
     std::vector<int> out(32 * words), wanted;
     for (int lane = 0, column = 0; fields >> lane >> column;)
       wanted.push_back(100 * (64 + lane) + column);
-    inTmem(fmt::format(R"(for (int column = 0; column < 16; ++column) {{ r[0] = 100 * t + column; tcgen05_store<32, 1>(1, own + column, r); }}
+    inTmem(
+        fmt::format(
+            R"(for (int column = 0; column < 16; ++column) {{ r[0] = 100 * t + column; tcgen05_store<32, 1>(1, own + column, r); }}
         tcgen05_wait_stores(1); tcgen05_load<{0}, {1}>(2, r, own);
-        for (int i = 0; t / 32 == 2 && i < {1}; ++i) store_global(3, out + t % 32 * {1} + i, r[i]);)", bits, words), out).run(kSanitize);
+        for (int i = 0; t / 32 == 2 && i < {1}; ++i) store_global(3, out + t % 32 * {1} + i, r[i]);)",
+            bits, words),
+        out)
+        .run(kSanitize);
     EXPECT_EQ(out, wanted);
   });
 }
@@ -156,20 +174,27 @@ TEST(Tcgen05, EachMissingWaitOrFenceIsNamed) {
     text.erase(text.find(call), call.size());
     if (call.starts_with("mbarrier_wait(8"))
       text.insert(text.find("tcgen05_fence_after(9)"), "barrier<0, 0>(8);");
-    EXPECT_THAT(findingOf(text), AllOf(HasSubstr(fmt::format("test.py:{}: error", finding.first)), HasSubstr(finding.second))) << call;
+    EXPECT_THAT(findingOf(text),
+                AllOf(HasSubstr(fmt::format("test.py:{}: error", finding.first)), HasSubstr(finding.second)))
+        << call;
   }
 }
 
 TEST(Tcgen05, UnfinishedSumsReadAsPoisonWithoutTheSanitizer) {
   std::vector<int> out(1);
-  inTmem(R"(if (t == 0) { tcgen05_mma<16, f16, f16, false, false>(1, tmem, zeros, zeros, false); tcgen05_commit(1, kDone); }
+  inTmem(
+      R"(if (t == 0) { tcgen05_mma<16, f16, f16, false, false>(1, tmem, zeros, zeros, false); tcgen05_commit(1, kDone); }
       barrier<0, 0>(2); tcgen05_load<32, 1>(3, r, own); barrier<0, 0>(3); mbarrier_wait(4, kDone, 0);
-      if (t == 0) store_global(5, out, r[0]);)", out).run(SimulatorOptions());
+      if (t == 0) store_global(5, out, r[0]);)",
+      out)
+      .run(SimulatorOptions());
   EXPECT_EQ(out[0], -1);
 }
 
 TEST(Tcgen05, RefusesWhatTheHardwareDoesNotDefine) {
-  const auto product = [](const std::string& operands) { return findingOf("if (t == 0) host->tcgen05Mma(1, {Tcgen05Kind::F16, " + operands + "});"); };
+  const auto product = [](const std::string& operands) {
+    return findingOf("if (t == 0) host->tcgen05Mma(1, {Tcgen05Kind::F16, " + operands + "});");
+  };
   EXPECT_THAT(findingOf("tcgen05_store<32, 1>(1, tmem, r);"), HasSubstr("reaches only lanes"));
   EXPECT_THAT(findingOf("tcgen05_store<32, 1>(1, own + t % 2, r);"), HasSubstr("different addresses"));
   EXPECT_THAT(findingOf("tcgen05_store<32, 2>(1, own - 1, r);"), HasSubstr("out of bounds"));
@@ -186,9 +211,11 @@ TEST(Tcgen05, RefusesWhatTheHardwareDoesNotDefine) {
 
 TEST(Tcgen05, OnlyProductsOfOneShapeRunInOrder) {
   const auto pair = [](int n) {
-    return findingOf(fmt::format(R"(if (t == 0) {{ tcgen05_mma<32, f16, f16, false, false>(1, tmem, zeros, zeros, false);
+    return findingOf(
+        fmt::format(R"(if (t == 0) {{ tcgen05_mma<32, f16, f16, false, false>(1, tmem, zeros, zeros, false);
         tcgen05_mma<{}, f16, f16, false, false>(2, tmem, zeros, zeros, true); tcgen05_commit(3, kDone); }}
-        mbarrier_wait(4, kDone, 0);)", n));
+        mbarrier_wait(4, kDone, 0);)",
+                    n));
   };
   EXPECT_EQ(pair(32), "");
   EXPECT_THAT(pair(16), HasSubstr("may still be in flight"));
