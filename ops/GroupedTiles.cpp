@@ -60,8 +60,10 @@ Staging stagingFor(const GroupedProduct& product, const Tile& tile, const Machin
     // The scales need room too. A dense product's operands are mostly in the cache, and on an H100 its full
     // tiles lose up to 8% with more than four stages.
     const int mostStages = product.groups == 1 && tile.rows >= 128 ? 4 : 8;
-    // With wmma, the operands of a whole block of scales would not fit in registers.
-    staging.depth = machine.family == "wmma" ? kScaleBlock / 4 : kScaleBlock;
+    // With wmma, and on Turing, which loads through registers, the operands of a whole block of scales would
+    // not fit in them.
+    const bool isCramped = machine.waveSize == 32 && machine.sharedBytes <= 64 * 1024;
+    staging.depth = isCramped ? kScaleBlock / 4 : kScaleBlock;
     staging.stages =
         machine.hasAsyncProducts ? std::min(stagesOf(tile, kScaleBlock, machine), mostStages) : 2;
   }

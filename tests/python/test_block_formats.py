@@ -165,17 +165,23 @@ def test_a_nan_spoils_only_its_own_block_of_nvfp4(call):
     assert (np.isnan(scales.view(float8_e4m3fn)) == [[True, False], [False, False]]).all()
 
 
-@pytest.mark.parametrize(("scale", "whole", "message"), [(0xB8, 1, "negative scale"), (0x38, 0, "positive and finite")])
+@pytest.mark.parametrize(
+    ("scale", "whole", "message"), [(0xB8, 1, "negative scale"), (0x38, 0, "positive and finite")]
+)
 def test_an_importer_refuses_scales_that_nvfp4_lacks(scale, whole, message):
     with pytest.raises(tlc.Error, match=message):
-        quantization.from_modelopt(np.zeros((2, 8), np.uint8), np.full((2, 1), scale, np.uint8), np.float32([whole]))
+        quantization.from_modelopt(
+            np.zeros((2, 8), np.uint8), np.full((2, 1), scale, np.uint8), np.float32([whole])
+        )
 
 
 def test_mxfp8_tokens_and_mxfp4_weights_use_the_scaled_instruction():
     codes, scales = ops.quantize_blocks(np.ones((128, 128), np.float32), "mxfp8")
     weights = quantization.quantize(np.ones((128, 128), np.float32), "mxfp4")
     with tlc.record_launches() as programs:
-        y = ops.scaled_matmul(codes, scales, weights.codes.T, weights.scales, "float32", a_format="mxfp8", target="sm_120f")
+        y = ops.scaled_matmul(
+            codes, scales, weights.codes.T, weights.scales, "float32", a_format="mxfp8", target="sm_120f"
+        )
     assert (y == 128).all()
     assert "mma_scaled" in programs[-1].source
 

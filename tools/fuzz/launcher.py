@@ -73,5 +73,7 @@ def launch(build: Path, request: Launch, seconds: float) -> Bytes | str:
 
 def refuses_target(error: str, target: str) -> bool:
     """Whether it says that the target cannot have rings or mbarriers by hand, or some groups of threads."""
-    splits_waves = target.startswith("gfx") and ("a group must be whole warps" in error or "has one only for the whole block" in error)
+    splits_waves = target.startswith("gfx") and (
+        "a group must be whole warps" in error or "has one only for the whole block" in error
+    )
     return "error: a producer needs TMA" in error or " has no mbarriers" in error or splits_waves
