@@ -57,6 +57,7 @@ tlc_component(tlc_passes USES_MLIR
   gradient/Reverse.cpp
   gradient/Saves.cpp
   gradient/Shifts.cpp
+  gradient/ShortenSteps.cpp
   gradient/Statements.cpp
   gradient/Sums.cpp
   gradient/Versions.cpp

@@ -10,6 +10,7 @@
 #include "passes/gradient/Owners.h"
 #include "passes/gradient/Reverse.h"
 #include "passes/gradient/Sums.h"
+#include "passes/gradient/Widen.h"
 #include "passes/prepare/Simplify.h"
 #include "passes/transfer/ExpandCopies.h"
 
@@ -196,7 +197,7 @@ private:
     for (const tile::KernelOp kernel : backward()) {
       straightenLoops(kernel);
       hoistOperands(kernel);
-      exchangeLoopAndGrid(kernel, context_.target.multiprocessors, !options_.deterministic, notes_);
+      exchangeLoopAndGrid(kernel, context_.target, !options_.deterministic, notes_);
     }
     pruneBackward();
     for (const tile::KernelOp kernel : backward()) {
@@ -242,8 +243,10 @@ private:
   }
 
   void finish() {
-    for (const tile::KernelOp kernel : backward())
+    for (tile::KernelOp kernel : backward()) {
+      kernel.walk(shortenSteps);
       chooseThreads(kernel, context_.target);
+    }
     interface_.finish(forward_);
     for (const tile::KernelOp kernel : program_.getOps<tile::KernelOp>())
       if (!holds(kernel, std::not_fn(isSequential)))

@@ -99,7 +99,8 @@ public:
     return isSeparate;
   }
 
-  void exchange(int64_t multiprocessors, bool mayShare) {
+  void exchange(const Target& target, bool mayShare) {
+    const int64_t multiprocessors = target.multiprocessors;
     Builder host = hostBuilder(kernel_);
     const Value least = hostBound(part_, partLoop_.getLowerBound(), Side::Least);
     const auto range = [&] {
@@ -113,7 +114,8 @@ public:
       else
         grid.push_back(extent);
     }
-    widenIterations(partLoop_, blocksOf(grid, multiprocessors) / multiprocessors);
+    widenIterations(partLoop_, blocksOf(grid, multiprocessors) / multiprocessors,
+                    target.sharedBytesPerBlock / 2);
     grid[0] = range();
     const int64_t mostParts = getConstantIntValue(Value(count)).value_or(INT32_MAX) / kLeastTurns;
     const int64_t parts =
@@ -226,7 +228,7 @@ private:
 
 } // namespace
 
-void exchangeLoopAndGrid(tile::KernelOp kernel, int64_t multiprocessors, bool mayShare, Notes& notes) {
+void exchangeLoopAndGrid(tile::KernelOp kernel, const Target& target, bool mayShare, Notes& notes) {
   if (kernel.getCluster())
     return;
   for (scf::ForOp loop : llvm::to_vector(kernel.getOps<scf::ForOp>())) {
@@ -245,7 +247,7 @@ void exchangeLoopAndGrid(tile::KernelOp kernel, int64_t multiprocessors, bool ma
       Exchange exchange(kernel, loop, sharers);
       if (!exchange.extract(additions, written, handed, notes))
         continue;
-      exchange.exchange(multiprocessors, mayShare);
+      exchange.exchange(target, mayShare);
       for (tile::AtomicOp add : additions) {
         emitRemark(add.getLoc()) << "the gradient of this gets a kernel of its own, in which each block sums "
                                     "one tile of it in registers";

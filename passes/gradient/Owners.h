@@ -1,6 +1,7 @@
 // Keeps sums that blocks share in registers for as long as can be, since atomics on tensors are slow.
 #pragma once
 
+#include "dialects/target/Target.h"
 #include "passes/gradient/Notes.h"
 #include "passes/gradient/Statements.h"
 
@@ -19,7 +20,7 @@ llvm::SmallVector<unsigned> sharersOf(tile::AtomicOp add, tile::KernelOp kernel)
 /// operands of a GEMM, that part of the loop becomes a kernel of its own. Its grid has the iterations, and
 /// its loop the blocks, so that each tile has one owner. With `mayShare`, a grid too small for the GPU shares
 /// each sum among several.
-void exchangeLoopAndGrid(tile::KernelOp kernel, int64_t multiprocessors, bool mayShare, Notes& notes);
+void exchangeLoopAndGrid(tile::KernelOp kernel, const Target& target, bool mayShare, Notes& notes);
 
 /// Leaves so many blocks along a dimension of the grid, and gives the loop in which they do the work of all.
 mlir::scf::ForOp takeTurns(tile::KernelOp kernel, size_t dimension, int64_t blocks);

@@ -39,14 +39,14 @@ public:
     return isa<tile::ParallelOp>(op) && followAddition(cast<tile::ParallelOp>(op));
   }
 
-  void widen(int64_t most) {
+  void widen(int64_t most, int64_t sharedBytes) {
     int64_t sums = 0;
     for (auto [loop, dimension] : additions_)
       sums += ShapedType::getNumElements(loop.getExtents());
     const std::optional<int64_t> count = getConstantIntValue(loop_.getUpperBound());
     auto factor = static_cast<int64_t>(std::bit_floor<uint64_t>(
         std::min({most, kMostSums / sums, kWidestTile / width_, count.value_or(most)})));
-    while (factor > 1 && !end_ && count.value_or(1) % factor != 0)
+    while (factor > 1 && ((!end_ && count.value_or(1) % factor != 0) || operandBytes(factor) > sharedBytes))
       factor /= 2;
     if (factor <= 1)
       return;
@@ -68,6 +68,16 @@ private:
     SmallVector<int64_t> result(shape);
     result[dimension] *= factor;
     return result;
+  }
+
+  int64_t operandBytes(int64_t factor) {
+    int64_t bytes = 0;
+    for (tile::GemmOp gemm : loop_.getOps<tile::GemmOp>()) {
+      const int64_t depth = gemm.getK() % kStepDepth == 0 ? kStepDepth : gemm.getK();
+      bytes +=
+          (gemm.getM() + gemm.getN() + (factor - 1) * width_) * depth * Place(gemm.getA()).elementBytes();
+    }
+    return bytes;
   }
 
   bool varies(ValueRange values) { return dependsOn(values, index_, loop_); }
@@ -138,11 +148,11 @@ private:
 
 } // namespace
 
-void widenIterations(scf::ForOp loop, int64_t most) {
+void widenIterations(scf::ForOp loop, int64_t most, int64_t sharedBytes) {
   Widening widening(loop);
   if (isZeroInteger(loop.getLowerBound()) && !isInside(loop->getParentOp(), loop.getUpperBound()) &&
       llvm::all_of(statementsOf(*loop.getBody()), [&](Operation* op) { return widening.follow(op); }))
-    widening.widen(most);
+    widening.widen(most, sharedBytes);
 }
 
 } // namespace tlc::gradient

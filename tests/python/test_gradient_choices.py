@@ -1,11 +1,14 @@
 """What differentiation saves, recomputes, shares and refuses, on kernels that probe each choice."""
 
+import re
+import runpy
+
 import numpy as np
 import pytest
 
 import tlc
 import tlc.language as T
-from harness import assert_close, normal, random
+from harness import ROOT, assert_close, normal, random
 
 WIDE = 1e-9
 
@@ -426,3 +429,11 @@ def test_a_tensor_is_read_again_after_its_last_write(run):
     dx, got = run(tlc.vjp(appended), x, cache, np.int32([3]), dy, dcache, sanitize=True)
     assert_close(dx, dy * np.cos(x) + dcache[2], WIDE)
     assert_close(got, np.vstack([dy * np.cos(cache[:2]) + dcache[:2], 0 * x, dcache[3:]]), WIDE)
+
+
+def test_a_large_tile_s_gradients_take_short_steps(target):
+    gradient = tlc.vjp(runpy.run_path(str(ROOT / "examples" / "matmul.py"))["matmul"])
+    text = tlc.compile(gradient, target=target, defines={"M": 4096, "N": 4096, "K": 4096}).ir("input")
+    operands = re.findall(r"tile.gemm .*<(\d+)x(\d+)xf16, shared>, .*<(\d+)x(\d+)xf16, shared>", text)
+    assert len(operands) == 2
+    assert all("64" in shapes[:2] and "64" in shapes[2:] and "256" in shapes for shapes in operands)

@@ -158,7 +158,10 @@ def test_mla_staged_output(check):
     check(corpus("mla_staged_output"), arguments, latent_attention, F16_CHAINED)
 
 
-def test_mla_decode(check):
+def test_mla_decode(check, target):
+    if target not in ("sm_90a", "sm_100f"):
+        pytest.skip("its gradient needs 216 KiB of shared memory")
+
     def plain(q, cache, table, lengths):
         rows = (cache[pages].flatten(0, 1)[:length] for pages, length in zip(table, lengths, strict=True))
         return torch.stack([attention(q[b], kv, kv[:, :512], scale=192**-0.5) for b, kv in enumerate(rows)])
