@@ -2,6 +2,7 @@
 // becomes one, which is as if a barrier stood between any two.
 #include "passes/analysis/Uniformity.h"
 #include "passes/gradient/Normalize.h"
+#include "passes/transfer/ExpandCopies.h"
 
 using namespace mlir;
 

@@ -4,6 +4,7 @@
 #include "passes/analysis/LinearForm.h"
 #include "passes/gradient/Normalize.h"
 #include "passes/support/Windows.h"
+#include "passes/transfer/ExpandCopies.h"
 
 using namespace mlir;
 

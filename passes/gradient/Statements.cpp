@@ -258,17 +258,6 @@ void moveTo(Value root, tile::Space space) {
       moveTo(user->getResult(0), space);
 }
 
-void expandSerially(Operation* op) {
-  Builder builder = builderAt(op);
-  serialLoops(builder, Place(op->getOperand(0)).shape(), Unroll::No, [&](ValueRange at) {
-    if (auto fill = dyn_cast<tile::FillOp>(op))
-      storeFrom(builder, Place(fill.getBuffer()).elementType(), fill.getValue(), fill.getBuffer(), at);
-    else
-      copyElement(builder, cast<tile::CopyOp>(op), at);
-  });
-  op->erase();
-}
-
 void unrollIfShort(scf::ForOp loop, int64_t most) {
   const std::optional<int64_t> first = getConstantIntValue(loop.getLowerBound()),
                                end = getConstantIntValue(loop.getUpperBound()),

@@ -67,8 +67,6 @@ mlir::Value reduceAway(Builder& builder, tile::Reduction kind, mlir::Value buffe
 mlir::Value allocateLike(Builder& builder, mlir::Value root, const llvm::Twine& suffix);
 /// Changes the space of an allocation, and of its slices and views.
 void moveTo(mlir::Value root, tile::Space space);
-/// Spells out a copy or a fill for one thread.
-void expandSerially(mlir::Operation* op);
 /// Replaces a loop of at most so many iterations by copies of its body.
 void unrollIfShort(mlir::scf::ForOp loop, int64_t most);
 

@@ -69,14 +69,16 @@ LogicalResult expandPerThreadCopies(tile::KernelOp kernel, const PassContext& /*
     }
     return WalkResult::advance();
   });
-  for (Operation* op : perThread) {
-    Builder builder = builderAt(op);
-    const tile::BufferType type = Place(op->getOperand(0)).buffer.getType();
-    serialLoops(builder, type.getShape(), Unroll{type.getElementCount() <= tile::kMaxUnrolledElements},
-                [&](ValueRange indices) { moveElement(builder, op, indices); });
-    op->erase();
-  }
+  llvm::for_each(perThread, expandSerially);
   return failure(result.wasInterrupted());
+}
+
+void expandSerially(Operation* op) {
+  Builder builder = builderAt(op);
+  const tile::BufferType type = Place(op->getOperand(0)).buffer.getType();
+  serialLoops(builder, type.getShape(), Unroll{type.getElementCount() <= tile::kMaxUnrolledElements},
+              [&](ValueRange indices) { moveElement(builder, op, indices); });
+  op->erase();
 }
 
 void expandIntoLoop(Operation* op) {

@@ -8,4 +8,7 @@ namespace tlc {
 /// Replaces a copy or a fill by a parallel loop.
 void expandIntoLoop(mlir::Operation* op);
 
+/// The same by serial loops, for one thread.
+void expandSerially(mlir::Operation* op);
+
 } // namespace tlc
