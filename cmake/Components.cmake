@@ -5,6 +5,8 @@ target_include_directories(tlc_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJEC
 target_include_directories(tlc_settings SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/generated)
 target_compile_options(tlc_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections
                        -fdata-sections $<$<BOOL:${TLC_WARNINGS_AS_ERRORS}>:-Werror>)
+# Arm would fuse products with sums, and so give other quantized weights and other plans than x86-64.
+target_compile_options(tlc_settings INTERFACE -ffp-contract=off)
 target_link_options(tlc_settings INTERFACE LINKER:--gc-sections LINKER:--as-needed)
 
 # tlc_component(NAME SOURCES... [LINKS targets...] [USES_MLIR]) adds one static library.

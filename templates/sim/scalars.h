@@ -7,10 +7,14 @@
 #define TLC_LIBM(function)                                                                                   \
   [](auto... operands) { return library_result<is_exact(#function)>(__builtin_##function(operands...)); }
 
-// C's rint would follow the rounding mode of a perturbed run.
-extern "C" double roundeven(double) noexcept;
-#define __builtin_rint roundeven
-#define __builtin_rintf(x) f32(roundeven(x))
+namespace tlc {
+/// C's rint would follow the rounding mode of a perturbed run, and glibc before 2.25 has no roundeven.
+inline double round_to_even(double x) {
+  return __builtin_isfinite(x) ? __builtin_copysign(x - __builtin_remainder(x, 1), x) : x;
+}
+} // namespace tlc
+#define __builtin_rint tlc::round_to_even
+#define __builtin_rintf(x) f32(tlc::round_to_even(x))
 
 #include "tlc/floats.h"
 
