@@ -52,6 +52,7 @@ __version__ = _native.version()
 # First in line, so that a file left by an older installation is not found instead.
 sys.meta_path.insert(0, _moved.Forwarder())
 
+# NVIDIA's wheels install NVRTC under nvidia/, where the system's loader does not look.
 for _folder in sys.path:
     if os.path.isdir(os.path.join(_folder, "nvidia")):
         _native.add_nvrtc_search_path(os.fsencode(_folder))

@@ -32,11 +32,11 @@ from tlc._frontend.symbols import LANGUAGE, SPELLING, Module, Symbol, dtype_name
 from tlc._native import Watches
 from tlc.reports import Error
 
-Chains = Collection[tuple[str, ...]]
+Chains = Collection[tuple[str, ...]]  # The attributes that follow a name: ("a", "b") stands for `name.a.b`.
 MISSING = object()
 KNOWN_MODULES = "tlc", "math", "builtins", "dataclasses", "functools", "itertools", "operator"
 ASKED_OF_TARGET = "cuda", "finfo", "iinfo"  # The members of `torch` that the compiler answers itself.
-# Functions for FlexAttention are written with these of PyTorch's, which mean the same of scalars.
+# Functions for FlexAttention call these functions of PyTorch. On scalars, each equals a word of the language.
 TORCH_WORDS = {"where": "if_then_else", "minimum": "min", "maximum": "max"} | {
     name: name
     for name in (
@@ -62,23 +62,24 @@ def is_known_to_compiler(module: object) -> bool:
 
 
 def definition_of(value: object) -> Definition | None:
+    """The Python function behind a value, through its decorators; None if there is none."""
     while hasattr(type(value), "cache_info"):  # functools.cache changes no result.
         value = vars(value)["__wrapped__"]
     if isinstance(value, FunctionType):
         return Definition(value, LANGUAGE.macro if MACRO in vars(value) else None)
-    marked = inspect.getattr_static(value, "definition", None)  # By `tlc.jit` or the like.
+    marked = inspect.getattr_static(value, "definition", None)  # `tlc.jit` and the like set it.
     return marked if isinstance(marked, Definition) else None
 
 
 @dataclasses.dataclass
 class Unit:
+    """One generated module: its text, followed by the imports and assignments that define its outer names."""
+
     name: str
     file_name: str
     text: str = ""
-    imports: dict[str, str] = dataclasses.field(
-        default_factory=dict
-    )  # From a statement to the name it gives.
-    bindings: dict[str, str] = dataclasses.field(default_factory=dict)
+    imports: dict[str, str] = dataclasses.field(default_factory=dict)  # From a statement to its alias.
+    bindings: dict[str, str] = dataclasses.field(default_factory=dict)  # From a name to its expression.
 
     def imported(self, statement: str) -> str:
         return self.imports.setdefault(statement, f"_tlc{len(self.imports)}")
@@ -90,20 +91,27 @@ class Unit:
 
 
 class Speller:
-    """Spells values, and makes the modules that they need. Those are right while the `watches` hold."""
+    """Writes Python values as source text, and makes the modules that this text imports.
+
+    `watches` notes each global, attribute and container that was read. The text is stale once one changes.
+    """
 
     def __init__(self, prefix: str) -> None:
         self.watches = Watches()
         self._prefix = prefix
         self._units: list[Unit] = []
         self._of_functions: dict[FunctionType, Unit] = {}
-        self._spelling: set[int] = set()
-        self._foreigners: dict[str, dict[int, int]] = {}
-        self._mentioned: set[str] = set(classes.SPECIAL_METHODS)
-        self._instances: dict[int, tuple[object, Unit, Unit]] = {}  # With its own unit, and its attributes'.
-        self._classes: dict[type, tuple[Unit, dict[str, str | None]]] = {}  # With the members so far.
-        self._chains: dict[int, set[tuple[str, ...]]] = {}  # All that have followed an instance.
-        self._constructed: set[type] = set()
+        self._in_progress: set[int] = set()  # The ids of the containers around the value that is being spelt.
+        self._opaque_numbers: dict[str, dict[int, int]] = {}  # By the name of a type, and then an id.
+        self._mentioned: set[str] = set(classes.SPECIAL_METHODS)  # The attributes that some function names.
+        # By id: the object, the unit that makes it, and the unit that holds its attributes.
+        self._instances: dict[int, tuple[object, Unit, Unit]] = {}
+        # The unit of each class, and the text of the members that it has so far.
+        self._classes: dict[type, tuple[Unit, dict[str, str | None]]] = {}
+        self._chains: dict[int, set[tuple[str, ...]]] = {}  # By id: the attributes asked of an instance.
+        self._constructed: set[type] = (
+            set()
+        )  # The classes that a kernel may call, and so needs to initialise.
         self.meets_tensors = False
 
     def _is_wanted(self, name: str) -> bool:
@@ -134,7 +142,10 @@ class Speller:
         return tuple((unit.name, unit.source()) for unit in self._units)
 
     def _finish(self, holder: Unit) -> str:
-        """Adds the last module. Its name is a digest of what all mean, wherever in a file that stands."""
+        """Adds the last module, and gives its name: a digest of all the texts.
+
+        The digest skips blank lines, so a function keeps it when it moves within its file.
+        """
         self._complete()
         texts = [unit.source().text for unit in (holder, *self._units)]
         lines = [line for text in texts for line in text.splitlines() if line]
@@ -170,7 +181,7 @@ class Speller:
         self.watches.attribute(owner, name)
         try:
             return getattr(owner, name)
-        except (AttributeError, ValueError):  # The second is of an empty cell.
+        except (AttributeError, ValueError):  # An empty cell of a closure raises ValueError.
             return MISSING
 
     def _spell(self, value: object, unit: Unit, chains: Chains = ()) -> str:
@@ -204,13 +215,13 @@ class Speller:
             and not definition_of(value)
         ):
             return self._spell_instance(value, unit, chains)
-        if id(value) in self._spelling and not callable(value):
-            return self._foreign(value, unit)  # It holds itself.
-        self._spelling.add(id(value))
+        if id(value) in self._in_progress and not callable(value):
+            return self._spell_opaque(value, unit)  # It holds itself.
+        self._in_progress.add(id(value))
         try:
             return self._spell_compound(value, unit, chains)
         finally:
-            self._spelling.discard(id(value))
+            self._in_progress.discard(id(value))
 
     def _spell_compound(self, value: object, unit: Unit, chains: Chains) -> str:
         if isinstance(value, list | dict | set):
@@ -290,7 +301,7 @@ class Speller:
         return unit.imported(f"from {self._classes[owner][0].name} import {classes.name_of(owner)}")
 
     def _spell_member(self, owner: type, name: str, unit: Unit) -> str | None:
-        """Nothing for a method that has no text, as those that `dataclass` generates."""
+        """None for a method that has no source text, such as those that `dataclass` generates."""
         pattern, parts = classes.parts_of(vars(owner)[name])
         with contextlib.suppress(Error):
             for definition in filter(None, map(definition_of, parts)):
@@ -301,6 +312,7 @@ class Speller:
         return None
 
     def _spell_object(self, value: object, unit: Unit, chains: Chains) -> str:
+        """A library's object or module becomes a module of only those attributes that are asked of it."""
         self.meets_tensors |= hasattr(type(value), "__dlpack__")
         names = {chain[0] for chain in chains if chain}
         if isinstance(value, SimpleNamespace):
@@ -309,7 +321,7 @@ class Speller:
             name: member for name in sorted(names) if (member := self._attribute(value, name)) is not MISSING
         }
         if not members:
-            return self._foreign(value, unit)
+            return self._spell_opaque(value, unit)
         holder = self._new_unit(f"<{type(value).__name__}>")
         for name, member in members.items():
             further = [chain[1:] for chain in chains if chain[0] == name and chain[1:]]
@@ -321,17 +333,17 @@ class Speller:
                 holder.bindings[name] = self._spell(member, holder, further)
         return unit.imported(f"import {holder.name}")
 
-    def _foreign(self, value: object, unit: Unit) -> str:
+    def _spell_opaque(self, value: object, unit: Unit) -> str:
         """A name that the front end refuses, with its place, only if the kernel does something with it."""
         name = value.__name__ if inspect.ismodule(value) or inspect.isclass(value) else type(value).__name__
         name = name if name.replace(".", "_").isidentifier() else "object"
-        namesakes = self._foreigners.setdefault(name, {})
+        namesakes = self._opaque_numbers.setdefault(name, {})
         number = namesakes.setdefault(id(value), len(namesakes))  # As keys of a dict, they must differ.
         return unit.imported(f"import _python.{name}{f'_{number}' if number else ''}")
 
 
 class Capture(Speller):
-    """A kernel's `source`."""
+    """A kernel with all that it refers to, as the `source` that the compiler reads."""
 
     def __init__(self, kernel: Definition) -> None:
         super().__init__("_tlc")
@@ -370,5 +382,5 @@ class ValueCapture(Speller):
         self.modules = self._modules()
 
     def _is_wanted(self, name: str) -> bool:
-        """What the kernel will ask of the value is not known here."""
+        """The kernel's text is not known here, so it may ask for any ordinary attribute."""
         return name in self._mentioned or not name.startswith("__")

@@ -26,14 +26,17 @@ SPECIAL_METHODS = [f"__{name}__" for name in (*_PROTOCOLS, *_OPERATORS, *(f"r{na
 
 
 def is_users(owner: type) -> bool:
-    """A kernel sees only the attributes that follow the name of a tensor, or of a library's object."""
+    """Whether the class is the user's own, so that the compiler gets its definition.
+
+    Of a tensor or a library's object, a kernel sees only the attributes that follow its name.
+    """
     module = str(owner.__module__)
     is_library = module.partition(".")[0] in LIBRARIES and not module.startswith("tlc.kernels.")
     return not is_library and not hasattr(owner, "__dlpack__")
 
 
 def is_scalar(owner: type) -> bool:
-    """Such as an `IntEnum`, whose members are spelt as what they also are."""
+    """Whether its instances are spelt as plain numbers or strings, as the members of an `IntEnum` are."""
     return issubclass(owner, int | float | str)
 
 
@@ -43,7 +46,7 @@ def is_method(owner: type, name: str) -> bool:
 
 
 def name_of(owner: type) -> str:
-    return owner.__name__ if _are_names([owner.__name__]) else "Class"
+    return owner.__name__ if _identifiers_among([owner.__name__]) else "Class"
 
 
 def attribute_names(value: object) -> list[str]:
@@ -53,14 +56,14 @@ def attribute_names(value: object) -> list[str]:
         for name, member in vars(base).items()
         if inspect.ismemberdescriptor(member)
     )
-    return _are_names([*getattr(value, "__dict__", ()), *slots])
+    return _identifiers_among([*getattr(value, "__dict__", ()), *slots])
 
 
 def member_names(owner: type) -> list[str]:
-    """Without the fields and enumerators, which `heading` spells."""
+    """The class's methods and constants. `heading` spells its fields and enumerators."""
     spelt = {*getattr(owner, "_fields", ()), *field_names(owner), *getattr(owner, "__members__", ())}
     is_generated = issubclass(owner, tuple | enum.Enum)
-    return _are_names(
+    return _identifiers_among(
         name
         for name, member in vars(owner).items()
         if name not in spelt
@@ -117,7 +120,7 @@ def field_names(owner: type) -> list[str]:
     return [field.name for field in dataclasses.fields(owner)] if dataclasses.is_dataclass(owner) else []
 
 
-def _are_names(words: Iterable[object]) -> list[str]:
+def _identifiers_among(words: Iterable[object]) -> list[str]:
     return [
         word
         for word in words

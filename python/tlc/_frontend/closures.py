@@ -1,4 +1,4 @@
-"""Opens a function that closes over tensors, so that it takes them as arguments (lambda lifting).
+"""Lambda lifting: rewrites a function that closes over tensors, so that it takes them as arguments.
 
 A module can hold only constants. So each function on the way to a tensor gains a first parameter for the
 outer name that leads there, and a function of the tensors puts the value together again:
@@ -23,11 +23,11 @@ from tlc._frontend.sources import Source
 
 # The way from a value to one of its parts: the name of an attribute, or a tuple of one index or key.
 Path = tuple[str | tuple[Any], ...]
-WHOLE: Chains = [()]
+WHOLE: Chains = [()]  # The value itself is used, and not only some of its attributes.
 
 
 def follow(value: Any, path: Path) -> Any:
-    """Dynamo follows this function, so a compiled graph takes the tensors as inputs."""
+    """The part at the end of a path. Dynamo traces this, so a compiled graph takes the tensors as inputs."""
     for step in path:
         value = getattr(value, step) if isinstance(step, str) else value[step[0]]
     return value
@@ -38,31 +38,32 @@ def _is_tensor(value: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Opened:
-    """`define` is of a function from the tensors at the `paths` to the value. With no paths, of the value."""
+class Lifted:
+    """`define` rebuilds the user's function from the tensors at the `paths`. With none, it is that one."""
 
     define: Define
     paths: tuple[Path, ...] = ()
 
 
-class Opener(Speller):
-    """It keeps no tensor, and tells whether another value differs from its own in tensors only."""
+class Lifter(Speller):
+    """Lifts one value. `lifted` is the result, or None if the value leads to no tensor."""
 
     def __init__(self, value: object, parameter: str) -> None:
-        super().__init__(f"_tlc_{parameter}_open")
+        super().__init__(f"_tlc_{parameter}_lift")
         self._holder = Unit("", f"<{parameter}>")
         self._tensors: dict[Path, bool] = {}  # Whether each has no dimensions.
         self._constants: list[tuple[Path, object]] = []
         self._lengths: list[tuple[Path, int]] = []
-        self._opening: set[tuple[int, frozenset[tuple[str, ...]]]] = set()
+        self._visiting: set[tuple[int, frozenset[tuple[str, ...]]]] = set()
         self.literals: list[Path] = []  # The ways to all the numbers and strings that the value uses.
-        self.opened = None
-        if expression := self._open(value, (), WHOLE):
+        self.lifted = None
+        if expression := self._lift(value, (), WHOLE):
             self._holder.bindings["value"] = f"lambda tensors: {expression}"
             name = self._finish(self._holder)
-            self.opened = Opened(Define(f"{name}.value", self._modules()), tuple(self._tensors))
+            self.lifted = Lifted(Define(f"{name}.value", self._modules()), tuple(self._tensors))
 
     def serves(self, value: object) -> bool:
+        """Whether the value differs from the lifted one in its tensors only, so `lifted` suits it too."""
         try:
             return (
                 all(_native.is_same(follow(value, path), constant) for path, constant in self._constants)
@@ -76,7 +77,7 @@ class Opener(Speller):
         except (AttributeError, LookupError, TypeError, ValueError):
             return False
 
-    def _open(self, value: Any, path: Path, uses: Chains) -> str | None:
+    def _lift(self, value: Any, path: Path, uses: Chains) -> str | None:
         """An expression of `tensors`, if the value leads to one. `Definition.uses_of` gives the `uses`."""
         if _is_tensor(value):
             if () not in uses:
@@ -86,19 +87,19 @@ class Opener(Speller):
         if isinstance(value, int | float | str | None):
             self.literals.append(path)
             return None
-        if (visit := (id(value), frozenset(uses))) in self._opening:
+        if (visit := (id(value), frozenset(uses))) in self._visiting:
             return None
-        self._opening.add(visit)
+        self._visiting.add(visit)
         try:
-            return self._open_compound(value, path, uses)
+            return self._lift_compound(value, path, uses)
         finally:
-            self._opening.discard(visit)
+            self._visiting.discard(visit)
 
-    def _open_compound(self, value: Any, path: Path, uses: Chains) -> str | None:
+    def _lift_compound(self, value: Any, path: Path, uses: Chains) -> str | None:
         if isinstance(value, FunctionType):
-            return self._open_function(value, path) if _is_written_by_user(value) else None
+            return self._lift_function(value, path) if _is_written_by_user(value) else None
         if isinstance(value, MethodType):
-            return self._open_method(value.__func__, (*path, "__func__"), value.__self__, (*path, "__self__"))
+            return self._lift_method(value.__func__, (*path, "__func__"), value.__self__, (*path, "__self__"))
         if isinstance(value, functools.partial):
             names = "func", "args", "keywords"
             if parts := self._parts({name: (getattr(value, name), (*path, name), WHOLE) for name in names}):
@@ -113,17 +114,17 @@ class Opener(Speller):
                     )
                 return f"({', '.join(parts.values())},)"
         elif () not in uses:
-            return self._open_object(value, path, uses)
+            return self._lift_object(value, path, uses)
         elif callable(value) and is_users(type(value)):
-            return self._open_method(type(value).__call__, (*path, "__class__", "__call__"), value, path)
+            return self._lift_method(type(value).__call__, (*path, "__class__", "__call__"), value, path)
         return None
 
     def _parts(self, parts: Mapping[Any, tuple[object, Path, Chains]]) -> dict[Any, str]:
-        """An expression for each, if any leads to a tensor."""
-        opened = {key: self._open(*part) for key, part in parts.items()}
-        if not any(opened.values()):
+        """An expression for each part; nothing if none of them leads to a tensor."""
+        texts = {key: self._lift(*part) for key, part in parts.items()}
+        if not any(texts.values()):
             return {}
-        return {key: opened[key] or self._constant(*part, self._holder) for key, part in parts.items()}
+        return {key: texts[key] or self._constant(*part, self._holder) for key, part in parts.items()}
 
     def _constant(self, value: object, path: Path, uses: Chains, unit: Unit) -> str:
         self._constants.append((path, value))
@@ -132,7 +133,7 @@ class Opener(Speller):
     def _partial(self, *parts: str) -> str:
         return f"{self._holder.imported('import functools')}.partial({', '.join(parts)})"
 
-    def _open_method(self, function: object, at: Path, owner: object, path: Path) -> str | None:
+    def _lift_method(self, function: object, at: Path, owner: object, path: Path) -> str | None:
         definition = definition_of(function)
         if definition is None or not _is_written_by_user(definition.function):
             return None
@@ -140,8 +141,8 @@ class Opener(Speller):
         parts = self._parts({"function": (function, at, WHOLE), "owner": (owner, path, uses)})
         return self._partial(*parts.values()) if parts else None
 
-    def _open_object(self, value: object, path: Path, uses: Chains) -> str | None:
-        """It becomes one that has only the attributes in use."""
+    def _lift_object(self, value: object, path: Path, uses: Chains) -> str | None:
+        """An object is rebuilt as an instance of a new class, which has only the attributes in use."""
         members = {
             name: (member, (*path, name), [chain[1:] for chain in uses if chain[0] == name])
             for name in sorted({chain[0] for chain in uses})
@@ -154,7 +155,7 @@ class Opener(Speller):
         unit.text += "".join(f"        _self.{name} = {name}\n" for name in parts)
         return f"{self._holder.imported(f'from {unit.name} import Attributes')}({', '.join(parts.values())})"
 
-    def _open_function(self, function: FunctionType, path: Path) -> str | None:
+    def _lift_function(self, function: FunctionType, path: Path) -> str | None:
         definition, code = definition_of(function), function.__code__
         assert definition
         outer: dict[str, tuple[object, Path, Chains]] = {}
@@ -174,7 +175,7 @@ class Opener(Speller):
             for name, way in ways.items()
         }
         leading, keywords = (
-            {name: text for name, part in parts.items() if (text := self._open(*part))}
+            {name: text for name, part in parts.items() if (text := self._lift(*part))}
             for parts in (outer, given)
         )
         if not leading and not keywords:
@@ -202,28 +203,28 @@ def _is_written_by_user(function: FunctionType) -> bool:
     return str(function.__module__).partition(".")[0] not in LIBRARIES
 
 
-def opened(value: object, name: str) -> Opened:
-    """Of the function that is given for the parameter `name`."""
+def lift(value: object, name: str) -> Lifted:
+    """Lifts the function that is given for the parameter `name`, unless a recent result suits it."""
     recent = _recent(name, getattr(value, "__code__", None))
-    for opener in recent:
-        if opener.opened and opener.serves(value):
-            return opener.opened
+    for lifter in recent:
+        if lifter.lifted and lifter.serves(value):
+            return lifter.lifted
     define = define_of(value, name)
-    if define.meets_tensors and (opener := Opener(value, name)).opened:
+    if define.meets_tensors and (lifter := Lifter(value, name)).lifted:
         forget(value, name)
-        recent[:] = [opener, *recent][:REMEMBERED_CLOSURES]
-        return opener.opened
-    return Opened(define)
+        recent[:] = [lifter, *recent][:REMEMBERED_CLOSURES]
+        return lifter.lifted
+    return Lifted(define)
 
 
 @functools.lru_cache(maxsize=256)
-def _recent(name: str, code: Hashable) -> list[Opener]:
-    """A closure is made anew for each batch's tensors."""
+def _recent(name: str, code: Hashable) -> list[Lifter]:
+    """The latest lifters for one parameter and code. Users make a new closure for each batch's tensors."""
     return []
 
 
-def taking_tensors_last(functions: Sequence[Opened]) -> list[Define]:
-    """Each takes its own arguments, and then the tensors of all of them."""
+def taking_tensors_last(functions: Sequence[Lifted]) -> list[Define]:
+    """Wraps each function so that it takes its own arguments, and then the tensors of all the functions."""
     total, first, defines = sum(len(function.paths) for function in functions), 0, []
     for function in functions:
         define, last = function.define, first + len(function.paths)

@@ -18,7 +18,7 @@ from tlc._frontend.symbols import dtype_named_by as dtype_named_by  # A name of 
 from tlc.reports import Error
 
 Defines = frozenset[tuple[str, str]]
-REMEMBERED_CLOSURES = 8  # Of one function's code.
+REMEMBERED_CLOSURES = 8  # How many closures of one function's code keep their defines.
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,13 @@ class Define:
     text: str
     modules: tuple[tuple[str, Source], ...] = ()
     watches: _native.Watches | None = None
-    meets_tensors: bool = False  # It holds none of them, but at most their shapes and the like.
+    meets_tensors: bool = (
+        False  # The value refers to tensors, of which the text has only shapes and the like.
+    )
 
 
 def define_of(value: object, name: str) -> Define:
-    """Of a literal, a function, or a container of them, for the parameter `name`."""
+    """Spells a literal, a function, or a container of them, which is given for the parameter `name`."""
     if not _needs_module(value, name):
         return Define(literal(value, name))
     recent = _recent(name, _code_of(value))
@@ -46,7 +48,7 @@ def define_of(value: object, name: str) -> Define:
 
 
 def forget(value: object, name: str) -> None:
-    """Lets go of what the value holds."""
+    """Drops the value from the cache, which would keep its tensors alive."""
     recent = _recent(name, _code_of(value))
     recent[:] = [pair for pair in recent if pair[0] is not value]
 
@@ -66,13 +68,16 @@ def with_modules(source: Source, values: Mapping[str, object]) -> Source:
 
 
 def watches_of(values: Mapping[str, object]) -> list[_native.Watches]:
-    needy = (name for name, value in values.items() if _needs_module(value, name))
-    return [watches for name in needy if (watches := define_of(values[name], name).watches)]
+    names = (name for name, value in values.items() if _needs_module(value, name))
+    return [watches for name in names if (watches := define_of(values[name], name).watches)]
 
 
 @functools.lru_cache(maxsize=256)
 def _recent(name: str, code: Hashable) -> list[tuple[object, Define]]:
-    """A lambda is made anew at each call, and reading its text takes far longer than a launch."""
+    """The latest values of one parameter that have this code, with their defines.
+
+    A lambda is made anew at each call, and reading its text takes far longer than a launch.
+    """
     return []
 
 

@@ -31,11 +31,11 @@ def _outer_names(table: symtable.SymbolTable) -> Iterator[str]:
 
 
 class Definition:
-    """The lines are read at once, since the file may be edited later."""
+    """A function and the lines of its file, which are read at once, since the file may be edited later."""
 
     def __init__(self, function: FunctionType, decorator: Symbol | None = None) -> None:
         self.function = function
-        self.decorator = decorator  # It stands for all those of the text, which Python has run.
+        self.decorator = decorator  # It replaces the decorators in the text, which Python has already run.
         self.pinned: dict[str, object] = {}  # Values of outer names, which hide the present ones.
         code = function.__code__
         self.name = code.co_name if code.co_name.isidentifier() else LAMBDA
@@ -49,9 +49,9 @@ class Definition:
         linecache.checkcache(self.file_name)
         self.lines = linecache.getlines(self.file_name, function.__globals__)
         if not self.lines:
-            raise self._lost()
+            raise self._not_found()
 
-    def _lost(self) -> Error:
+    def _not_found(self) -> Error:
         return Error(
             f"the text of '{self.function.__code__.co_name}' is not to be found in {self.file_name}; "
             "put it in a file, or pass its text to tlc.compile"
@@ -65,7 +65,7 @@ class Definition:
             if isinstance(node, ast.FunctionDef):
                 first = node.decorator_list[0] if node.decorator_list else node
                 return node.name == code.co_name and first.lineno == code.co_firstlineno
-            # Several may share a line. The code of one lies within its body.
+            # Several lambdas may share a line. The positions of a lambda's bytecode lie within its body.
             body = node.body
             start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
             places = [(line or 0, column or 0) for line, _, column, last in code.co_positions() if last]
@@ -74,15 +74,15 @@ class Definition:
         try:
             found = [node for node in _functions_in("".join(self.lines)) if is_it(node)]
         except SyntaxError:
-            raise self._lost() from None
+            raise self._not_found() from None
         if not found:
-            raise self._lost()
+            raise self._not_found()
         return found[-1]  # The innermost.
 
     def text(self, spell: Callable[[object], str], leading: Sequence[str] = ()) -> str:
-        """As long as its file, with the function on its own lines, unindented, and nothing else.
+        """The function, unindented. Blank lines replace the rest of its file, so that line numbers stay.
 
-        It gains the `leading` parameters.
+        `spell` writes its decorator and defaults. It gains the `leading` parameters before its own.
         """
         node = self._node
         lines = [
@@ -133,7 +133,7 @@ class Definition:
 
     @cached_property
     def outer_names(self) -> list[str]:
-        """With those that only annotations mention, of which the function's code knows nothing."""
+        """The global and enclosing names in the text. The bytecode lacks those that only annotations use."""
         try:
             table = symtable.symtable(self.text(lambda _: "None"), self.file_name, "exec")
         except SyntaxError as error:
@@ -142,7 +142,7 @@ class Definition:
 
     @property
     def mentioned_attributes(self) -> set[str]:
-        """With the strings, since `getattr` may take one."""
+        """Every attribute name in the text, and every string, since `getattr` may take one."""
         words = (getattr(node, "attr", None) or getattr(node, "value", None) for node in ast.walk(self._node))
         return {word for word in words if isinstance(word, str)}
 

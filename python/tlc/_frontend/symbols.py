@@ -134,7 +134,7 @@ class DType(str, Symbol):  # type: ignore[misc]
         return DType, (self.name,)
 
     def as_torch(self) -> Any:
-        """Of the tensors that hold it: bytes, for a packed type."""
+        """PyTorch's dtype for the tensors that hold this type. A packed type is held in bytes."""
         stored = {"tfloat32": "float32", "float4_e2m1fn": "float4_e2m1fn_x2"}.get(self.name, self.name)
         if self.bits < 8 and not self.startswith("float4"):
             stored = "int8" if self.startswith("int") else "uint8"

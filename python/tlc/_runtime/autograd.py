@@ -17,10 +17,11 @@ _shortcuts: "weakref.WeakKeyDictionary[Program, Shortcuts]" = weakref.WeakKeyDic
 
 
 def launch_now(program: Program, inputs: Sequence[Any]) -> Any:
+    """The `Launcher` for eager mode. Calls after the first take the extension's shortcut."""
     values, shortcuts = tuple(inputs), _shortcuts.get(program) or _shortcuts.setdefault(program, Shortcuts())
     if (result := shortcuts._try(values, {})) is NotImplemented:
         result = program(*values)
-        # A shortcut holds its program, so it gets another, lest it keep its own key alive.
+        # A shortcut holds its program strongly. It gets a copy, so that the weak key above can still die.
         names = [parameter.name for parameter in program.signature.inputs]
         shortcuts._learn(Call(values, {}, names, None), Program(program.native), values)
     return result
@@ -46,7 +47,8 @@ def record(program: Program, inputs: Sequence[Any], out: object, launch: Launche
                 "pass a clone"
             )
     parts = Parts(program, wrt, torch.are_deterministic_algorithms_enabled())
-    # PyTorch takes a view that a function changes for its first input and only output, so views are copied.
+    # Autograd lets a function write a view only if that is its first input and its only output.
+    # So the kernel writes a clone, which is copied back afterwards.
     views = {
         parameter.name: value
         for parameter, value in zip(signature.inputs, inputs, strict=True)
@@ -62,7 +64,7 @@ def record(program: Program, inputs: Sequence[Any], out: object, launch: Launche
 
 
 class KernelFunction(torch.autograd.Function):
-    """Gives `parts.outputs`."""
+    """The node in the autograd graph. Its results are the tensors of `parts.outputs`."""
 
     @staticmethod
     def forward(context: Any, parts: Parts, launch: Launcher, *inputs: Any) -> tuple[Any, ...]:

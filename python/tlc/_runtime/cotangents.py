@@ -10,14 +10,14 @@ from tlc import _native
 from tlc._runtime.frameworks import CUPY, HOST, TORCH, framework_of, stored_as
 from tlc._runtime.program import Program
 from tlc._runtime.tensors import Home, Input, input_of, is_tensor, view_of
-from tlc._runtime.traceable import described, has_jax_tracer
+from tlc._runtime.traceable import has_jax_tracer, untraced
 from tlc.reports import Error, Parameter, Signature
 
 SUFFIX = "_cotangent"
 
 
 def is_float(parameter: Parameter) -> bool:
-    """Packed floats, and scales that are only an exponent, count as codes."""
+    """Whether it is a tensor that can have a gradient. Packed floats and exponent-only scales cannot."""
     is_code = parameter.dtype.startswith(("float4_", "float6_", "float8_e8m0"))
     return parameter.kind != "scalar" and "float" in parameter.dtype and not is_code
 
@@ -30,7 +30,10 @@ def outputs_of(signature: Signature) -> list[Parameter]:
 
 
 def cotangent_names(signature: Signature, count: int | None = None) -> list[str] | None:
-    """Of so many cotangents. Integer outputs have none, but a call may fill their places, named ""."""
+    """The names for a call's `count` cotangents, or None if no call has that many.
+
+    Integer outputs have no cotangent, but a call may fill their places. Such a place is named "".
+    """
     outputs = outputs_of(signature)
     for also in (), signature.results, [output.name for output in outputs]:
         places = [output for output in outputs if is_float(output) or output.name in also]
@@ -65,7 +68,7 @@ def complete(
 
 
 def _zeros_like_output(program: Program, arguments: Sequence[object], output: Parameter) -> Any:
-    inputs: list[Input] = [input_of(described(*pair), "an argument") for pair in enumerate(arguments)]
+    inputs: list[Input] = [input_of(untraced(*pair), "an argument") for pair in enumerate(arguments)]
     types = [*inputs, *program.native.infer_outputs(inputs)]
     found: Any = types[(program.signature.inputs + program.signature.outputs).index(output)]
     like: Any = next((value for value in arguments if may_be_cotangent(value)), None)

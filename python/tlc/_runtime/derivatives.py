@@ -5,6 +5,7 @@ from typing import Any
 
 from tlc._runtime.cotangents import SUFFIX, is_float, outputs_of
 from tlc._runtime.program import Gradient, Program
+from tlc._runtime.results import as_result
 from tlc.reports import Error
 
 # Launches a part on its inputs, and gives what a call of it returns.
@@ -43,7 +44,7 @@ class Parts:
         self.kept = [one for one in self.backward.signature.inputs if one.name not in cotangents]
 
     def run_forward(self, launch: Launcher, inputs: Sequence[Any]) -> dict[str, Any]:
-        """The inputs and all results."""
+        """Launches the forward part, and gives its inputs and results by name."""
         signature = self.forward.signature
         values = {one.name: value for one, value in zip(signature.inputs, inputs, strict=True)}
         return _by_name(signature.results, launch(self.forward, inputs)) | values
@@ -57,9 +58,8 @@ class Parts:
         return _by_name(self.wrt, launch(self.backward, inputs))
 
     def results(self, values: Mapping[str, Any]) -> Any:
-        """What a plain call returns."""
-        results = tuple(values[name] for name in self.signature.results)
-        return results if len(results) > 1 else results[0] if results else None
+        """Picks from the named values what a call of the original kernel returns."""
+        return as_result([values[name] for name in self.signature.results])
 
 
 def _by_name(names: Sequence[str], returned: Any) -> dict[str, Any]:

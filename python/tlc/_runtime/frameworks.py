@@ -11,6 +11,7 @@ from tlc._native import Device, Tensor, carrier_of
 
 Place = tuple[int, int]  # DLPack's device type and index.
 HOST: Place = (1, 0)
+CUDA, ROCM = 2, 10  # DLPack's device types.
 ALL_BITS = 0xFF
 IMMUTABLE_CLASSES = ("jax", "Array"), ("tensorflow", "Tensor")
 
@@ -25,6 +26,7 @@ def is_small_float(dtype: str) -> bool:
 
 
 def stored_as(dtype: str) -> str:
+    """The dtype of the tensors that hold such elements, in a framework that has the small floats."""
     return dtype if is_small_float(dtype) else carrier_of(dtype)
 
 
@@ -47,7 +49,7 @@ class Framework:
         return 0
 
     def finish(self, outputs: list[Any], like: Any, place: Place) -> list[Any]:
-        """Follows a launch, and gives what `empty` made to the caller."""
+        """Waits for a launch, and converts the outputs that `empty` made to the framework of `like`."""
         Device.holding(place).synchronize(0)
         if hasattr(like, "__array_namespace__"):
             return [like.__array_namespace__().from_dlpack(output) for output in outputs]
@@ -69,7 +71,7 @@ class NumPy(KnownFramework):
         return carrier_of(name)
 
     def allocator(self, dtype: str, place: Place) -> Callable[[Sequence[int]], Any]:
-        """A function of the shape that runs no Python."""
+        """A function from a shape to a new array. The extension calls it without running any Python."""
         return partial(np.empty, dtype=self.dtype(dtype))
 
     def empty(self, shape: Sequence[int], dtype: str, place: Place, poison: bool) -> Any:
@@ -102,7 +104,7 @@ class Torch(KnownFramework):
     @staticmethod
     @cache
     def allocator(dtype: str, place: Place) -> Callable[[Sequence[int]], Any]:
-        """A function of the shape that runs no Python. It is quicker than `torch.empty` with keywords."""
+        """As `NumPy.allocator`. `new_empty` is quicker than `torch.empty` with keywords."""
         torch = sys.modules["torch"]
         # PyTorch for ROCm calls its GPUs "cuda" too.
         device = "cpu" if on_host(place) else torch.device("cuda", place[1])

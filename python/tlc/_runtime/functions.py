@@ -42,7 +42,7 @@ class JitFunction(Shortcuts):
         self._signature = inspect.signature(self.function)
         self._capture: Capture | None = None
         self._kernels: dict[tuple[Source, Defines], Kernel] = {}
-        self._relatives = {options: self}
+        self._by_options = {options: self}
         self._scalars: frozenset[str] = frozenset()  # The parameters that proved to be run-time scalars.
 
     def with_options(
@@ -55,11 +55,11 @@ class JitFunction(Shortcuts):
     ) -> "JitFunction":
         """The same function under other options. It is remembered, with all that it has compiled."""
         options = self.options.updated(target, fast_math, prefer, differentiable)
-        if options not in self._relatives:
-            self._relatives[options] = self._under(options)
-        return self._relatives[options]
+        if options not in self._by_options:
+            self._by_options[options] = self._copy_with(options)
+        return self._by_options[options]
 
-    def _under(self, options: Options) -> "JitFunction":
+    def _copy_with(self, options: Options) -> "JitFunction":
         return JitFunction(self.definition, options, self.warn)
 
     @property
@@ -71,7 +71,7 @@ class JitFunction(Shortcuts):
         return self._capture
 
     def _call_anew(self, /, *arguments: object, **keywords: object) -> Any:
-        """The direct form launches. A factory takes no tensors, and returns a `Kernel` that does."""
+        """Compiles and launches. A factory takes no tensors, and instead returns a `Kernel` that does."""
         if is_traced():
             return traced_call(self._trace_key, arguments, keywords)
         given = [*arguments, *keywords.values()]
@@ -132,6 +132,7 @@ class JitFunction(Shortcuts):
         return Call(arguments, keywords, names, None if "out" in names else values.pop("out", None)), values
 
     def value(self, values: Mapping[str, object], name: str) -> object:
+        """The argument for one of a program's inputs: as given, an item of a tuple, or the default."""
         if name in values:
             return values[name]
         whole, _, index = name.rpartition("_")
@@ -155,7 +156,7 @@ class JitFunction(Shortcuts):
         return self._kernels[key]
 
     def watches(self, values: Mapping[str, object], program: Program) -> list[_native.Watches]:
-        """On what the functions among the compile-time values refer to."""
+        """Watches all that the compile-time values refer to, so that a change ends the call's shortcut."""
         launched = {parameter.name for parameter in program.signature.inputs}
         return watches_of({name: value for name, value in values.items() if name not in launched})
 
@@ -165,7 +166,11 @@ class JitFunction(Shortcuts):
         constants: Mapping[str, object],
         inputs_for: Callable[[Program], list[Input]],
     ) -> Program:
-        """Only the compiler knows which numbers are run-time scalars; from then on they define nothing."""
+        """Finds or compiles the program for a call.
+
+        Only the compiler knows which numbers are run-time scalars, so a first call passes all as defines.
+        Later calls leave those out, and so share one program whatever the scalars' values.
+        """
 
         def without(names: frozenset[str]) -> dict[str, object]:
             return {name: value for name, value in constants.items() if name not in names}
@@ -216,7 +221,7 @@ def jit(function: Function | None = None, /, **keywords: Any) -> Any:
 
 
 def marker(keywords: Mapping[str, Any], definer: FrameType) -> Callable[[Function], JitFunction]:
-    """`jit` with these keywords, as it stands in that frame."""
+    """The decorator that `jit(**keywords)` gives, when it is written in the frame `definer`."""
     options = Options().updated(*map(keywords.get, ("target", "fast_math", "prefer", "differentiable")))
     # No closure holds a local that only the kernel's annotations mention.
     around = dict(definer.f_locals) if definer.f_code.co_flags & inspect.CO_OPTIMIZED else {}

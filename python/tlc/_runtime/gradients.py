@@ -17,7 +17,7 @@ from tlc._runtime.functions import Function, JitFunction, compile
 from tlc._runtime.kernel import Kernel, Options
 from tlc._runtime.program import Gradient, Program
 from tlc._runtime.shortcuts import Call
-from tlc._runtime.traceable import described
+from tlc._runtime.traceable import untraced
 from tlc._tuning.autotune import TunedFunction
 from tlc.reports import Error
 
@@ -29,7 +29,7 @@ class GradientFunction(JitFunction):
         super().__init__(original.definition, options, original.warn)
         self._original, self._tuned = original, tuned
 
-    def _under(self, options: Options) -> JitFunction:
+    def _copy_with(self, options: Options) -> JitFunction:
         original = self._original.with_options(
             target=options.target, fast_math=options.fast_math, prefer=options.prefer
         )
@@ -38,7 +38,10 @@ class GradientFunction(JitFunction):
     def bind(
         self, arguments: tuple[object, ...], keywords: dict[str, object]
     ) -> tuple[Call, dict[str, object]]:
-        """Only the original's program says how many cotangents there are, so it is compiled first."""
+        """Divides a call's values into the original's arguments and the cotangents.
+
+        Only the original's program says how many cotangents there are, so it is compiled first.
+        """
         parameters = self._signature.parameters
         if not any(map(_holds_tensor, (*arguments, *keywords.values()))):
             return super().bind(arguments, keywords)
@@ -48,27 +51,31 @@ class GradientFunction(JitFunction):
             if name.endswith(SUFFIX) and name not in parameters
         }
         others = {name: value for name, value in keywords.items() if name not in named}
-        # A reading that must drop a float tensor comes last, since that may be an optional argument.
-        readings, errors = [], []
+        # Optional tensors allow several divisions. One that puts a float tensor in the place of an integer
+        # output's cotangent is the last resort, since that tensor is more likely an optional argument.
+        divisions, errors = [], []
         for count in self._argument_counts(arguments, others):
             try:
-                readings.append(self._read(arguments, count, others, named))
+                divisions.append(self._bind_divided(arguments, count, others, named))
             except Error as error:
                 errors.append(error)
                 continue
-            call, values, drops_floats = readings[-1]
+            call, values, drops_floats = divisions[-1]
             if not drops_floats:
                 return replace(call, keywords=keywords), values
-        if not readings:
+        if not divisions:
             raise errors[0]
-        return replace(readings[0][0], keywords=keywords), readings[0][1]
+        return replace(divisions[0][0], keywords=keywords), divisions[0][1]
 
-    def _read(
+    def _bind_divided(
         self, arguments: tuple[object, ...], count: int, keywords: dict[str, object], named: dict[str, object]
     ) -> tuple[Call, dict[str, object], bool]:
-        """Takes `count` arguments for the original's. It also says whether it drops a tensor of floats."""
+        """Binds the first `count` arguments as the original's, and the rest as cotangents.
+
+        The last result says whether a float tensor was dropped, as the cotangent of an integer output.
+        """
         call, values = super().bind(arguments[:count], keywords)
-        types = {name: described(index, values[name]) for index, name in enumerate(values)}
+        types = {name: untraced(index, values[name]) for index, name in enumerate(values)}
         program = self._original.program_for({**self._tuned, **types})
         given = len(arguments) - count + len(named)
         if (names := cotangent_names(program.signature, given)) is None:

@@ -14,7 +14,7 @@ from tlc._runtime.frameworks import HOST, Place, on_host
 from tlc._runtime.program import Gradient, Program, Reporting, inputs_of
 from tlc._runtime.shortcuts import Call, Shortcuts
 from tlc._runtime.tensors import Input, is_tensor, place_of, view_of
-from tlc._runtime.traceable import described, is_for_xla, is_traced, jax_call, key_for, traced_call
+from tlc._runtime.traceable import is_for_xla, is_traced, jax_call, key_for, traced_call, untraced
 from tlc._runtime.warning import Warner
 from tlc.reports import Error
 
@@ -55,7 +55,7 @@ class Options:
         return replace(self, differentiable=False, gradient=gradient)
 
     def for_place(self, place: Place) -> "Options":
-        """What was left open is that of the GPU there."""
+        """Fills in the count of multiprocessors, and any missing target, from the GPU at that place."""
         if on_host(place):
             return self
         device = _native.Device.holding(place)
@@ -91,15 +91,18 @@ def compile_program(
     file_name = os.fsencode(source.file_name)
     program = Program(_native.compile(source.text, file_name, native, named, positional, warn))
     if options.differentiable:
-        types = {name: _blank(tensor) for name, tensor in named.items()}, list(map(_blank, positional))
+        types = (
+            {name: _without_memory(tensor) for name, tensor in named.items()},
+            list(map(_without_memory, positional)),
+        )
         program.differentiate = cache(
             lambda part: compile_program(source, options.of_gradient(part), defines, *types, warn)
         )
     return program
 
 
-def _blank(tensor: _native.Tensor) -> _native.Tensor:
-    """One of its type, which keeps no memory alive."""
+def _without_memory(tensor: _native.Tensor) -> _native.Tensor:
+    """A tensor of the same shape and dtype, which keeps no memory alive."""
     return _native.Tensor(0, tensor.shape, (), tensor.dtype, tensor.place)
 
 
@@ -113,12 +116,12 @@ class Kernel(Reporting):
         self._options = options
         self._defines = defines
         self._warn = warn or Warner()
-        self._settled: Program | None = None  # The only one, if no tensor is needed to compile it.
+        self._only_program: Program | None = None  # Set if no tensor is needed to compile it.
         self._shortcuts = Shortcuts()  # It also knows the latest program.
         self._trace_key = key_for(self)
         self._by_shapes: dict[Hashable, Program] = {}
         self._by_dtypes: dict[Hashable, list[Program]] = {}
-        # Of a gradient: the kernel that it is taken of.
+        # If this is a gradient: the kernel that it differentiates.
         self._original = options.gradient and Kernel(source, replace(options, gradient=None), defines, warn)
 
     def gradient(self, gradient: Gradient) -> "Kernel":
@@ -127,20 +130,23 @@ class Kernel(Reporting):
 
     @property
     def program(self) -> Program:
-        """Before any call, one that binds open `T.const` sizes at launch; an error if there can be none."""
+        """The program of the latest call.
+
+        Before any call, it binds open `T.const` sizes at launch. It is an error if no program can.
+        """
         program: Program | None = self._shortcuts._latest
         if program is None:
             program = self._shortcuts._latest = self._compile(HOST, {}, [])
             # A size that is left to the launch may be a `T.const` one, which a call is to fix.
-            self._settled = None if program.signature.sizes else program
+            self._only_program = None if program.signature.sizes else program
         return program
 
     @property
     def has_program(self) -> bool:
         return self._shortcuts._latest is not None
 
-    def _shown(self) -> _native.Program:
-        return self.program._shown()
+    def _reported(self) -> _native.Program:
+        return self.program._reported()
 
     def __call__(self, *values: object, out: object = None) -> Any:
         """Launches on the device that holds the tensors. `out` gives the outputs, else they are new."""
@@ -164,7 +170,7 @@ class Kernel(Reporting):
         """What a launch takes. Only a gradient's call may differ: it may leave a cotangent None."""
         if not self._original:
             return list(values)
-        views = [described(*pair) for pair in enumerate(values)]
+        views = [untraced(*pair) for pair in enumerate(values)]
         program = self._original.select(
             {},
             [view_of(view) for view in views if is_tensor(view)],
@@ -193,9 +199,9 @@ class Kernel(Reporting):
         """Finds or compiles the program for some tensors. `inputs_for` puts a call's inputs in its order."""
         tensors = [*named.values(), *positional]
         place = place_of(tensors)
-        if self._settled and place[1] == 0:
-            self._shortcuts._latest = self._settled
-            return self._settled
+        if self._only_program and place[1] == 0:
+            self._shortcuts._latest = self._only_program
+            return self._only_program
 
         dtypes = (place, *named, *(tensor.dtype for tensor in tensors))
         shapes = (dtypes, *(tensor.shape for tensor in tensors))
@@ -220,7 +226,7 @@ class Kernel(Reporting):
     def compile_if_possible(self) -> "Kernel":
         """Raises now every error that no call could mend."""
         try:
-            self._shown()
+            self._reported()
         except Error as error:
             if not needs_arguments(error):
                 raise

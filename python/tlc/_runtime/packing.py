@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from tlc import _native
-from tlc._runtime.frameworks import CUPY, ML_DTYPES, NUMPY, OTHER, TORCH, framework_of
+from tlc._runtime.frameworks import CUDA, CUPY, ML_DTYPES, NUMPY, OTHER, ROCM, TORCH, framework_of
 from tlc._runtime.tensors import view_of
 from tlc.reports import Error
-
-GPUS = 2, 10  # DLPack's device types of CUDA and ROCm.
 
 
 def pack(values: Any, dtype: str, order: str = "low") -> Any:
@@ -38,12 +36,12 @@ def integer(value: Any, label: str) -> int:
 
 
 def is_on_gpu(value: Any) -> bool:
-    """Whether it is a tensor there, of a framework that takes a kernel's results as its own."""
+    """Whether it is a tensor on a GPU, and a kernel's results would be tensors of the same framework."""
     framework = framework_of(value)
     if framework is TORCH:
         return bool(value.is_cuda)
     has_results = framework is CUPY or (framework is OTHER and hasattr(value, "__array_namespace__"))
-    return has_results and value.__dlpack_device__()[0] in GPUS
+    return has_results and value.__dlpack_device__()[0] in (CUDA, ROCM)
 
 
 def detached(value: Any) -> Any:

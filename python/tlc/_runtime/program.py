@@ -11,6 +11,7 @@ from typing import Any, Literal
 from tlc import _native
 from tlc._runtime.frameworks import on_host
 from tlc._runtime.options import current_options
+from tlc._runtime.results import as_list, as_result
 from tlc._runtime.tensors import Home, Input, input_of, place_of, view_of
 from tlc._runtime.trace import Trace
 from tlc._runtime.traceable import autograd_call, needs_autograd
@@ -27,72 +28,72 @@ class Gradient:
 
 
 class Reporting(ABC):
-    """What can be asked of compiled code."""
+    """The reports that kernels and programs share. `_reported` gives the program that they describe."""
 
     @abstractmethod
-    def _shown(self) -> _native.Program: ...
+    def _reported(self) -> _native.Program: ...
 
     @property
     def target(self) -> str:
-        return self._shown().target()
+        return self._reported().target()
 
     @property
     def signature(self) -> Signature:
-        return self._shown().signature()
+        return self._reported().signature()
 
     @property
     def source(self) -> str:
         """The CUDA text."""
-        return self._shown().source()
+        return self._reported().source()
 
     @property
     def manifest(self) -> dict[str, Any]:
         """All that a launch needs: the signature, what the variant assumes, grids and arguments."""
-        return dict(json.loads(self._shown().manifest()))
+        return dict(json.loads(self._reported().manifest()))
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """Warnings and remarks."""
-        return self._shown().diagnostics()
+        return self._reported().diagnostics()
 
     @property
     def launches(self) -> tuple[Launch, ...]:
-        return self._shown().kernels()
+        return self._reported().kernels()
 
     @property
     def schedules(self) -> tuple[LoopSchedule, ...]:
         """What the compiler predicts of each pipelined loop."""
-        return self._shown().schedules()
+        return self._reported().schedules()
 
     @property
     def ptx(self) -> str:
         """Needs NVRTC and no GPU, like `binary` and `resources`. For AMD's targets, those two need hipRTC."""
-        return self._shown().ptx()
+        return self._reported().ptx()
 
     @property
     def binary(self) -> bytes:
-        return self._shown().binary()
+        return self._reported().binary()
 
     @property
     def resources(self) -> Resources:
         """Registers, spills and ptxas's warnings."""
-        return self._shown().resources()
+        return self._reported().resources()
 
     def ir(self, stage: Literal["input", "tile", "simt"] = "tile") -> str:
         if stage not in _native.Stage.__members__:
             raise Error(f"unknown stage {stage!r}; the stages are {', '.join(_native.Stage.__members__)}")
-        return self._shown().ir(_native.Stage[stage])
+        return self._reported().ir(_native.Stage[stage])
 
     def with_stamps(self) -> "Program":
         """The same program, with the source, binary and resources that `tlc.record_traces` runs."""
-        return Program(self._shown().with_stamps(_native.TRACED_BLOCKS, _native.TRACED_STAMPS))
+        return Program(self._reported().with_stamps(_native.TRACED_BLOCKS, _native.TRACED_STAMPS))
 
     def save(self, path: str | os.PathLike[str], *, binaries: bool = True, general: bool = True) -> None:
         """Writes the variants compiled so far, for `tlc.load` or the C++ runtime.
 
         `binaries` need NVRTC or hipRTC now, and spare it later. The `general` variant takes any arguments.
         """
-        self._shown().save(os.fsencode(path), binaries, general)
+        self._reported().save(os.fsencode(path), binaries, general)
 
 
 @lru_cache(maxsize=16)
@@ -134,13 +135,13 @@ def start(
 class Program(Reporting):
     """A kernel, compiled for one choice of its compile-time sizes."""
 
-    # Of a differentiable kernel: compiles it again, for the same sizes, as a part of its gradient.
+    # Set for a differentiable kernel. It compiles a part of the gradient, for the same sizes.
     differentiate: "Callable[[Gradient], Program] | None" = None
 
     def __init__(self, native: _native.Program) -> None:
         self.native = native
 
-    def _shown(self) -> _native.Program:
+    def _reported(self) -> _native.Program:
         return self.native
 
     @cached_property
@@ -182,7 +183,7 @@ class Program(Reporting):
     def given_outputs(self, out: object) -> list[Any]:
         if out is None:
             return []
-        given = list(out) if isinstance(out, tuple | list) else [out]
+        given = as_list(out)
         names = [output.name for output in self.signature.outputs]
         if len(given) != len(names):
             wanted = ", ".join(names) or "none"
@@ -207,11 +208,10 @@ class Program(Reporting):
                 )
 
     def results(self, values: Sequence[object]) -> Any:
-        """What a call returns, of its inputs and then its outputs."""
+        """Picks what a call returns from `values`, which are its inputs and then its outputs."""
         signature = self.signature
         names = [parameter.name for parameter in signature.inputs + signature.outputs]
-        results = tuple(values[names.index(name)] for name in signature.results)
-        return results if len(results) > 1 else results[0] if results else None
+        return as_result([values[names.index(name)] for name in signature.results])
 
 
 def load(path: str | os.PathLike[str]) -> Program:

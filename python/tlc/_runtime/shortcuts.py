@@ -15,7 +15,10 @@ from tlc._runtime.traceable import needs_autograd
 
 @dataclass(frozen=True)
 class Plan:
-    """A slot is a position in `values`; those past its end are of the outputs that `allocate` makes."""
+    """All that python/binding/Shortcuts.cpp needs to repeat a call.
+
+    The integers are slots: positions in `values`. Those past its end are the outputs that `allocate` makes.
+    """
 
     program: Program
     values: list[object]  # The positional arguments, the keyword arguments, and then `defaults`.
@@ -26,7 +29,7 @@ class Plan:
     results: list[int]
     allocate: Callable[[Sequence[int], str], Any]
     watches: Sequence[_native.Watches]
-    declines: Callable[[list[object]], bool] | None  # Is asked of each call's values.
+    declines: Callable[[list[object]], bool] | None  # True of a call's values leaves that call to Python.
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,13 @@ def _is_mutable(value: object) -> bool:
 
 
 class Shortcuts(_native.Shortcuts):
-    """They serve no call inside `launch_options` or `record_launches`."""
+    """A cache of launch plans, by the kind of call. `launch_options` and `record_launches` bypass it."""
 
     def __init__(self) -> None:
         super().__init__(current_options, PLAIN)
 
     def __init_subclass__(cls) -> None:
-        """Dynamo follows `__call__`, which it cannot do into the extension. Python itself goes there."""
+        """Dynamo cannot trace the extension, so it finds `_call_anew` as `__call__`. Real calls do not."""
         cls._show_as_call(cls, cls._call_anew)
 
     def _call_anew(self, /, *arguments: object, **keywords: object) -> Any:
@@ -65,10 +68,13 @@ class Shortcuts(_native.Shortcuts):
         watches: Sequence[_native.Watches] = (),
         exact: bool = False,
     ) -> None:
-        """`inputs` are what the program was given. Unless `exact`, dynamic sizes may differ next time."""
+        """Adds a plan for calls like this one, if the extension can serve them.
+
+        `inputs` are what the program was given. Unless `exact`, dynamic sizes may differ next time.
+        """
         values = [*call.arguments, *call.keywords.values()]
-        # Of the frameworks whose outputs tlc can allocate, only PyTorch has the table of functions. That
-        # table cannot say that a tensor is read-only, as one of another framework may be.
+        # The extension reads tensors through DLPack's C exchange API. Of the frameworks whose outputs tlc can
+        # allocate, only PyTorch has it, and it cannot say that a tensor is read-only, as another's may be.
         if (
             {framework_of(value) for value in values} - {None} != {TORCH}
             or isinstance(call.out, tuple | list)

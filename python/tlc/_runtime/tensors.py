@@ -37,7 +37,7 @@ def input_of(value: object, label: str) -> Input:
 
 
 def multiprocessors(tensor: object) -> int:
-    """Of the GPU that holds the tensor; 0 on the host."""
+    """How many the tensor's GPU has; 0 on the host. Only programs written for release 0.1 call this."""
     return Device.holding(view_of(tensor).place).multiprocessors()
 
 
@@ -49,7 +49,10 @@ def multiprocessor_count() -> int:
 
 
 def empty(like: object, shape: Sequence[int], dtype: str | None = None) -> Any:
-    """An uninitialised, contiguous tensor of `like`'s framework and device, and by default of its type."""
+    """An uninitialised, contiguous tensor of `like`'s framework and device, and by default of its type.
+
+    Only programs written for release 0.1 call this.
+    """
     view = view_of(like)
     home = Home([like], view.place)
     return home.finish([home.empty(shape, dtype or view.dtype)])[0]
@@ -79,5 +82,5 @@ class Home:
 
 
 def place_of(inputs: Iterable[Input]) -> Place:
-    """Of the first tensor; a launch checks that the others agree."""
+    """The device of the first tensor; a launch checks that the others agree."""
     return next((value.place for value in inputs if isinstance(value, Tensor)), HOST)

@@ -24,7 +24,7 @@ class Trace:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Of stamps that found no room, and of speed that the assembler lost to the stamps."""
+        """They tell of stamps that found no room, and of speed that the assembler lost to the stamps."""
         return self._native.warnings()
 
     def save(self, path: str | os.PathLike[str]) -> None:

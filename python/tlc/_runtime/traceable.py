@@ -6,11 +6,10 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from tlc._runtime.frameworks import CUDA
 from tlc._runtime.options import PLAIN, current_options
 
-CUDA = 2  # DLPack's type of device.
-
-# A trace holds no object, but its key in this table.
+# A traced graph cannot hold a kernel, so it holds the kernel's key in this table.
 BY_KEY: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
 _numbers = itertools.count()
 
@@ -82,7 +81,7 @@ def _is_on_one_gpu(array: Any) -> bool:
 
 
 def jax_call(kernel: object, arguments: tuple[object, ...], keywords: dict[str, object]) -> Any:
-    """Outside a trace it may give `NotImplemented`."""
+    """Launches through XLA. Outside a trace it may give `NotImplemented`, and leave that to the caller."""
     from tlc._runtime.xla import call
 
     return call(kernel, arguments, keywords)
@@ -94,7 +93,7 @@ def autograd_call(program: Any, values: Sequence[object], out: object) -> Any:
     return record(program, values, out)
 
 
-def described(index: int, value: Any) -> Any:
+def untraced(index: int, value: Any) -> Any:
     """The value, or for one that is being traced, a stand-in that has no memory."""
     if has_jax_tracer([value]):
         from tlc._runtime.xla import stand_in as jax_stand_in

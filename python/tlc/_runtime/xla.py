@@ -14,18 +14,18 @@ import numpy as np
 
 from tlc import _native
 from tlc._frontend.defines import Define
-from tlc._runtime.frameworks import HOST, stored_as
+from tlc._runtime.frameworks import CUDA, HOST, stored_as
+from tlc._runtime.geometry import Geometry
 from tlc._runtime.kernel import Kernel
 from tlc._runtime.program import Program
 from tlc._runtime.tensors import input_of, is_tensor
 from tlc._runtime.traceable import has_jax_tracer
 from tlc._runtime.xla_gradients import launch_with_rule
-from tlc._tuning.trials import Geometry
 from tlc.quantization import Quantized
 from tlc.reports import Error
 
 TARGET = "tlc_launch"
-FIRST_GPU = (2, 0)
+FIRST_GPU = (CUDA, 0)
 MOST_SEEN_ONCE = 4096
 
 jax.ffi.register_ffi_target(TARGET, _native.xla_handler(False), platform="cpu")
@@ -69,7 +69,7 @@ class Operands:
         """`add(key, outputs)` tells the extension what to launch, and equal `meaning`s launch the same."""
         arrays = self.arrays[:]
         # JAX's cache on disk holds the key, so that depends only on what the launch means.
-        key = int.from_bytes(_digest(_described(meaning)), signed=True)
+        key = int.from_bytes(_digest(_as_plain_data(meaning)), signed=True)
         if key not in _foreign_calls:
             types = [jax.ShapeDtypeStruct(one.shape, stored_as(one.dtype)) for one in outputs]
             narrowed = [one for one in types if jax.dtypes.canonicalize_dtype(one.dtype) != one.dtype]
@@ -102,7 +102,7 @@ def _digest_of_program(program: Program) -> bytes:
     return _digest((program.source, program.manifest))
 
 
-def _described(value: object) -> object:
+def _as_plain_data(value: object) -> object:
     match value:
         case _native.Tensor():
             return "tensor", value.shape, value.dtype
@@ -111,11 +111,11 @@ def _described(value: object) -> object:
         case Define():
             return "function", value.text
         case Quantized():
-            return _described(vars(value))
+            return _as_plain_data(vars(value))
         case dict():
-            return _described(list(value.items()))
+            return _as_plain_data(list(value.items()))
         case tuple() | list():
-            return [_described(item) for item in value]
+            return [_as_plain_data(item) for item in value]
     return value
 
 
@@ -134,11 +134,8 @@ def call(kernel: Any, arguments: tuple[object, ...], keywords: Mapping[str, obje
         program = kernel.program_for(Operands().stand_ins(values))
         out, inputs = bound.out, [kernel.value(values, one.name) for one in program.signature.inputs]
     name = program.signature.name
-    if (
-        written := ["out"]
-        if out is not None
-        else [one.name for one in program.signature.inputs if one.written]
-    ):
+    written = ["out"] if out is not None else [one.name for one in program.signature.inputs if one.written]
+    if written:
         return _refuse_writing(name, written, [*inputs, out])
     if not has_jax_tracer([*arguments, *keywords.values()]):
         return launch(program, inputs, may_decline=True)
@@ -158,7 +155,7 @@ def launch(program: Program, inputs: Sequence[Any], may_decline: bool = False) -
 
 
 def call_op(op: Any, values: Mapping[str, object]) -> Any:
-    """Its functions are `Define`s, and its numbers are no arrays."""
+    """Calls an op of `tlc.ops`, which has made its functions `Define`s and its scalar arrays numbers."""
     if values.get("out") is not None:
         return _refuse_writing(op.__name__, ["out"], values.values())
     operands = Operands()

@@ -14,7 +14,10 @@ from tlc._runtime.program import Program
 
 
 def launch_with_rule(program: Program, inputs: Sequence[Any], launch: Launcher) -> Any:
-    """JAX says which arrays it differentiates only to the rule, so the parts are compiled there."""
+    """Launches under `jax.custom_vjp`.
+
+    Only the forward rule learns which arrays JAX differentiates, so the gradient is compiled inside it.
+    """
     names = [parameter.name for parameter in program.signature.inputs]
     given = dict(zip(names, inputs, strict=True))
     arrays = {name: value for name, value in given.items() if isinstance(value, jax.Array | np.ndarray)}

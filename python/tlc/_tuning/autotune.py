@@ -12,12 +12,13 @@ from tlc import _native
 from tlc._frontend.defines import defines_of, with_modules
 from tlc._runtime.frameworks import Place
 from tlc._runtime.functions import Function, JitFunction, jit
+from tlc._runtime.geometry import Geometry
 from tlc._runtime.program import Program, inputs_of
 from tlc._runtime.shortcuts import Shortcuts
 from tlc._runtime.tensors import Home, Input, input_of, is_tensor, place_of
 from tlc._runtime.traceable import has_jax_tracer, is_traced, jax_call, key_for, traced_call
 from tlc._tuning.search import Config, Inputs, Progress, Search, Trial, print_progress
-from tlc._tuning.trials import Geometry, Job
+from tlc._tuning.trials import Job, model_of
 from tlc.reports import Error
 
 RECORD_FORMAT = "tlc.tuning 1"
@@ -42,7 +43,7 @@ class TunedFunction(Shortcuts):
         functools.update_wrapper(self, function.function)
         self.function, self.definition, self.settings = function, function.definition, settings
         self.bind, self.value = function.bind, function.value
-        self.best: Config | None = None  # Of the latest call that was of a new kind.
+        self.best: Config | None = None  # The choice for the latest call that was of a new kind.
         self.trials: list[Trial] = []  # Of the latest search.
         self._chosen: dict[str, Config] = {}
         self._capture: object = None
@@ -58,7 +59,7 @@ class TunedFunction(Shortcuts):
             self._restart(capture.watches)
         call, values = function.bind(arguments, keywords)
         if function.is_factory_call(call, values):
-            return functools.partial(self._call_product, values)
+            return functools.partial(self._call_kernel_of_factory, values)
 
         parameters = inspect.signature(function.function).parameters
         everything = {name: parameter.default for name, parameter in parameters.items()} | values
@@ -79,8 +80,10 @@ class TunedFunction(Shortcuts):
         """A trace asks only for the shapes of the results, which every configuration must agree on."""
         return self.function.program_for({**self.settings.configs[0], **values})
 
-    def _call_product(self, constants: dict[str, object], *values: object, out: object = None) -> Any:
-        """Of the kernel that a factory returns."""
+    def _call_kernel_of_factory(
+        self, constants: dict[str, object], *values: object, out: object = None
+    ) -> Any:
+        """Tunes and launches. A tuned factory returns this, bound to the `constants` that it was given."""
         if self.function.options.gradient:
             values = tuple(self.function.kernel({**self.settings.configs[0], **constants}).inputs_for(values))
         config = self._choose(constants, inputs_of(values), values, values, {})
@@ -94,6 +97,7 @@ class TunedFunction(Shortcuts):
         arguments: tuple[object, ...],
         keywords: Config,
     ) -> Config:
+        """The configuration for a call: from this process, from the cache on disk, or by a new search."""
         place = place_of(inputs.values() if isinstance(inputs, Mapping) else inputs)
         described = _described(inputs)
         kind = (
@@ -141,7 +145,7 @@ class TunedFunction(Shortcuts):
                     options.prefer,
                     *map(repr, filter(None, [options.gradient])),
                 ],
-                _native.Device.holding(place).description().partition(" (GPU")[0],
+                model_of(_native.Device.holding(place)),
                 [sorted(defines_of(config)) for config in self.settings.configs],
                 repr(kind),
             ]

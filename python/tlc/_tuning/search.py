@@ -11,6 +11,7 @@ from typing import Any
 from tlc import _native
 from tlc._runtime.frameworks import Place, on_host
 from tlc._runtime.program import Program
+from tlc._runtime.results import as_list
 from tlc._runtime.tensors import Input, view_of
 from tlc._runtime.warning import Warner
 from tlc._tuning.trials import Job, Mirror, agree, compile_job, in_order, try_out, written_by
@@ -94,7 +95,7 @@ class Search:
         return Trial(self.configs[index], microseconds)
 
     def _wanted(self, program: Program) -> list[Any]:
-        tensors = self.expected if isinstance(self.expected, tuple | list) else [self.expected]
+        tensors = as_list(self.expected)
         written = written_by(program)
         if len(tensors) != len(written):
             names = ", ".join(parameter.name for parameter in written)
@@ -103,6 +104,7 @@ class Search:
         return [Mirror(view).numbers(parameter.dtype) for view, parameter in zip(views, written, strict=True)]
 
     def _right_ones(self) -> list[int]:
+        """All that matched the reference. Without one, the largest group that agrees on a result."""
         largest, *others = sorted((camp.members for camp in self._camps), key=len, reverse=True)
         dissenters = [index for members in others for index in members]
         if self.expected is not None:

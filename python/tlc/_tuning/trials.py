@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from tlc import _native
 from tlc._frontend.defines import Defines
 from tlc._frontend.sources import Source
-from tlc._runtime.frameworks import HOST, Place, on_host
+from tlc._runtime.frameworks import Place, on_host
+from tlc._runtime.geometry import Geometry
 from tlc._runtime.kernel import Options, compile_program
 from tlc._runtime.program import Program
 from tlc._runtime.tensors import Input
@@ -22,27 +23,6 @@ Number = bool | int | float
 
 
 @dataclass(frozen=True)
-class Geometry:
-    """All of a tensor that bears on the code for it."""
-
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]  # In elements; none for a contiguous tensor.
-    dtype: str
-    misalignment: int = 0
-
-    @staticmethod
-    def of(tensor: _native.Tensor) -> "Geometry":
-        return Geometry(tensor.shape, tensor.strides, tensor.dtype, tensor.address % 16)
-
-    def at(self, address: int, place: Place) -> _native.Tensor:
-        return _native.Tensor(address, self.shape, self.strides, self.dtype, place)
-
-    def stand_in(self, number: int, place: Place = HOST) -> _native.Tensor:
-        """A tensor without memory, which overlaps none of another number."""
-        return self.at((number + 1) * 2**48 + self.misalignment, place)
-
-
-@dataclass(frozen=True)
 class Job:
     """Plain data, so that any executor can send it."""
 
@@ -50,6 +30,11 @@ class Job:
     options: Options
     defines: Defines
     arguments: Mapping[str, Geometry | Number] | Sequence[Geometry | Number]
+
+
+def model_of(device: _native.Device) -> str:
+    """Its description without its index, so that equal GPUs share their recorded choices."""
+    return device.description().partition(" (GPU")[0]
 
 
 def in_order(program: Program, arguments: Mapping[str, Any] | Sequence[Any]) -> list[Any]:
@@ -110,15 +95,15 @@ class Mirror:
 
 
 def agree(ours: Sequence[NDArray[Any]], theirs: Sequence[NDArray[Any]], tolerance: float) -> bool:
-    """Integers must be equal. Floats may differ by `tolerance` times their own size plus the usual one."""
+    """Integers must be equal. Floats may differ by `tolerance * (|value| + the tensor's mean |value|)`."""
 
     def is_close(one: NDArray[Any], other: NDArray[Any]) -> bool:
         if one.shape != other.shape or one.dtype.kind != "f":
             return np.array_equal(one, other)
         one, other = (array.astype(np.result_type(one, np.float32)) for array in (one, other))
         finite = np.abs(other[np.isfinite(other)])
-        usual = float(finite.mean()) if finite.size else 0.0
-        return np.allclose(one, other, tolerance, tolerance * usual, equal_nan=True)
+        mean = float(finite.mean()) if finite.size else 0.0
+        return np.allclose(one, other, tolerance, tolerance * mean, equal_nan=True)
 
     return len(ours) == len(theirs) and all(map(is_close, ours, theirs))
 

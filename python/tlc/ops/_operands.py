@@ -1,4 +1,4 @@
-"""What the functions of `tlc.ops` ask about their operands and their target."""
+"""`tlc.operands` of release 0.1: questions about operands and targets. tlc's own plans are now in C++."""
 
 from tlc._native import Device
 from tlc._runtime.targets import targets
@@ -22,12 +22,12 @@ def target_info(tensor: object, target: str | None) -> Target:
 
 
 def best_family(tensor: object, target: str | None) -> str:
-    """Of matrix instructions."""
+    """The target's best family of matrix instructions."""
     return target_info(tensor, target).families[0]
 
 
 def has_wgmma(tensor: object, target: str | None) -> bool:
-    """Its operands need no registers, which leaves room for the largest tiles."""
+    """wgmma's operands need no registers, which leaves room for the largest tiles."""
     return best_family(tensor, target) == "wgmma"
 
 

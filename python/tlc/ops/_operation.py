@@ -12,12 +12,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from tlc import _native
-from tlc._frontend.closures import follow, opened, taking_tensors_last
+from tlc._frontend.closures import follow, lift, taking_tensors_last
 from tlc._frontend.defines import Define, define_of
 from tlc._frontend.symbols import DType, dtype_named_by
 from tlc._runtime.frameworks import NUMPY, TORCH, framework_of
 from tlc._runtime.options import PLAIN, current_options
 from tlc._runtime.program import Program, start
+from tlc._runtime.results import as_list
 from tlc._runtime.tensors import Home, Input, view_of
 from tlc._runtime.traceable import has_jax_tracer, is_for_xla
 from tlc._runtime.warning import Warner
@@ -95,7 +96,7 @@ class Operation(_native.Operation):
                 raise Error(f"{self._name}'s '{name}' must be static, but JAX traces it")
             if framework_of(value) and value.ndim == 0:
                 values[name] = value.item()
-        functions = {name: opened(values[name], name) for name in FUNCTIONS if callable(values.get(name))}
+        functions = {name: lift(values[name], name) for name in FUNCTIONS if callable(values.get(name))}
         if held := [follow(values[name], path) for name, one in functions.items() for path in one.paths]:
             extras = () if values.get("extras") is None else values["extras"]
             # The plan refuses extras that are no list.
@@ -103,9 +104,10 @@ class Operation(_native.Operation):
         return values | dict(zip(functions, taking_tensors_last(list(functions.values())), strict=True))
 
     def _convert(self, value: Any, name: str, is_number: bool) -> object:
-        """Gives a plain value, a view, a function, or as bytes the spelling of what no op takes.
+        """The extension calls this for an argument that it cannot read by itself.
 
-        `NotImplemented` leaves the whole call to `_call_anew`.
+        It gives a plain value, a view or a function. For a value that no op takes it gives that value's text
+        as bytes, for the error message. `NotImplemented` leaves the whole call to `_call_anew`.
         """
         if isinstance(value, _native.Tensor):
             return value
@@ -144,7 +146,7 @@ class Operation(_native.Operation):
 
     def _launch(self, call: _native.Call, tensors: Sequence[object], out: Any) -> Any:
         home, types = Home(tensors, call.place()), call.outputs()
-        given = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
+        given = as_list(out)
         made = [home.empty(type.shape, type.dtype) for type in types] if out is None else []
         outputs = [view_of(value, "'out'") for value in given + made]
         if not all(output.writable for output in outputs):
@@ -165,7 +167,7 @@ class Operation(_native.Operation):
 
 
 def _viewed(values: Mapping[str, object], tensors: list[object]) -> dict[str, Any]:
-    """With a view for each tensor, which it adds to the list."""
+    """The values with a view in the place of each tensor. The tensors themselves are added to `tensors`."""
 
     def viewed(value: Any, name: str) -> object:
         if framework_of(value):

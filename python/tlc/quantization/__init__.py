@@ -47,7 +47,7 @@ class Quantized:
 
     @property
     def group_size(self) -> int:
-        """Of every group but the last."""
+        """The number of columns in every group but the last."""
         if self.group_length is not None:
             return min(self.group_length, self.columns)
         return self.columns // int(self.scales.shape[0])
@@ -92,7 +92,7 @@ class Quantized:
 
 
 def _kernels() -> ModuleType:
-    """That module imports this one."""
+    """The ops that quantize on a GPU. They are imported late, since their module imports this one."""
     return importlib.import_module("tlc.ops._quantized")
 
 

@@ -21,7 +21,7 @@ def _target(target: object = None) -> Target:
 
 
 def _capability(target: object) -> int:
-    """Such as 90; 0 for AMD's."""
+    """The compute capability, such as 90; 0 for AMD's targets."""
     found = re.match(r"sm_(\d+)", _target(target).name)
     return int(found[1]) if found else 0
 

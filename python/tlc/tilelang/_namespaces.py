@@ -54,7 +54,7 @@ SUPPLY = _from(
 TARGETS = _from(_device, "determine_target target_is_cuda target_is_ampere target_is_hopper target_is_cdna")
 TUNER = _from(autotuner, " ".join([*autotuner.__all__, "ProfileArgs"]))
 
-# What runs in Python.
+# The members that run in Python, by their module's path under `tilelang`.
 MEMBERS: dict[str, dict[str, object]] = {
     "autotuner.capture": TUNER,
     "autotuner.param": TUNER,
@@ -130,7 +130,7 @@ def _public_name(path: str) -> str:
 
 
 def _finder_for(path: str) -> Callable[[str], object] | None:
-    """Of the names that the tables do not list."""
+    """The function that gives a module's names which `MEMBERS` does not list; None if it has no others."""
     if any(f"{path}.".startswith(f"{root}.") for root in FOR_KERNELS):
         return functools.partial(getattr, Module(_public_name(path)))
     advice = ABSENT.get(path.partition(".")[0])
@@ -143,7 +143,7 @@ def _place(path: str, module: ModuleType) -> None:
 
 
 def _module(path: str) -> ModuleType:
-    """It is made, with its parents, if no file holds it."""
+    """The submodule at a dotted path. It is made, with its parents, if no file holds it."""
     if not path:
         return sys.modules[PACKAGE]
     if f"{PACKAGE}.{path}" not in sys.modules:

@@ -49,7 +49,7 @@ def jit_keywords(
     compile_flags: object = None,
     debug_root_path: object = None,
 ) -> dict[str, object]:
-    """Those of `tlc.jit`, for the arguments of `tilelang.compile`."""
+    """Turns the arguments of `tilelang.compile` into keywords of `tlc.jit`."""
     given = {
         "out_idx": out_idx,
         "target": target_of(target),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tlc._runtime.results import as_list
 from tlc.reports import Error
 from tlc.tilelang._device import device_synchronize, get_current_device
 from tlc.tilelang._tensors import KernelParam, TensorSupplyType, get_tensor_supply, torch_assert_close
@@ -105,10 +106,6 @@ def do_bench(
     return values[0] if len(values) == 1 else values
 
 
-def _as_list(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, tuple | list) else [] if results is None else [results]
-
-
 class Profiler:
     """What `kernel.get_profiler()` gives. Its methods make the inputs, unless they get `input_tensors`."""
 
@@ -137,8 +134,8 @@ class Profiler:
 
     def _both_results(self, reference: Function, inputs: Sequence[Any] | None) -> tuple[list[Any], list[Any]]:
         inputs = self._get_inputs() if inputs is None else inputs
-        wanted = _as_list(reference(*inputs))  # First, since the kernel may write its inputs.
-        return _as_list(self.func(*inputs)), wanted
+        wanted = as_list(reference(*inputs))  # First, since the kernel may write its inputs.
+        return as_list(self.func(*inputs)), wanted
 
     def assert_allclose(
         self,
@@ -178,9 +175,9 @@ class Profiler:
 
     def assert_consistent(self, repeat: int = 10) -> None:
         inputs = self._get_inputs()
-        first = _as_list(self.func(*inputs))
+        first = as_list(self.func(*inputs))
         for _ in range(repeat):
-            for result, want in zip(_as_list(self.func(*inputs)), first, strict=True):
+            for result, want in zip(as_list(self.func(*inputs)), first, strict=True):
                 torch_assert_close(result, want, 1e-5, 1e-8, 0, base_name="this run", ref_name="the first")
 
     def run_once(self, func: Function | None = None) -> Any:

@@ -59,8 +59,10 @@ def _attend(
     elif seed is None and dropout:
         seed = torch.randint(2**62, (), device=q.device)
     options, tensors = packed(score, mask, extras, causal=causal, window=window, dropout=dropout, **others)
-    repeats = torch.are_deterministic_algorithms_enabled() if deterministic is None else deterministic
-    result, lse = _forward(q, k, v, sinks, bias, seed, starts, tensors, scale, options, repeats)
+    is_deterministic = (
+        torch.are_deterministic_algorithms_enabled() if deterministic is None else deterministic
+    )
+    result, lse = _forward(q, k, v, sinks, bias, seed, starts, tensors, scale, options, is_deterministic)
     return (result, lse) if return_lse else result
 
 
@@ -136,8 +138,8 @@ def _has_tokens_first(x: Tensor) -> bool:
     return x.ndim == 4 and x.shape[1] > 1 and x.shape[2] > 1 and x.stride(1) < x.stride(2)
 
 
-def _lying_like(x: Tensor, dim: int) -> Tensor:
-    """The next projection then needs no copy of it."""
+def _empty_in_layout_of(x: Tensor, dim: int) -> Tensor:
+    """A tensor whose tokens and heads are ordered in memory as x's, so the next projection needs no copy."""
     if _has_tokens_first(x):
         return x.new_empty((x.shape[0], x.shape[2], x.shape[1], dim)).transpose(1, 2)
     return x.new_empty((*x.shape[:-1], dim))
@@ -145,7 +147,7 @@ def _lying_like(x: Tensor, dim: int) -> Tensor:
 
 def _forward_results(q: Tensor, k: Tensor, v: Tensor, *others: object) -> tuple[Tensor, Tensor]:
     per_query = (q.shape[1], q.shape[0]) if q.ndim == 3 else q.shape[:-1]
-    return _lying_like(q, v.shape[-1]), q.new_empty(per_query, dtype=torch.float32)
+    return _empty_in_layout_of(q, v.shape[-1]), q.new_empty(per_query, dtype=torch.float32)
 
 
 @custom_op("tlc::paged_attention", mutates_args=())
@@ -185,10 +187,11 @@ def _backward(
     options: str,
     deterministic: bool,
 ) -> list[Tensor]:
-    """`saved` are the op's first arguments. The forward pass's tiles do not suit it."""
+    """`saved` are the backward op's first arguments: d_result, q, k, v, result and lse."""
     keywords = unpacked(
         options, extras, d_lse=d_lse, bias=bias, seed=seed, scale=scale, return_bias=return_bias or None
     )
+    # Tiles that the caller chose for the forward pass do not suit this one.
     for name in "block_Q", "block_K", "stages", "threads", "splits":
         keywords.pop(name, None)
     op = ops.varlen_attention_backward if starts else ops.attention_backward
@@ -204,7 +207,7 @@ def _backward_results(
     saved: list[Tensor], d_lse: object, bias: Any, return_bias: bool, *others: object
 ) -> list[Tensor]:
     of_bias = [bias.new_empty(bias.shape, dtype=torch.float32)] if return_bias else []
-    return [_lying_like(x, x.shape[-1]) for x in saved[1:4]] + of_bias
+    return [_empty_in_layout_of(x, x.shape[-1]) for x in saved[1:4]] + of_bias
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:

@@ -11,7 +11,7 @@ _library = torch.library.Library("tlc", "FRAGMENT")
 
 
 def autocast_operands(name: str, count: int = 2) -> None:
-    """Of the op's first `count` arguments. `register_autocast` would fix one dtype for all regions."""
+    """Casts the op's first `count` arguments. `register_autocast` would fix one dtype for all regions."""
     op = getattr(torch.ops.tlc, name)
 
     def register(device: str) -> None:

@@ -41,7 +41,7 @@ def _gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     if ctx.needs_input_grad[0]:
         da = grouped_matmul(dy, w.mT, ends)
     if ctx.needs_input_grad[1]:
-        # A gradient that lies as its parameter does is kept without a copy.
+        # Autograd keeps a gradient without copying it if it has its parameter's strides.
         dw = _backward_weight(a, dy, ends).mT if w.stride(1) == 1 else _backward_weight(dy, a, ends)
     return da, dw, None, None
 

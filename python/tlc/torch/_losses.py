@@ -1,4 +1,4 @@
-"""Cross-entropy as custom ops, with its gradients. The ops also give each token's lse, for those."""
+"""Cross-entropy as custom ops, with its gradients. Those need each token's lse, so the ops give that too."""
 
 from typing import Any
 

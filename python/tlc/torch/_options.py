@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from tlc._frontend.closures import Opener, Path, follow, opened, taking_tensors_last
+from tlc._frontend.closures import Lifter, Path, follow, lift, taking_tensors_last
 from tlc._frontend.defines import Define
 from tlc.ops._attention import Function
 from tlc.reports import Error
@@ -21,9 +21,9 @@ _functions: dict[str, Define] = {}
 def packed(
     score: Function | None, mask: Function | None, extras: Sequence[Tensor | float], **others: Any
 ) -> tuple[str, list[Tensor]]:
-    """The tensors are the extras, and those that the functions close over."""
+    """The options as JSON, and the tensors: those among the extras, then those the functions close over."""
     functions = {"score": score, "mask": mask}
-    keys, to_tensors = _opened(*_parts(score), *_parts(mask))
+    keys, to_tensors = _lift_functions(*_unbound(score), *_unbound(mask))
     held = [follow(functions, path) for path in to_tensors]
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in held):
         raise Error(
@@ -32,10 +32,10 @@ def packed(
     if torch.compiler.is_compiling():
         # Dynamo guards what it sees read. Unguarded, a graph would serve a closure over other numbers too.
         for function in score, mask:
-            for path in _literals(_parts(function)[0], *_parts(function)):
-                _encoded(literal=_fixed(follow(function, path)))
-    numbers = [None if isinstance(extra, Tensor) else _fixed(extra) for extra in (*extras, *held)]
-    text = _encoded(extras=numbers, **dict(keys), **{name: _fixed(value) for name, value in others.items()})
+            for path in _literals(_unbound(function)[0], *_unbound(function)):
+                _encoded(literal=_guarded(follow(function, path)))
+    numbers = [None if isinstance(extra, Tensor) else _guarded(extra) for extra in (*extras, *held)]
+    text = _encoded(extras=numbers, **dict(keys), **{name: _guarded(value) for name, value in others.items()})
     return text, [extra.detach() for extra in (*extras, *held) if isinstance(extra, Tensor)]
 
 
@@ -47,20 +47,20 @@ def unpacked(text: str, tensors: Sequence[Tensor], **operands: Any) -> dict[str,
     return {name: value for name, value in (options | functions | operands).items() if value is not None}
 
 
-def _parts(function: Function | None) -> tuple[Any, Any]:
-    """Dynamo hands over no bound method, but it does its function and its object."""
+def _unbound(function: Function | None) -> tuple[Any, Any]:
+    """A method's function and object. Dynamo can pass those to a constant function, but no bound method."""
     return (function.__func__, function.__self__) if isinstance(function, MethodType) else (function, None)
 
 
-def _joined(function: Any, owner: object) -> object:
+def _bound(function: Any, owner: object) -> object:
     return function if owner is None else MethodType(function, owner)
 
 
 @torch.compiler.assume_constant_result
-def _opened(*parts: Any) -> tuple[tuple[tuple[str, str], ...], tuple[Path, ...]]:
+def _lift_functions(*parts: Any) -> tuple[tuple[tuple[str, str], ...], tuple[Path, ...]]:
     """The functions' keys, as they are now and not at the backward pass, and the ways to their tensors."""
-    given = {"score": _joined(*parts[:2]), "mask": _joined(*parts[2:])}
-    functions = {name: opened(value, name) for name, value in given.items() if value is not None}
+    given = {"score": _bound(*parts[:2]), "mask": _bound(*parts[2:])}
+    functions = {name: lift(value, name) for name, value in given.items() if value is not None}
     defines = dict(zip(functions, taking_tensors_last(list(functions.values())), strict=True))
     _functions.update((define.text, define) for define in defines.values())
     return (
@@ -71,15 +71,19 @@ def _opened(*parts: Any) -> tuple[tuple[tuple[str, str], ...], tuple[Path, ...]]
 
 @torch.compiler.assume_constant_result
 def _literals(again: object, function: object, owner: object) -> tuple[Path, ...]:
-    """A function that Dynamo saw defined is made anew for each argument. What went into it is guarded."""
+    """The ways to the numbers and strings that a function closes over, if Dynamo has not guarded them.
+
+    It has if it saw the function being defined. It then rebuilds the function for each argument, so the
+    function is passed twice, and `again` is the same object only for one from outside the traced code.
+    """
     is_from_outside = function is not None and function is again
-    return tuple(Opener(_joined(function, owner), "function").literals) if is_from_outside else ()
+    return tuple(Lifter(_bound(function, owner), "function").literals) if is_from_outside else ()
 
 
-def _fixed(value: Any) -> Any:
+def _guarded(value: Any) -> Any:
     """A number that a trace keeps symbolic becomes a guard."""
     if isinstance(value, tuple | list):
-        return [_fixed(item) for item in value]
+        return [_guarded(item) for item in value]
     return guard_scalar(value) if isinstance(value, int | float) else value
 
 

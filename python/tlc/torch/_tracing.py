@@ -11,6 +11,7 @@ from tlc._runtime.autograd import launch_now, record
 from tlc._runtime.functions import JitFunction
 from tlc._runtime.kernel import Kernel
 from tlc._runtime.program import Program
+from tlc._runtime.results import as_list
 from tlc._runtime.traceable import BY_KEY, needs_autograd
 from tlc.torch.custom import define_op, stand_in
 
@@ -23,7 +24,7 @@ _ops: dict[Hashable, Any] = {}
 def call(key: str, arguments: tuple[object, ...], keywords: dict[str, object]) -> Any:
     """Dynamo follows this function. A graph may hold tensors and numbers, and the rest is set aside."""
     given: dict[int | str, Any] = dict([*enumerate(arguments), *keywords.items()])
-    held = {name: value for name, value in given.items() if _is_held(value)}
+    held = {name: value for name, value in given.items() if _fits_in_graph(value)}
     if not any(map(_has_tensor, held.values())) and (made := _made_by_factory(key, *arguments, **keywords)):
         return lambda *values, **out: call(made, values, out)
     others = [name for name in given if name not in held]
@@ -38,7 +39,7 @@ def _has_tensor(value: object) -> bool:
     )
 
 
-def _is_held(value: object) -> bool:
+def _fits_in_graph(value: object) -> bool:
     return isinstance(value, NUMBERS) or _has_tensor(value)
 
 
@@ -75,7 +76,7 @@ def _launch(key: str, aside: int, names: Sequence[int | str], *held: Any) -> Any
     if program.differentiate and needs_autograd(inputs):
         return record(program, inputs, out, _launch_part)
     with torch.no_grad():
-        outputs = _as_list(op(*inputs))
+        outputs = as_list(op(*inputs))
         if out is not None:
             outputs = [
                 place.copy_(value) for place, value in zip(program.given_outputs(out), outputs, strict=True)
@@ -83,18 +84,14 @@ def _launch(key: str, aside: int, names: Sequence[int | str], *held: Any) -> Any
     return program.results([*inputs, *outputs])
 
 
-def _as_list(made: Any) -> list[Any]:
-    return [] if made is None else list(made) if isinstance(made, tuple) else [made]
-
-
 def _launch_part(program: Program, inputs: Sequence[Any]) -> Any:
-    """Of a gradient's forward or backward part, which is compiled for these sizes already."""
+    """The `Launcher` under a trace. The gradient's part is compiled for these sizes already."""
 
     def launch(*values: Any, out: object = None) -> Any:
         return launch_now(program, values) if out is None else program(*values, out=out)
 
     op = _op_of(program, program, launch, lambda *_: program)
-    return program.results([*inputs, *_as_list(op(*inputs))])
+    return program.results([*inputs, *as_list(op(*inputs))])
 
 
 def _bind_function(key: str, function: Any, values: dict[str, Any]) -> tuple[Program, list[object], Any]:
@@ -103,7 +100,7 @@ def _bind_function(key: str, function: Any, values: dict[str, Any]) -> tuple[Pro
     )
     names = [parameter.name for parameter in program.signature.inputs]
     # A number that the program was compiled for becomes a guard.
-    constants = {name: _fixed(value) for name, value in values.items() if name not in names}
+    constants = {name: _guarded(value) for name, value in values.items() if name not in names}
 
     def launch(*inputs: object, out: object = None) -> Any:
         return function(
@@ -117,7 +114,7 @@ def _bind_function(key: str, function: Any, values: dict[str, Any]) -> tuple[Pro
     return program, [function.value(values, name) for name in names], op
 
 
-def _fixed(value: object) -> object:
+def _guarded(value: object) -> object:
     kinds = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
     return kinds[type(value)](value) if type(value) in kinds else value
 
@@ -125,7 +122,7 @@ def _fixed(value: object) -> object:
 def _op_of(
     program: Program, identity: Hashable, launch: Callable[..., Any], specialize: Callable[..., Program]
 ) -> Any:
-    """Inductor's cache on disk goes by an op's name, so that says which results the op gives."""
+    """The custom op of a program. Inductor's disk cache goes by its name, so that digests the signature."""
     digest = hashlib.blake2b(repr(program.manifest["signature"]).encode(), digest_size=8).hexdigest()
     if (identity, digest) not in _ops:
         _ops[identity, digest] = define_op(

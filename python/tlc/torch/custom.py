@@ -7,11 +7,12 @@ from typing import Any
 import torch
 
 from tlc import language
-from tlc._runtime.frameworks import HOST, stored_as
+from tlc._runtime.frameworks import CUDA, HOST, ROCM, stored_as
 from tlc._runtime.functions import compile
+from tlc._runtime.geometry import Geometry
 from tlc._runtime.kernel import Kernel
 from tlc._runtime.program import Program
-from tlc._tuning.trials import Geometry
+from tlc._runtime.results import as_result
 from tlc.arithmetic import cdiv
 from tlc.reports import Error, Parameter, Signature
 
@@ -55,7 +56,7 @@ def define_op(
     def launch(*values: Any) -> Any:
         outputs = _empty_outputs(specialize, values) if _hides_outputs(signature) else None
         results = call(*values, out=outputs or None)
-        return results if outputs is None else _as_result(outputs)
+        return results if outputs is None else as_result(outputs)
 
     op = torch.library.custom_op(
         name,
@@ -63,17 +64,13 @@ def define_op(
         mutates_args=[parameter.name for parameter in signature.inputs if parameter.written],
         schema=_schema(signature),
     )
-    op.register_fake(lambda *values: _as_result(_empty_outputs(specialize, values)))
+    op.register_fake(lambda *values: as_result(_empty_outputs(specialize, values)))
     return op
 
 
 def _hides_outputs(signature: Signature) -> bool:
     """Whether a call returns anything but its outputs in order. An op may not return an input."""
     return signature.results != tuple(output.name for output in signature.outputs)
-
-
-def _as_result(outputs: list[Any]) -> Any:
-    return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
 
 
 def _schema(signature: Signature) -> str:
@@ -93,10 +90,11 @@ def _hint(number: Any) -> Any:
 
 
 def stand_in(index: int, value: Any) -> Any:
+    """For a traced tensor, one that has its present sizes and no memory. For a number, its present value."""
     if not isinstance(value, torch.Tensor):
         return _hint(value)
     shape, strides = tuple(map(_hint, value.shape)), tuple(map(_hint, value.stride()))
-    place = (10 if torch.version.hip else 2, value.device.index) if value.is_cuda else HOST
+    place = (ROCM if torch.version.hip else CUDA, value.device.index) if value.is_cuda else HOST
     return Geometry(shape, strides, str(value.dtype).removeprefix("torch.")).stand_in(index, place)
 
 
@@ -112,6 +110,7 @@ def _empty_outputs(specialize: Callable[..., Program], values: Sequence[Any]) ->
     given = dict(zip(passed, values, strict=True))
 
     sizes: dict[int, Any] = {}
+    # Packed tensors come last, since the bytes of a row leave its exact length open.
     for index, value in sorted(given.items(), key=lambda pair: _bits(parameters[pair[0]]) < 8):
         if parameters[index]["kind"] == "tensor":
             _bind_sizes(parameters[index], value, sizes)

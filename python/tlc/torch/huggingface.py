@@ -15,7 +15,7 @@ from transformers.pytorch_utils import Conv1D
 from tlc import ops, quantization
 from tlc.reports import Error
 from tlc.torch import functional
-from tlc.torch.layers import QuantizedLinear, is_eager
+from tlc.torch.layers import QuantizedLinear, in_fastest_order, is_eager
 
 __all__ = ["swap"]
 
@@ -63,16 +63,12 @@ def _attention(
         causal = is_causal and query.shape[2] > 1
     elif bias.dtype == PADDING_TYPE:
         bias, causal = bias.bool(), "bottom_right"
-    if position_bias is not None:
-        is_bool = bias is not None and bias.dtype == torch.bool
-        bias = (
-            position_bias
-            if bias is None
-            else position_bias.where(bias, -math.inf)
-            if is_bool
-            else position_bias + bias
-        )
-    is_decoding = query.shape[2] == 1 and not dropout  # A longer result should lie as the queries do.
+    if bias is None:
+        bias = position_bias
+    elif position_bias is not None:
+        bias = position_bias.where(bias, -math.inf) if bias.dtype == torch.bool else position_bias + bias
+    # Only the custom op draws dropout's seed, and lays a result of several tokens out as the queries are.
+    is_decoding = query.shape[2] == 1 and not dropout
     kernels = _kernels_for(query, key, value, bias, s_aux) if is_decoding else functional
     result = kernels.attention(
         query, key, value, causal or False, scaling, bias=bias, dropout=dropout, softcap=softcap, sinks=s_aux
@@ -85,7 +81,7 @@ AttentionMaskInterface.register("tlc", _mask)
 
 
 def _kernels_for(*tensors: Tensor | None) -> Any:
-    """Generating is bound by the host, so where nothing watches a call it skips the custom ops."""
+    """`tlc.ops` for a plain eager call, else the custom ops, whose dispatch would slow generating down."""
     is_plain = all(x is None or is_eager(x) for x in tensors) and not torch._C._is_any_autocast_enabled()
     return ops if is_plain else functional
 
@@ -226,8 +222,7 @@ def swap(
             weights = _quantized(layer, quantize, group_size, zero_point)
         else:
             continue
-        packed = weights.interleave() if weights.dtype[-1] in "24" else weights
-        replacements[name] = QuantizedLinear(packed, bias).to(layer.weight.device)
+        replacements[name] = QuantizedLinear(in_fastest_order(weights), bias).to(layer.weight.device)
     if checkpoint is not None:
         _load_the_rest(model, checkpoint, replacements)
 
@@ -244,7 +239,7 @@ def swap(
 
 
 def _load_the_rest(model: nn.Module, checkpoint: Mapping[str, Tensor], packed: Collection[str]) -> None:
-    """A tied weight is stored under one of its names."""
+    """Loads the tensors that are not quantized. A tied weight need be stored under only one of its names."""
     named = dict(model.named_parameters(remove_duplicate=False))
     loaded = {id(named[name]) for name in named.keys() & checkpoint.keys()}
     for name, parameter in named.items():

@@ -66,6 +66,11 @@ def is_eager(x: Tensor) -> bool:
     )
 
 
+def in_fastest_order(weights: Quantized) -> Quantized:
+    """Interleaves codes of 2 or 4 bits. The other widths have only their plain order."""
+    return weights.interleave() if weights.dtype[-1] in "24" else weights
+
+
 class _PackedLinear(torch.nn.Module):
     """The buffer of codes is named for their format, so that a state dict of another is refused."""
 
@@ -94,7 +99,7 @@ class _PackedLinear(torch.nn.Module):
             self.register_buffer(name, None if part is None else torch.as_tensor(part).detach())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A whole layer that was pickled before these existed has none of them."""
+        """A layer that an earlier release pickled has no group length, offsets or tensor scale."""
         super().__setstate__({"group_length": None} | state)
         self._buffers.setdefault("offsets", None)
         self._buffers.setdefault("tensor_scale", None)
@@ -138,7 +143,7 @@ class _PackedLinear(torch.nn.Module):
         )
 
     def _tensors(self) -> dict[str, Any]:
-        """A module takes a microsecond to find each as an attribute."""
+        """The buffers and parameters. Looking each up as an attribute would take a microsecond."""
         return self._buffers | self._parameters
 
     def extra_repr(self) -> str:
@@ -156,8 +161,7 @@ class QuantizedLinear(_PackedLinear):
         group_size: int | str = 128,
         zero_point: bool = False,
     ) -> Self:
-        weights = quantize(linear.weight, dtype, group_size, zero_point)
-        return cls(weights.interleave() if weights.dtype[-1] in "24" else weights, linear.bias)
+        return cls(in_fastest_order(quantize(linear.weight, dtype, group_size, zero_point)), linear.bias)
 
     def forward(self, x: Tensor) -> Tensor:
         if is_eager(x):
