@@ -10,9 +10,8 @@ import corpus_attention
 import tlc
 from attention import torch_attention
 from case import Case
-from corpus import bfloats
 from corpus_attention import DIM, PACKED_LENGTHS, TOLERANCE
-from measure import GpuWork, Suite
+from measure import GpuWork, Suite, bfloats
 
 Shape = tuple[int, int, int, int]
 Change = Callable[..., Any]

@@ -17,5 +17,5 @@ class Case:
     work: Work
     description: str
     peer: str
-    bar: float
-    package: str | None = None  # One that only this case needs.
+    bar: float  # The ratio of the peer's time to tlc's that the case should reach.
+    package: str | None = None  # A Python package that only this case needs.

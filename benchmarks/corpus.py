@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from case import Case
-from measure import GpuWork, Suite
+from measure import GpuWork, Suite, bfloats
 from timing import Call
 
 FOLDER = Path(__file__).resolve().parents[1] / "tests" / "corpus"
@@ -20,7 +20,7 @@ def names_in(file: str) -> dict[str, Any]:
 
 
 def kernel(file: str, name: str = "", **fixed: object) -> Call:
-    """It has its file's name unless another is given. `load` reads the file, at the first call."""
+    """Calls a kernel, which by default has its file's name. `load` reads the file, at the first call."""
 
     def call(*arguments: object, load: Call = names_in, **defines: object) -> Any:
         return load(file)[name or file](*arguments, **(fixed | defines))
@@ -35,12 +35,6 @@ def triton_peer(name: str, **options: object) -> Call:
         return getattr(corpus_triton, name)(*arguments, **options)
 
     return peer
-
-
-def bfloats(*shapes: tuple[int, ...]) -> list[Any]:
-    import torch
-
-    return [torch.randn(shape, device="cuda", dtype=torch.bfloat16) for shape in shapes]
 
 
 def moe(tokens: int, experts: int, top: int, hidden: int, model: int, bar: float) -> Case:

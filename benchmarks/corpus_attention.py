@@ -8,8 +8,8 @@ from typing import Any
 import tlc
 from attention import torch_attention
 from case import Case
-from corpus import bfloats, kernel, triton_peer
-from measure import GpuWork
+from corpus import kernel, triton_peer
+from measure import GpuWork, bfloats
 
 TOLERANCE = 3e-2  # The weights are rounded to bfloat16 before the second product.
 DIM = 128

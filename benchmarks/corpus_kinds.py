@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from corpus import bfloats, kernel
-from measure import GpuWork, halves
+from corpus import kernel
+from measure import GpuWork, bfloats, float8s, halves
 from timing import Call, Inputs
 
 ROUNDED_ONCE, CHAINED, BFLOAT = 2e-3, 1e-2, 1e-2  # Tolerances: of float16, of several roundings, of bfloat16.
@@ -23,12 +23,6 @@ def uniform(low: float, high: float, *shape: int) -> Any:
     return torch.rand(shape, device="cuda") * (high - low) + low
 
 
-def quarters(*shapes: tuple[int, ...]) -> list[Any]:
-    import torch
-
-    return [x.to(torch.float8_e4m3fn) for x in halves(*shapes)]
-
-
 def summed_into_zeros(file: str, *shapes: tuple[int, ...]) -> Call:
     """For a kernel that adds to its last arguments. Clearing them is part of its time."""
 
@@ -43,7 +37,7 @@ def summed_into_zeros(file: str, *shapes: tuple[int, ...]) -> Call:
 
 
 def each(function: Call) -> Call:
-    """Applies it along the first dimension, so that only one matrix of scores exists at a time."""
+    """Maps a function over the first dimension, so that only one matrix of scores exists at a time."""
 
     def reference(*inputs: Any) -> Any:
         import torch
@@ -107,7 +101,7 @@ def mla_staged_output(batch: int, heads: int, keys: int) -> GpuWork:
 
 def fp8_promoted(size: int) -> GpuWork:
     return work(
-        lambda: quarters((size, size), (size, size)),
+        lambda: float8s((size, size), (size, size)),
         kernel("fp8_promoted"),
         lambda a, b: a.float() @ b.float().T,
         BFLOAT,
@@ -118,7 +112,7 @@ def fp8_promoted(size: int) -> GpuWork:
 def fp8_indexer(tokens: int, heads: int, keys: int, dim: int) -> GpuWork:
     def make() -> list[Any]:
         factors = uniform(0.5, 1.5, keys), uniform(0, 1, tokens, heads)
-        return [*quarters((tokens * heads, dim), (keys, dim)), *factors]
+        return [*float8s((tokens * heads, dim), (keys, dim)), *factors]
 
     def reference(q: Any, k: Any, scales: Any, weights: Any) -> Any:
         q, k = q.float().view(tokens, heads, dim), k.float()

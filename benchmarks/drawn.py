@@ -2,7 +2,7 @@
 
 import math
 import random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Transformer(NamedTuple):
@@ -15,7 +15,7 @@ class Transformer(NamedTuple):
 
     @property
     def linear_layers(self) -> list[tuple[int, int]]:
-        """Each one's outputs and inputs."""
+        """The numbers of outputs and of inputs of each linear layer."""
         queries, keys = self.heads * self.head, self.key_heads * self.head
         widened = {
             queries,
@@ -50,21 +50,14 @@ TRANSFORMERS = {
 
 
 def generator(seed: int, case: str) -> random.Random:
-    """Each case has its own, so that adding one changes no other's shapes."""
+    """Each case has its own generator, so that adding one changes no other's shapes."""
     return random.Random(f"{case} {seed}")
 
 
 def count(draws: random.Random, least: int, most: int) -> int:
-    """Each doubling is as likely as any other."""
+    """A log-uniform number: each doubling is as likely as any other."""
     return min(int(math.exp(draws.uniform(math.log(least), math.log(most + 1)))), most)
 
 
 def transformer(draws: random.Random) -> Transformer:
     return draws.choice(list(TRANSFORMERS.values()))
-
-
-def normal(*shapes: tuple[int, ...]) -> list[Any]:
-    """Of bfloat16."""
-    import torch
-
-    return [torch.randn(shape, device="cuda", dtype=torch.bfloat16) for shape in shapes]

@@ -7,7 +7,7 @@ import attention
 import drawn
 import tlc
 from case import Case
-from measure import GpuWork, Suite
+from measure import GpuWork, Suite, bfloats
 from timing import Call
 
 SHAPES = 30
@@ -77,7 +77,7 @@ def peer_of(shape: Shape, backend: str) -> Call:
 def work_of(shape: Shape) -> GpuWork:
     cache = (shape.batch, shape.keys, shape.key_heads, shape.dim)
     return GpuWork(
-        make=lambda: drawn.normal((shape.batch, shape.queries, shape.heads, shape.dim), cache, cache),
+        make=lambda: bfloats((shape.batch, shape.queries, shape.heads, shape.dim), cache, cache),
         ours=on_views(lambda *views, **defines: tlc.ops.attention(*views, causal=shape.causal, **defines)),
         peer=(peer_of(shape, "CUDNN_ATTENTION"), peer_of(shape, "FLASH_ATTENTION")),
         reference=on_views(lambda q, k, v: attention.reference(q, k, v, shape.causal)),

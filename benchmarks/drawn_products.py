@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import drawn
 import tlc
 from case import Case
-from measure import GpuWork, Suite
+from measure import GpuWork, Suite, bfloats
 
 SHAPES = 30
 MOST_FLOPS = 1e12
@@ -58,7 +58,7 @@ def work_of(shape: Shape) -> GpuWork:
         return a @ b
 
     return GpuWork(
-        make=lambda: drawn.normal(*stored(*shape[1:])),
+        make=lambda: bfloats(*stored(*shape[1:])),
         ours=lambda *inputs, **defines: tlc.ops.matmul(*views(*inputs), **defines),
         peer=peer,
         reference=lambda *inputs: peer(*(tensor.float() for tensor in inputs)),

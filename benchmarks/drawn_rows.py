@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import drawn
 import tlc
 from case import Case
-from measure import GpuWork, Suite
+from measure import GpuWork, Suite, bfloats
 from timing import Call
 
 SHAPES = 20
@@ -71,7 +71,7 @@ def work_of(shape: Shape) -> GpuWork:
     operation, rows, width = shape
     options = {"eps": EPSILON} if VECTORS[operation] else {}
     return GpuWork(
-        make=lambda: drawn.normal((rows, width), *[(width,)] * VECTORS[operation]),
+        make=lambda: bfloats((rows, width), *[(width,)] * VECTORS[operation]),
         ours=lambda *inputs, **defines: getattr(tlc.ops, operation)(*inputs, **options, **defines),
         peer=(functools.partial(eager, operation), compiled(operation)),
         reference=lambda *inputs: eager(operation, *(tensor.float() for tensor in inputs)),

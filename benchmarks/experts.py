@@ -5,8 +5,8 @@ from typing import Any
 
 import tlc
 from case import Case
-from corpus import TOLERANCE, bfloats
-from measure import GpuWork, Suite
+from corpus import TOLERANCE
+from measure import GpuWork, Suite, bfloats
 from timing import Call
 
 BLOCK = 128

@@ -19,7 +19,7 @@ def stripped_megabytes(binary: Path, scratch: Path) -> float:
 
 
 def shared_libraries(binary: Path) -> list[str]:
-    """All that it loads, through other libraries too."""
+    """All that the file loads, through other libraries too."""
     listing = subprocess.run(["ldd", binary], check=True, capture_output=True, text=True).stdout
     return re.findall(r"^\s*(\S+) =>", listing, re.MULTILINE)
 

@@ -24,6 +24,18 @@ def halves(*shapes: tuple[int, ...]) -> list[Any]:
     return [torch.randn(shape, device="cuda").half() for shape in shapes]
 
 
+def bfloats(*shapes: tuple[int, ...]) -> list[Any]:
+    import torch
+
+    return [torch.randn(shape, device="cuda", dtype=torch.bfloat16) for shape in shapes]
+
+
+def float8s(*shapes: tuple[int, ...]) -> list[Any]:
+    import torch
+
+    return [x.to(torch.float8_e4m3fn) for x in halves(*shapes)]
+
+
 def as_tuple(results: Any) -> tuple[Any, ...]:
     return tuple(results) if isinstance(results, tuple | list) else (results,)
 
@@ -51,7 +63,7 @@ class FailedPartsError(Exception):
 
 
 def describe(error: Exception) -> str:
-    """With a traceback if the fault is the benchmark's or a peer's."""
+    """The error's message, with a traceback if the fault is the benchmark's or a peer's."""
     if isinstance(error, tlc.Error | WrongResultError | FailedPartsError):
         return str(error)
     return "".join(traceback.format_exception(error))
@@ -59,6 +71,8 @@ def describe(error: Exception) -> str:
 
 @dataclass(frozen=True)
 class GpuWork:
+    """One of tlc's kernels and its peer, on the inputs that `make` returns. It is checked, then timed."""
+
     needs_gpu: ClassVar[bool] = True
 
     make: Callable[[], Inputs]
@@ -68,12 +82,12 @@ class GpuWork:
     tolerance: float  # Relative to the sum of a value's size and its row's RMS.
     flops: int | Call = 0  # This and the next may be functions of the inputs.
     moved_bytes: int | Call = 0
-    row_dimensions: int = 1
+    row_dimensions: int = 1  # How many of the last dimensions make a row, for `tolerance`.
     checks_peer: bool = False  # For a peer that is written here.
     times_wrong_peer: bool = False  # For another compiler, whose wrong result is only noted.
     least_scale: float = 1e-30  # Stands in for that sum in a row that is zero, or only rounding errors.
     captured: bool = True  # False for a peer that a CUDA graph may not hold, such as autograd.
-    compiles_in_thread: bool = False
+    compiles_in_thread: bool = False  # Whether `compile_ahead` may call it beside other works.
 
     def check(self, results: Any, inputs: Inputs) -> None:
         for result, want in zip(as_tuple(results), as_tuple(self.reference(*inputs)), strict=True):
@@ -91,7 +105,7 @@ class GpuWork:
             )
 
     def measure(self, defines: Defines) -> Measurement:
-        """Only once, however many cases share the work."""
+        """It runs only once, however many cases share the work."""
         if self not in _measured:
             _measured[self] = self._measure(defines)
         return _measured[self]

@@ -29,7 +29,7 @@ def scratch_and_code() -> int:
 
 
 def peak_gigabytes(forward: Callable[..., Any], inputs: list[Any], idle: int) -> float:
-    """Beyond the inputs. tlc's pool shrinks only at a wait, and what it kept from before counts too."""
+    """The peak beyond the inputs. tlc's pool shrinks only at a wait, so what it kept before counts too."""
     torch.cuda.synchronize()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()

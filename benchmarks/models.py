@@ -83,7 +83,7 @@ def check_near(what: str, got: Any, want: Any, tolerance: float = 0.03) -> None:
 
 
 def in_turn(ours: Callable[[], object], peer: Callable[[], object], rounds: int, units: int = 1) -> Timing:
-    """Of one of the `units` of work that each call does. The first round does not count."""
+    """The times for one unit of work, of which a call does `units`. The first round does not count."""
     pairs = []
     for index in range(1 + rounds):
         times = {

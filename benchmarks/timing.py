@@ -69,7 +69,7 @@ class Graph:
             self.result = self._call(*self.last_inputs)
 
     def microseconds(self) -> float:
-        """Of one call, from one replay."""
+        """The time of one call, measured over one replay."""
         import torch
 
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)

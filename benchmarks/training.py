@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import drawn
 import tlc
 from case import Case
-from measure import GpuWork, Suite
+from measure import GpuWork, Suite, bfloats
 from timing import Call, Inputs
 
 HIDDEN, FEED_FORWARD, VOCABULARY = 4096, 14336, 128256
@@ -58,7 +57,7 @@ def work_of(make: Callable[[], Inputs], ours: Call, plain: Call, moved_bytes: in
 
 def rms_norm() -> GpuWork:
     return work_of(
-        lambda: drawn.normal((NORM_TOKENS, HIDDEN), (NORM_TOKENS, HIDDEN), (HIDDEN,)),
+        lambda: bfloats((NORM_TOKENS, HIDDEN), (NORM_TOKENS, HIDDEN), (HIDDEN,)),
         lambda dy, x, weight: (
             tlc.ops.rms_norm(x, weight, EPSILON),
             *tlc.ops.rms_norm_backward(dy, x, weight, EPSILON),
@@ -70,7 +69,7 @@ def rms_norm() -> GpuWork:
 
 def layer_norm() -> GpuWork:
     return work_of(
-        lambda: drawn.normal((NORM_TOKENS, HIDDEN), (NORM_TOKENS, HIDDEN), (HIDDEN,), (HIDDEN,)),
+        lambda: bfloats((NORM_TOKENS, HIDDEN), (NORM_TOKENS, HIDDEN), (HIDDEN,), (HIDDEN,)),
         lambda dy, x, weight, bias: (
             tlc.ops.layer_norm(x, weight, bias, EPSILON),
             *tlc.ops.layer_norm_backward(dy, x, weight, EPSILON),
@@ -82,7 +81,7 @@ def layer_norm() -> GpuWork:
 
 def swiglu() -> GpuWork:
     return work_of(
-        lambda: drawn.normal(*[(TOKENS, FEED_FORWARD)] * 3),
+        lambda: bfloats(*[(TOKENS, FEED_FORWARD)] * 3),
         lambda dy, gate, up: (tlc.ops.swiglu(gate, up), *tlc.ops.swiglu_backward(dy, gate, up)),
         lambda gate, up: functional().silu(gate) * up,
         moved_bytes=16 * TOKENS * FEED_FORWARD,
@@ -93,7 +92,7 @@ def cross_entropy() -> GpuWork:
     def make() -> Inputs:
         import torch
 
-        (logits,) = drawn.normal((LOSS_TOKENS, VOCABULARY))
+        (logits,) = bfloats((LOSS_TOKENS, VOCABULARY))
         labels = torch.randint(VOCABULARY, (LOSS_TOKENS,), device=logits.device)
         return [torch.rand(LOSS_TOKENS, device=logits.device), logits, labels]
 

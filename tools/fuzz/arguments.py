@@ -20,7 +20,7 @@ Bytes = NDArray[np.uint8]
 
 GUARD_BYTES = 256  # Around each tensor, and their alignment.
 POISON = 0xFF  # In outputs, gaps and guards: NaN in every float that has one.
-# Of 0, 1 and 2.
+# The bits of 0, 1 and 2 in each narrow float.
 FLOAT_CODES = {
     "float8_e4m3fn": (0, 0x38, 0x40),
     "float8_e5m2": (0, 0x3C, 0x40),
@@ -93,7 +93,7 @@ class Tensor:
         return items
 
     def random_items(self) -> NDArray[Any]:
-        """They depend on the tensor's name alone, so that they outlast the reduction of a program."""
+        """The values depend on the tensor's name alone, so that they outlast the reduction of a program."""
         generator = np.random.default_rng(zlib.crc32(self.name.encode()))
         carrier = _carrier(self.dtype)
         if nibbles := WHOLE_FLOAT4_CODES if self.dtype == FLOAT4 else self.nibbles:

@@ -3,16 +3,13 @@
 import itertools
 import json
 import math
-import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
 
+from .choices import Choices, Item
 from .dtypes import FLOAT4, PACKED_INTEGERS, elements_filling, is_packed
 from .forms import Form, Theme
 from .tiles import Index, Level, Shape, Tile
-
-Item = TypeVar("Item")
 
 INDENT = "    "
 MARK = "  #@ "  # Starts the description of an argument, so that a program's text is all that a run needs.
@@ -35,7 +32,7 @@ WARP = 32
 MOST_ELEMENTS = 64  # Of a tile, for each thread.
 MOST_TERMS = 128  # Of a product without matrix instructions, for each thread.
 
-# Thread counts, numbers of rows, and other extents.
+# For each family of kernels: its choices of thread counts, of a tile's rows, and of other extents.
 FAMILIES = {
     "warpgroups": ([128, 128, 128, 256, 256, 384], [64, 64, 128], [16, 32, 32, 64, 64, 64, 48, 128]),
     "warps": ([32, 64, 96, 128, 128, 256], [16, 32, 48, 64], [8, 16, 16, 24, 32, 32, 40, 64]),
@@ -43,13 +40,13 @@ FAMILIES = {
 }
 
 
-class Draft:
+class Draft(Choices):
     def __init__(self, seed: int, rows: int | None = None) -> None:
         """With `rows`, kernels have whole warpgroups, and their tiles that many rows."""
+        super().__init__(seed)
         self._rows = rows
-        self.random = random.Random(seed)
         self._numbers = itertools.count()
-        self._likings: dict[str, int] = {}
+        self._biases: dict[str, int] = {}
         self.family = self.pick(["warpgroups"] * 5 + ["warps"] * 2 + ["odd"] * 3)
         self.family = "warpgroups" if rows else self.family
         self.irregularity = self.pick([0.0, 0.03, 0.1, 0.1, 0.2, 0.4])
@@ -110,9 +107,6 @@ class Draft:
             else:
                 self.extents[self.extents.index(max(self.extents))] //= 2
 
-    def chance(self, probability: float) -> bool:
-        return self.random.random() < probability
-
     def irregular(self) -> bool:
         """Whether to leave the fast path here."""
         return self.chance(self.irregularity)
@@ -121,16 +115,10 @@ class Draft:
         """Whether to take up a theme here."""
         return self.chance(self.themes.get(theme, 0))
 
-    def pick(self, items: Sequence[Item]) -> Item:
-        return self.random.choice(items)
-
-    def between(self, low: int, high: int) -> int:
-        return self.random.randint(low, high)
-
     def favour(self, weights: Mapping[Callable[..., Item], float]) -> Callable[..., Item]:
-        """Each program has its own likings, so that some are dense in what is rare overall."""
-        likings = [self._likings.setdefault(choice.__name__, self.pick([1, 4, 4, 16])) for choice in weights]
-        scaled = [weight * liking for weight, liking in zip(weights.values(), likings, strict=True)]
+        """A weighted choice. Each program has its own biases, so some are dense in what is mostly rare."""
+        biases = [self._biases.setdefault(choice.__name__, self.pick([1, 4, 4, 16])) for choice in weights]
+        scaled = [weight * bias for weight, bias in zip(weights.values(), biases, strict=True)]
         return self.random.choices(list(weights), scaled)[0]
 
     def name(self, prefix: str) -> str:
@@ -236,4 +224,5 @@ class Draft:
 
 
 def described(line: str, **description: object) -> str:
+    """The line with a `#@` comment, from which arguments.py makes the argument that it declares."""
     return line + MARK + json.dumps(description)

@@ -26,5 +26,5 @@ def elements_filling(bits: int, dtype: str) -> int:
 
 
 def stored_shape(shape: Shape, dtype: str) -> Shape:
-    """That of the argument: a packed row is passed as bytes."""
+    """The shape of the argument that holds such a tensor: a packed row is passed as bytes."""
     return (*shape[:-1], -(-shape[-1] * bits_of(dtype) // 8)) if is_packed(dtype) else shape

@@ -46,7 +46,7 @@ def _extent(draft: Draft, extent: int) -> str:
 
 
 def _cluster(draft: Draft, rank: int) -> str:
-    """The option, or nothing. Its sizes need not divide the grid's."""
+    """The `cluster=` argument of `T.Kernel`, or nothing. Its sizes need not divide the grid's."""
     if not draft.is_clustered:
         return ""
     draft.forms.add(Form.CLUSTER)

@@ -64,9 +64,8 @@ def launch(build: Path, request: Launch, seconds: float) -> Bytes | str:
     if build not in workers:
         workers[build] = _Worker(build)
     reply = workers[build].launch(request, seconds)
-    if isinstance(reply, str) and not refuses_target(
-        reply, request.target
-    ):  # A fault spoils a GPU's context for good.
+    # A fault spoils a GPU's context for good, so the worker is replaced.
+    if isinstance(reply, str) and not refuses_target(reply, request.target):
         workers.pop(build).stop()
     return reply
 

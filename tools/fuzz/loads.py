@@ -1,4 +1,4 @@
-"""The loads of a pipelined loop whose places take some finding, and which need statements around the loop."""
+"""Loads of a pipelined loop with indirect or irregular addresses, which need statements around the loop."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -59,7 +59,7 @@ def _table_entry(draft: Draft, around: Surroundings, count: int, index: str) -> 
 
 
 def _source(draft: Draft, around: Surroundings, shape: Shape, dtype: str) -> Tile:
-    """The same for all turns."""
+    """A tile to load from, which is the same in all turns of the loop."""
     with around.before():
         return input_tile(draft, shape, dtype, Level.SMALL)
 

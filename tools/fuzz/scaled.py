@@ -20,7 +20,7 @@ def wants_scales(draft: Draft, result: Tile) -> bool:
 
 
 def formats(draft: Draft, k: int) -> list[Format]:
-    """Mostly those that instructions take."""
+    """The formats of both operands: mostly those that some matrix instruction takes."""
     if k % 32 == 0 and draft.chance(0.3):
         both: list[Format] = [(FLOAT4, ("float8_e4m3fn", 16))] * 2
     else:

@@ -123,7 +123,8 @@ def view(draft: Draft) -> None:
         return
     name = draft.name(tile.root + VIEW)
     draft.forms.update([Form.PACKED_VIEW] * is_packed(tile.dtype))
-    if is_packed(tile.dtype) and tile.dtype != FLOAT4 and draft.chance(0.5):  # Any byte is no whole float.
+    # Arbitrary bytes of float4 would hold fractions, and the generator keeps to whole numbers.
+    if is_packed(tile.dtype) and tile.dtype != FLOAT4 and draft.chance(0.5):
         shape = stored_shape(tile.shape, tile.dtype)
         draft.emit(f"{name} = T.view({tile}, {shape}, T.uint8)")
         draft.mark_written(whole(name, tile.space, "uint8", Level.SUMS, shape))

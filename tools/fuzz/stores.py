@@ -25,7 +25,7 @@ def _stored_dtype(draft: Draft, tile: Tile) -> str:
 
 
 def _common_tensor(draft: Draft, tile: Tile) -> Tile:
-    """One that all blocks add to."""
+    """A tensor that all blocks add to."""
     shape = (
         tile.shape[0] + draft.pick([0, 8, 29]),
         tile.shape[1] + draft.pick([0, 0, 8, -8 * (tile.shape[1] > 8)]),

@@ -1,4 +1,4 @@
-"""Statements that speak of threads, and atomics."""
+"""Statements that depend on the thread's index, and atomics."""
 
 import math
 

@@ -99,5 +99,5 @@ class Bench:
 
 
 def from_error(text: str) -> str:
-    """Drops the warnings before it."""
+    """A tool's output from its first error on, without the warnings before that."""
     return text[text.rfind("\n", 0, max(text.find("error: "), 0)) + 1 :].rstrip() or "failed without a word"

@@ -15,7 +15,7 @@ from .windows import im2col, source_tile, wants_windows
 
 VARIABLES = ("i", "j", "k")
 DEEPEST_CHAIN = 3
-MOST_SELECTED = 24  # By T.topk, which sorts beyond 16.
+MOST_SELECTED = 24  # The most elements that T.topk is asked for. Beyond 16 it sorts.
 
 
 def operand(
@@ -172,9 +172,8 @@ def _operand_dtypes(draft: Draft, result: Tile) -> tuple[str, str]:
         dtype = "float16"
     packed = [name for name in PACKED if "int" in name or "float" in result.dtype]
     a, b = (draft.pick(packed) if draft.leans(Theme.PACKED) else dtype for _ in range(2))
-    if (
-        is_packed(a) and "int" in result.dtype and draft.chance(0.5)
-    ):  # Two such may run on 4-bit instructions.
+    # A product of two packed integer operands may run on the 4-bit instructions.
+    if is_packed(a) and "int" in result.dtype and draft.chance(0.5):
         b = draft.pick(packed)
     draft.forms.update([Form.MIXED_PRODUCT] * (bits_of(a) != bits_of(b)))
     return a, b

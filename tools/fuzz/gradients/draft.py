@@ -1,16 +1,14 @@
 """A differentiable program while it is written: its sizes, its tensors, and what is in scope."""
 
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal, TypeVar
+from typing import Literal
 
+from ..choices import Choices
 from ..draft import INDENT
-
-Item = TypeVar("Item")
-Shape = tuple[int, ...]
+from ..tiles import Shape
 
 
 class Form(StrEnum):
@@ -74,11 +72,11 @@ class Scope:
     is_unbounded: bool = False
 
 
-class Draft:
+class Draft(Choices):
     """Tensors are M x N, and block `b` has the `rows` rows from `b * rows`. Tiles are `columns` wide."""
 
     def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
+        super().__init__(seed)
         self.forms: set[Form] = set()
         self.rows, self.columns = self.pick([2, 3, 4, 4, 8]), self.pick([2, 4, 4, 5, 8])
         self.blocks, self.tiles = self.between(1, 3), self.between(1, 3)
@@ -96,15 +94,6 @@ class Draft:
         self.depth = 0
         self._count = 0
 
-    def chance(self, probability: float) -> bool:
-        return self.random.random() < probability
-
-    def between(self, least: int, most: int) -> int:
-        return self.random.randint(least, most)
-
-    def pick(self, items: Sequence[Item]) -> Item:
-        return self.random.choice(items)
-
     def name(self, letter: str) -> str:
         self._count += 1
         return f"{letter}{self._count}"
@@ -112,12 +101,12 @@ class Draft:
     def number(self) -> str:
         return str(self.pick([0.25, 0.5, 0.75, 1.25, -0.5, -0.75]))
 
-    def say(self, *lines: str) -> None:
+    def emit(self, *lines: str) -> None:
         self.lines += [INDENT * self.depth + line for line in lines]
 
     @contextmanager
     def block(self, header: str, step: str = "", is_unbounded: bool = False) -> Iterator[None]:
-        self.say(f"{header}:")
+        self.emit(f"{header}:")
         outer = self.scope
         self.scope = Scope([*outer.buffers], [*outer.variables], [*outer.steps, *filter(None, [step])])
         self.scope.is_unbounded = is_unbounded or outer.is_unbounded
@@ -127,7 +116,7 @@ class Draft:
         self.scope = outer
 
     def tensor(self, rank: int, *uses: str, besides: str = "") -> Tensor:
-        """One that this kernel may use in one of these ways. A new one is an argument, for the first way."""
+        """A tensor that this kernel may use in one of these ways. A new one gets the first of them."""
         fitting = [
             one for one in self.tensors if one.rank == rank and one.use in uses and one.name != besides
         ]
@@ -144,7 +133,7 @@ class Draft:
         return ("read",) if self.scope.is_unbounded else ("read", "own")
 
     def integers(self, name: str) -> str:
-        """Of `Places`, which holds rows and a few that are out of bounds, or `Counts`, which holds 0 to 3."""
+        """Declares `Places`, which holds row numbers, some out of bounds, or `Counts`, which holds 0 to 3."""
         if (parameter := f"{name}: T.Tensor((M,), T.int32)") not in self.parameters:
             self.parameters.append(parameter)
         return name
@@ -156,7 +145,7 @@ class Draft:
         return f"{step} * {self.columns}" if isinstance(step, str) else str(step * self.columns)
 
     def shape(self) -> Shape:
-        """That of a buffer in scope, more often than not."""
+        """A shape for a tile: more often than not, that of a buffer in scope."""
         if self.scope.buffers and self.chance(0.6):
             return self.pick(self.scope.buffers).shape
         rows, columns = self.rows, self.columns
@@ -167,21 +156,21 @@ class Draft:
         is_shared = self.chance(0.3) if is_shared is None else is_shared
         made = Buffer(self.name("s" if is_shared else "f"), shape, is_shared)
         dtype = "NARROW" if self.is_narrowed and self.chance(0.3) else "T.float64"
-        self.say(f"{made.name} = T.alloc_{'shared' if is_shared else 'fragment'}({shape}, {dtype})")
+        self.emit(f"{made.name} = T.alloc_{'shared' if is_shared else 'fragment'}({shape}, {dtype})")
         return made
 
     def buffer(self, shape: Shape, *besides: Buffer) -> Buffer:
-        """One that holds values. A new one is loaded."""
+        """A buffer that holds values: one in scope, or a new one that is loaded now."""
         fitting = [one for one in self.scope.buffers if one.shape == shape and one not in besides]
         if fitting and self.chance(0.85):
             return self.pick(fitting[-3:])
         made = self.allocate(shape)
-        self.say(f"T.copy({self.corner(shape)}, {made.name})")
+        self.emit(f"T.copy({self.corner(shape)}, {made.name})")
         self.scope.buffers.append(made)
         return made
 
     def corner(self, shape: Shape) -> str:
-        """Of a tile that this block may load."""
+        """The first element of a tile that this block may load."""
         self.forms.add(Form.COPY)
         rank = 2 if len(shape) == 2 or self.chance(0.5) else 1
         is_own = len(shape) == rank and shape[0] == self.rows

@@ -83,7 +83,7 @@ def _kernel(draft: Draft, length: int, is_last: bool) -> None:
     draft.scope = Scope()
     threads = draft.pick([32, 64, 128])
     with draft.block(f"with T.Kernel(T.ceildiv(M, {draft.rows}), threads={threads}) as b"):
-        draft.say(f"row = b * {draft.rows}")
+        draft.emit(f"row = b * {draft.rows}")
         state = draft.buffer((draft.rows, draft.columns))
         statements(draft, length)
         if draft.scope.buffers[-1] != state:
@@ -101,10 +101,10 @@ def _kernel(draft: Draft, length: int, is_last: bool) -> None:
                 statements(draft, 1)
                 mix_into(draft, state)
             if draft.chance(0.5):
-                draft.say(f"T.copy({state.name}, {name}[row, {step} * {draft.columns}])")
+                draft.emit(f"T.copy({state.name}, {name}[row, {step} * {draft.columns}])")
             else:
                 with parallel(draft, state.shape) as (indices, _):
                     other = element(draft, Place(indices), draft.pick(draft.scope.buffers))
                     term = draft.pick([other, *draft.scope.variables])
-                    draft.say(f"{name}[row + i, {step} * {draft.columns} + j] = {state.name}[i, j] + {term}")
+                    draft.emit(f"{name}[row + i, {step} * {draft.columns} + j] = {state.name}[i, j] + {term}")
     draft.tensors.append(Tensor(name, 2))

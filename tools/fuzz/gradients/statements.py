@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..statements import COUNTER
-from .draft import Buffer, Draft, Form, Shape
+from ..tiles import Shape
+from .draft import Buffer, Draft, Form
 from .values import Place, condition, element, leaf, value
 
 DEEPEST = 3
@@ -41,27 +42,29 @@ def _assign(draft: Draft, target: str, place: Place) -> None:
     elif draft.chance(0.15):
         _serial_work(draft, target, place)
     elif place.own and draft.chance(0.4):
-        draft.say(draft.pick(["{} += {}", "{} -= {}", "{} *= T.cos({})"]).format(target, value(draft, place)))
+        draft.emit(
+            draft.pick(["{} += {}", "{} -= {}", "{} *= T.cos({})"]).format(target, value(draft, place))
+        )
     else:
-        draft.say(f"{target} = {value(draft, place)}")
+        draft.emit(f"{target} = {value(draft, place)}")
 
 
 def _serial_work(draft: Draft, target: str, place: Place) -> None:
     draft.forms |= {Form.SERIAL_IN_PARALLEL, Form.VARIABLE}
     name, step = draft.name("var"), draft.name("k")
-    draft.say(f"{name} = T.alloc_var(T.float64, init={leaf(draft, place)})")
+    draft.emit(f"{name} = T.alloc_var(T.float64, init={leaf(draft, place)})")
     counts = f"{draft.integers('Counts')}[i]" if draft.chance(0.2) else None
     with draft.block(
         f"for {step} in range({counts or draft.pick(['2', '3', 'i', 'b + 1'])})", step, bool(counts)
     ):
         draft.scope.variables.append(name)
         _update(draft, name, place)
-    draft.say(f"{target} = {name}")
+    draft.emit(f"{target} = {name}")
 
 
 def _update(draft: Draft, name: str, place: Place) -> None:
     pattern = draft.pick(["{0} += {1}", "{0} *= T.cos({1})", "{0} = T.sin({0} + {1})"])
-    draft.say(pattern.format(name, value(draft, place, 1)))
+    draft.emit(pattern.format(name, value(draft, place, 1)))
 
 
 def elementwise(draft: Draft) -> None:
@@ -83,25 +86,25 @@ def copy(draft: Draft) -> None:
     source = draft.buffer(shape := draft.shape())
     kind = draft.pick(["whole", "load", "slice", "slice", "transpose", "fill", "view"])
     if kind == "load":
-        draft.say(f"T.copy({draft.corner(shape)}, {source.name})")
+        draft.emit(f"T.copy({draft.corner(shape)}, {source.name})")
     elif kind == "slice":
         draft.forms.add(Form.SLICE)
         extents = tuple(draft.between(max(1, extent // 2), extent) for extent in shape)
         parts = [f"{one.name}[{_window(draft, shape, extents)}]" for one in (source, draft.buffer(shape))]
-        draft.say(f"T.copy({parts[0]}, {parts[1]})")
+        draft.emit(f"T.copy({parts[0]}, {parts[1]})")
     elif kind == "fill":
         part = _window(draft, shape, tuple(draft.between(1, extent) for extent in shape))
         number = draft.pick([draft.number(), leaf(draft, Place())])
-        draft.say(f"T.fill({draft.pick([source.name, f'{source.name}[{part}]'])}, {number})")
+        draft.emit(f"T.fill({draft.pick([source.name, f'{source.name}[{part}]'])}, {number})")
     else:
         with destination(draft, shape if kind == "whole" else shape[::-1], source) as (buffer, _):
             if kind == "transpose" and len(shape) == 2:
-                draft.say(f"T.transpose({source.name}, {buffer.name})")
+                draft.emit(f"T.transpose({source.name}, {buffer.name})")
             elif kind == "view":
                 draft.forms.add(Form.VIEW)
-                draft.say(f"T.copy(T.reshape({source.name}, {buffer.shape}), {buffer.name})")
+                draft.emit(f"T.copy(T.reshape({source.name}, {buffer.shape}), {buffer.name})")
             else:
-                draft.say(f"T.copy({source.name}, {buffer.name})")
+                draft.emit(f"T.copy({source.name}, {buffer.name})")
 
 
 def _matrix(draft: Draft) -> Buffer:
@@ -115,10 +118,10 @@ def reduction(draft: Draft) -> None:
     with destination(draft, (source.shape[1 - dim],)) as (result, is_old):
         options = f"dim={dim}" + ", clear=False" * (is_old and draft.chance(0.5))
         if draft.chance(0.08):
-            draft.say(f"T.reduce({source.name}, {result.name}, lambda p, q: p + q, {options})")
+            draft.emit(f"T.reduce({source.name}, {result.name}, lambda p, q: p + q, {options})")
         else:
             kind = draft.pick(["sum", "sum", "sum", "max", "max", "min", "abssum", "absmax"])
-            draft.say(f"T.reduce_{kind}({source.name}, {result.name}, {options})")
+            draft.emit(f"T.reduce_{kind}({source.name}, {result.name}, {options})")
 
 
 def scan(draft: Draft) -> None:
@@ -127,14 +130,14 @@ def scan(draft: Draft) -> None:
     with destination(draft, source.shape) as (result, _):
         if draft.chance(0.1):
             draft.forms.add(Form.SELECTION)
-            draft.say(f"T.sort({source.name}, {result.name}, dim={dim})")
+            draft.emit(f"T.sort({source.name}, {result.name}, dim={dim})")
             return
         draft.forms.add(Form.SCAN)
         kind = draft.pick(["sum"] * 5 + ["max", "min", "prod"])
         if kind == "prod":
             with parallel(draft, source.shape) as (_, at):
-                draft.say(f"{source.name}[{at}] = T.sin({source.name}[{at}])")
-        draft.say(f"T.cum{kind}({source.name}, {result.name}, dim={dim}, reverse={draft.chance(0.4)})")
+                draft.emit(f"{source.name}[{at}] = T.sin({source.name}[{at}])")
+        draft.emit(f"T.cum{kind}({source.name}, {result.name}, dim={dim}, reverse={draft.chance(0.4)})")
 
 
 def product(draft: Draft) -> None:
@@ -148,10 +151,10 @@ def product(draft: Draft) -> None:
         clears = draft.pick(["False", "False", "True", condition(draft, Place())]) if is_old else "True"
         options = [f"transpose_{name}=True" for name, flip in zip("AB", flips, strict=True) if flip]
         options += [f"clear_accum={clears}"] * (clears != "False")
-        draft.say(f"T.gemm({', '.join([a.name, b.name, c.name, *options])})")
+        draft.emit(f"T.gemm({', '.join([a.name, b.name, c.name, *options])})")
     if draft.scope.steps and draft.chance(0.5):  # Products of products would grow without bound.
         with parallel(draft, c.shape) as (_, at):
-            draft.say(f"{c.name}[{at}] = T.tanh({c.name}[{at}] * 0.25)")
+            draft.emit(f"{c.name}[{at}] = T.tanh({c.name}[{at}] * 0.25)")
 
 
 def atomic_sum(draft: Draft) -> None:
@@ -160,11 +163,11 @@ def atomic_sum(draft: Draft) -> None:
     kind = draft.pick(["tile", "scatter", "shared"])
     if kind == "tile":
         corner = f"{draft.pick(['0', 'row', 'b'])}, {draft.column()}"
-        draft.say(f"T.atomic_add({draft.tensor(2, 'add').name}[{corner}], {source.name})")
+        draft.emit(f"T.atomic_add({draft.tensor(2, 'add').name}[{corner}], {source.name})")
         return
     if kind == "shared":
         sums = draft.allocate((source.shape[1],), is_shared=True)
-        draft.say(f"T.copy({draft.corner(sums.shape)}, {sums.name})")
+        draft.emit(f"T.copy({draft.corner(sums.shape)}, {sums.name})")
     with parallel(draft, source.shape) as (indices, _):
         place = Place(indices)
         if kind == "shared":
@@ -172,7 +175,7 @@ def atomic_sum(draft: Draft) -> None:
         else:
             tensor = draft.tensor(draft.pick([1, 2]), "add")
             target = f"{tensor.name}[{draft.integers('Places')}[row + i]{', j' * (tensor.rank == 2)}]"
-        draft.say(f"T.atomic_add({target}, {value(draft, place, 1)} * 0.5)")
+        draft.emit(f"T.atomic_add({target}, {value(draft, place, 1)} * 0.5)")
     if kind == "shared":
         draft.scope.buffers.append(sums)
 
@@ -181,7 +184,7 @@ def overwrite(draft: Draft) -> None:
     draft.forms.add(Form.OVERWRITTEN_TENSOR)
     tensor, column, shape = draft.tensor(2, "own"), draft.column(), (draft.rows, draft.columns)
     if draft.chance(0.5):
-        draft.say(f"T.copy({draft.buffer(shape).name}, {tensor.name}[row, {column}])")
+        draft.emit(f"T.copy({draft.buffer(shape).name}, {tensor.name}[row, {column}])")
         return
     with parallel(draft, shape) as (indices, _):
         target = f"{tensor.name}[row + i, {column} + j]"
@@ -194,14 +197,14 @@ def variable(draft: Draft) -> None:
         _update(draft, draft.pick(draft.scope.variables), Place())
         return
     name = draft.name("var")
-    draft.say(f"{name} = T.alloc_var(T.float64, init={value(draft, Place(), 1)})")
+    draft.emit(f"{name} = T.alloc_var(T.float64, init={value(draft, Place(), 1)})")
     draft.scope.variables.append(name)
 
 
 def ruled_tile(draft: Draft) -> None:
     draft.forms.add(Form.RULE)
     source, name = _matrix(draft), draft.name("f")
-    draft.say(f"{name} = scaled({source.name}, {leaf(draft, Place())})")
+    draft.emit(f"{name} = scaled({source.name}, {leaf(draft, Place())})")
     draft.scope.buffers.append(Buffer(name, source.shape, False))
 
 
@@ -221,7 +224,7 @@ def mix_into(draft: Draft, state: Buffer) -> None:
         newest = draft.scope.buffers[-1]
         term = leaf(draft, place) if newest == state else element(draft, place, newest)
         patterns = ["{0} += {1}", "{0} = {0} * 0.5 + {1}", "{0} = T.sin({0} + {1})", "{0} *= T.cos({1})"]
-        draft.say(draft.pick(patterns).format(own, term))
+        draft.emit(draft.pick(patterns).format(own, term))
 
 
 def _length(draft: Draft) -> str:
@@ -243,10 +246,10 @@ def _loop(draft: Draft) -> Iterator[None]:
     if draft.chance(0.25):
         draft.forms.add(Form.WHILE)
         counter = draft.name("n")
-        draft.say(f"{counter} = T.alloc_var(T.int32)")
+        draft.emit(f"{counter} = T.alloc_var(T.int32)")
         also = f" and {leaf(draft, Place())} < 0.863" * draft.chance(0.3)
         with draft.block(f"while {counter} < {length}{also}", step, is_unbounded=True):
-            draft.say(f"{counter} += 1{COUNTER}", f"{step} = {counter} - 1")
+            draft.emit(f"{counter} += 1{COUNTER}", f"{step} = {counter} - 1")
             yield
         return
     forms = (
@@ -265,7 +268,7 @@ def loop(draft: Draft) -> None:
         if draft.chance(0.12):
             draft.forms.add(Form.EXIT)
             with draft.block(f"if {condition(draft, Place())}"):
-                draft.say(draft.pick(["break", "continue"]))
+                draft.emit(draft.pick(["break", "continue"]))
         mix_into(draft, state)
 
 
@@ -279,34 +282,34 @@ def online_softmax(draft: Draft) -> None:
     )
     t, p, o, m, s, k = (one.name for one in (total, peak, old, mass, score, keys))
     exp, factor = draft.pick(["T.exp", "T.exp2"]), draft.pick(["", " * 0.5"])
-    draft.say(
+    draft.emit(
         f"T.clear({t})", f"T.clear({m})", f"T.fill({p}, {draft.pick(['-T.infinity(T.float64)', '-4'])})"
     )
     length = draft.pick([f"T.ceildiv(N, {columns})", "b + 1", f"{draft.integers('Counts')}[b] + 1"])
     with draft.block(f"for {step} in T.Pipelined({length}, num_stages={draft.pick([0, 2])})", step):
-        draft.say(f"T.copy({draft.tensor(2, 'read').name}[{step} * {columns}, 0], {k})")
-        draft.say(f"T.gemm({queries}, {k}, {s}, transpose_B=True, clear_accum=True)")
+        draft.emit(f"T.copy({draft.tensor(2, 'read').name}[{step} * {columns}, 0], {k})")
+        draft.emit(f"T.gemm({queries}, {k}, {s}, transpose_B=True, clear_accum=True)")
         if draft.chance(0.6):
             with parallel(draft, shape):
                 is_seen = f"{step} * {columns} + j <= row + i"
-                draft.say(f"{s}[i, j] = {s}[i, j] * 0.5 if {is_seen} else -T.infinity(T.float64)")
-        draft.say(f"T.copy({p}, {o})", f"T.reduce_max({s}, {p}, dim=1, clear=False)")
+                draft.emit(f"{s}[i, j] = {s}[i, j] * 0.5 if {is_seen} else -T.infinity(T.float64)")
+        draft.emit(f"T.copy({p}, {o})", f"T.reduce_max({s}, {p}, dim=1, clear=False)")
         with parallel(draft, (rows,)):
-            draft.say(f"{o}[i] = {exp}(({o}[i] - {p}[i]){factor})", f"{m}[i] *= {o}[i]")
+            draft.emit(f"{o}[i] = {exp}(({o}[i] - {p}[i]){factor})", f"{m}[i] *= {o}[i]")
         with parallel(draft, shape):
-            draft.say(f"{s}[i, j] = {exp}({s}[i, j]{factor} - {p}[i]{factor})", f"{t}[i, j] *= {o}[i]")
-        draft.say(f"T.reduce_sum({s}, {m}, dim=1, clear=False)")
+            draft.emit(f"{s}[i, j] = {exp}({s}[i, j]{factor} - {p}[i]{factor})", f"{t}[i, j] *= {o}[i]")
+        draft.emit(f"T.reduce_sum({s}, {m}, dim=1, clear=False)")
         if draft.chance(0.7):
-            draft.say(f"T.copy({draft.tensor(2, 'read').name}[{step} * {columns}, 0], {k})")
-        draft.say(f"T.gemm({s}, {k}, {t})")
+            draft.emit(f"T.copy({draft.tensor(2, 'read').name}[{step} * {columns}, 0], {k})")
+        draft.emit(f"T.gemm({s}, {k}, {t})")
     # Unless the sums are divided, or the peak is added back, the peak has a gradient of its own.
     ending = draft.pick(["divided", "divided", "level", "bare"])
     if ending != "bare":
         with parallel(draft, shape):
-            draft.say(f"{t}[i, j] /= {m}[i] + {draft.pick(['0', '0', '0', '1'])}".removesuffix(" + 0"))
+            draft.emit(f"{t}[i, j] /= {m}[i] + {draft.pick(['0', '0', '0', '1'])}".removesuffix(" + 0"))
     if ending == "level":
         with parallel(draft, (rows,)):
-            draft.say(f"{m}[i] = {p}[i]{factor} + {exp.replace('exp', 'log')}({m}[i])")
+            draft.emit(f"{m}[i] = {p}[i]{factor} + {exp.replace('exp', 'log')}({m}[i])")
     draft.scope.buffers += {"divided": [total], "level": [mass, total], "bare": [peak, mass, total]}[ending]
 
 

@@ -17,7 +17,7 @@ Arrays = dict[str, NDArray[Any]]
 
 STEP, TOLERANCE = 1e-6, 1e-6
 NARROW_TOLERANCE = 2e-4  # The gradient rounds to float32 where the reference does not.
-DRAWS = 3  # Of the arguments, until some lie on no kink.
+DRAWS = 3  # How often the arguments are drawn, in search of a point where the program is smooth.
 GAIN = 0.625
 DIFFERS = "the gradient differs from finite differences"
 
@@ -104,7 +104,7 @@ class Trial:
         return Outcome("not smooth")
 
     def check(self, arguments: Arrays, cotangents: Arrays, gradients: Arrays) -> str | None:
-        """What is wrong, or None if the differences themselves are in doubt."""
+        """What is wrong with the gradients: "" if nothing, and None if the differences are in doubt."""
         direction = self.subject.draw(self.subject.wrt, "direction")
         terms = {name: gradients[name] * direction[name] for name in direction}
         size = sum(float(np.abs(np.nan_to_num(term)).sum()) for term in terms.values()) + 1

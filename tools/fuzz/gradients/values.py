@@ -32,7 +32,7 @@ class Place:
     own: str = ""  # The one element of it that may be read.
 
     def index(self, draft: Draft, extent: int) -> str:
-        """One that stays below `extent`."""
+        """An index that stays below `extent`."""
         equal = [name for name, size in self.indices if size == extent]
         if equal and draft.chance(0.85):
             name = draft.pick(equal)
