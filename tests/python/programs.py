@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 
 import serial
+import tlc
 from harness import assert_close, random
 
 FIRST_LINE = 5  # Of a body that has no `T.Kernel` of its own.
@@ -13,6 +14,10 @@ FIRST_LINE = 5  # Of a body that has no `T.Kernel` of its own.
 def whole(*shape, dtype=np.float32, low=-3, high=3):
     """Small whole numbers, whose sums and products are exact in any order."""
     return random().integers(low, high, shape, endpoint=True).astype(dtype)
+
+
+def whole_halves(*shape):
+    return whole(*shape, dtype=np.float16)
 
 
 def statements(body, grid, threads):
@@ -35,6 +40,10 @@ def source(body, grid=1, threads=128, **arguments):
     parameters = ", ".join(f"{name}: {annotation(value)}" for name, value in arguments.items())
     body = textwrap.indent(statements(body, grid, threads), "    ")
     return f"import tlc.language as T\n@T.prim_func\ndef main({parameters}):\n{body}\n"
+
+
+def compile_body(target, body, threads, **arguments):
+    return tlc.compile(source(body, threads=threads, **arguments), target=target)
 
 
 def launch(run, body, grid=1, threads=128, prefer=None, **arguments):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tlc
+from arrays import floats, read_only
 from harness import assert_close, nans, normal
 
 HEAD = "import tlc\nimport tlc.language as T\n\n"
@@ -94,10 +95,6 @@ def scatter(Index: T.Tensor((64,), T.int32), Y: T.Tensor((64,), T.int32)):
         T.copy(slots, Y)
 """
 )
-
-
-def floats(*shape):
-    return normal(*shape, dtype=np.float32)
 
 
 def test_call_returns_a_new_output(run):
@@ -333,11 +330,6 @@ def test_error_in_a_file_that_is_not_utf8(tmp_path):
 def test_bad_options(source, options, message):
     with pytest.raises(tlc.Error, match=message):
         tlc.compile(source, **options)
-
-
-def read_only(array):
-    array.flags.writeable = False
-    return array
 
 
 GRID = np.zeros((8, 16), np.int32)

@@ -5,7 +5,7 @@ import pytest
 
 import tlc
 from harness import assert_close, nans
-from programs import check, launch, whole
+from programs import check, launch, whole, whole_halves
 
 MATMUL = """
 import tlc
@@ -42,14 +42,10 @@ VIEWS = {
 }
 
 
-def half(*shape):
-    return whole(*shape, dtype=np.float16)
-
-
 @pytest.mark.parametrize("name", VIEWS)
 def test_views_are_read_and_written_in_place(run, name):
     view = VIEWS[name]
-    a, b = view(half(256, 256), 72, 80), view(half(256, 256), 80, 40)
+    a, b = view(whole_halves(256, 256), 72, 80), view(whole_halves(256, 256), 80, 40)
     around, want = nans((256, 256)), nans((256, 256))
     view(want, 72, 40)[:] = a @ b
     run(MATMUL, a, b, view(around, 72, 40), sanitize=True)
@@ -57,8 +53,8 @@ def test_views_are_read_and_written_in_place(run, name):
 
 
 def test_broadcast_and_sliding_inputs(run):
-    a = np.broadcast_to(half(64), (40, 64))
-    b = np.lib.stride_tricks.sliding_window_view(half(536), 32)[::8]
+    a = np.broadcast_to(whole_halves(64), (40, 64))
+    b = np.lib.stride_tricks.sliding_window_view(whole_halves(536), 32)[::8]
     c = nans((40, 32))
     run(MATMUL, a, b, c, sanitize=True)
     assert_close(c, a @ b, 0)
@@ -66,14 +62,14 @@ def test_broadcast_and_sliding_inputs(run):
 
 def test_sizes_bound_at_launch(run):
     for m, n, k in [(64, 32, 64), (65, 40, 100), (1, 1, 1), (3, 8, 0), (0, 8, 8)]:
-        a, b, c = half(m, k), half(k, n), nans((m, n))
+        a, b, c = whole_halves(m, k), whole_halves(k, n), nans((m, n))
         run(MATMUL, a, b, c, defines={"dynamic": True}, sanitize=True)
         assert_close(c, a @ b, 0)
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(3, 8, 0), (0, 8, 8), (1, 8, 8)])
 def test_constant_sizes_of_zero_and_one(run, m, n, k):
-    a, b, c = half(m, k), half(k, n), nans((m, n))
+    a, b, c = whole_halves(m, k), whole_halves(k, n), nans((m, n))
     run(MATMUL, a, b, c, sanitize=True)
     assert_close(c, a @ b, 0)
 
@@ -145,7 +141,7 @@ def test_tiles_of_a_tensor_of_higher_rank(run):
                 T.copy(y, Y[item, head, k * 16 : k * 16 + 16, :])
                 T.copy(x, Z[k * 16 : k * 16 + 16, item, :, head])
     """
-    check(run, body, X=half(2, 41, 3, 32), Y=nans((2, 3, 41, 32)), Z=nans((41, 2, 32, 3)))
+    check(run, body, X=whole_halves(2, 41, 3, 32), Y=nans((2, 3, 41, 32)), Z=nans((41, 2, 32, 3)))
 
 
 def test_kernels_run_in_order_through_scratch(run):
@@ -196,7 +192,7 @@ def test_a_swizzled_grid_visits_each_block_once(run, order):
 
 @pytest.mark.parametrize("target", ["sm_90a"])
 def test_the_way_a_file_is_saved_changes_nothing(run, tmp_path):
-    a, b = half(20, 40), half(40, 24)
+    a, b = whole_halves(20, 40), whole_halves(40, 24)
     variants = {
         "plain": MATMUL,
         "crlf": MATMUL.replace("\n", "\r\n"),

@@ -8,10 +8,11 @@ from ml_dtypes import bfloat16, finfo, float8_e4m3fn, float8_e8m0fnu
 from numpy.testing import assert_array_equal
 
 import tlc
+from arrays import wide
 from block_oracle import FORMATS, Blocks, drawn, rounded
 from harness import ROOT, assert_close, normal
 from packing import bits_of
-from test_experts import grouped, wide
+from test_experts import grouped
 from tlc import ops, quantization
 from tlc.ops import _quantized as kernels
 from tlc.quantization import Quantized

@@ -1,25 +1,20 @@
 """The kernels of tests/corpus, which are written as users write them, against NumPy in float64."""
 
-import functools
 import itertools
-import runpy
 
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
 import tlc
+from arrays import bfloats, shuffled, softmax, uniform
 from harness import ROOT, assert_close, normal, random
+from kernel_files import corpus
 
 # Tolerances for a result that is rounded once, and for one whose operands were also rounded on the way.
 F16, BF16 = 1e-3, 4e-3
 F16_CHAINED, BF16_CHAINED = 3e-3, 2e-2
 F32_SUMS = 1e-4  # Tensor cores truncate as they add.
-
-
-@functools.cache
-def corpus(file):
-    return runpy.run_path(str(ROOT / "tests" / "corpus" / f"{file}.py"))
 
 
 def needs_shared_memory(target, kibibytes):
@@ -29,34 +24,16 @@ def needs_shared_memory(target, kibibytes):
 
 @pytest.fixture
 def launch(run):
-    """Runs the kernel "file.name", or "file" if it has its file's name, under the sanitizer."""
+    """Runs a kernel of the corpus under the sanitizer."""
 
     def launch(name, *arguments, **defines):
-        file, _, kernel = name.partition(".")
-        return run(corpus(file)[kernel or file], *arguments, defines=defines, sanitize=True)
+        return run(corpus(name), *arguments, defines=defines, sanitize=True)
 
     return launch
 
 
-def bfloats(*shape):
-    return normal(*shape, dtype=bfloat16)
-
-
-def uniform(low, high, *shape):
-    return random().uniform(low, high, shape).astype(np.float32)
-
-
-def shuffled(*shape):
-    return random().permutation(np.prod(shape)).reshape(shape).astype(np.int32)
-
-
 def wide(*arrays):
     return [array.astype(np.float64) for array in arrays]
-
-
-def softmax(x):
-    powers = np.exp(x - x.max(-1, keepdims=True))
-    return powers / powers.sum(-1, keepdims=True)
 
 
 def attention(q, k, v, seen=True, scale=None):

@@ -10,16 +10,10 @@ import pytest
 import tlc
 import tlc.language as T
 from harness import ROOT, assert_close, normal
+from torch_harness import device as device
+from torch_harness import leaves
 
 torch = pytest.importorskip("torch")
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request):
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    with torch.device(request.param):
-        yield request.param
 
 
 @tlc.jit(differentiable=True)
@@ -72,10 +66,6 @@ def loss_of(layer):
         return (y.T * counts).square().sum() + level.sum()  # The cotangents are transposed, and expanded.
 
     return loss
-
-
-def leaves(*shapes):
-    return [torch.randn(shape, requires_grad=True) for shape in shapes]
 
 
 def assert_agree(ours, plain, *arguments):

@@ -7,6 +7,7 @@ import pytest
 from ml_dtypes import bfloat16, finfo, float8_e4m3fn, float8_e4m3fnuz, float8_e5m2
 
 import tlc
+from arrays import small_integers, wide
 from harness import assert_close, normal, random
 from tlc import ops
 
@@ -16,15 +17,6 @@ LARGEST = {"block_M": 128, "block_N": 256, "block_K": 64, "stages": 4, "paired":
 @pytest.fixture
 def call(run):
     return lambda op, *arguments, **keywords: run.call(op, *arguments, sanitize=True, **keywords)
-
-
-def wide(x):
-    return x.astype(np.float64)
-
-
-def whole(*shape, dtype=np.float16):
-    """Every type holds them, and float32 holds their products' sums."""
-    return random().integers(-4, 5, shape).astype(dtype)
 
 
 def transposed(w):
@@ -49,7 +41,7 @@ def weight_gradient(dy, a, ends):
 
 
 def check_products(call, ends, m, k=72, n=40, dtype=np.float16, **overrides):
-    a, w, dy = (whole(*shape, dtype=dtype) for shape in [(m, k), (len(ends), k, n), (m, n)])
+    a, w, dy = (small_integers(*shape, dtype=dtype) for shape in [(m, k), (len(ends), k, n), (m, n)])
     for op, operands, want in (
         (ops.grouped_matmul, (a, w), grouped(a, w, ends)),
         (ops.grouped_matmul_backward_data, (dy, w), grouped(dy, w.mT, ends)),
@@ -87,7 +79,7 @@ def test_odd_sizes(call, dtype):
 @pytest.mark.parametrize("target", ["sm_90a"])
 def test_more_groups_than_the_table_takes_at_once(call):
     ends = np.sort(random().integers(0, 12, 600)).astype(np.int32)
-    a, w = whole(12, 72), whole(600, 72, 40)
+    a, w = small_integers(12, 72), small_integers(600, 72, 40)
     assert_close(call(ops.grouped_matmul, a, w, ends, out_dtype="float32"), grouped(a, w, ends), 0)
 
 
@@ -99,7 +91,7 @@ def test_empty_operands(call, ends, m, k):
 
 def test_a_nan_stays_in_its_group(call):
     ends = np.int32([10, 75, 80, 150, 157])
-    a, w, dy = whole(160, 72), whole(5, 72, 40), whole(160, 40)
+    a, w, dy = small_integers(160, 72), small_integers(5, 72, 40), small_integers(160, 40)
     for rows in slice(0, 10), slice(75, 80), slice(157, 160):
         a[rows] = dy[rows] = np.nan
     got = call(ops.grouped_matmul_backward_weight, dy, a, ends, out_dtype="float32")
@@ -117,7 +109,7 @@ def routed(logits, top, renormalize):
 
 @pytest.mark.parametrize(("experts", "top", "renormalize"), [(6, 2, True), (70, 8, False), (20, 20, True)])
 def test_route(call, experts, top, renormalize):
-    logits = 40 * normal(1, 1) + whole(9, experts)  # Many are equal.
+    logits = 40 * normal(1, 1) + small_integers(9, experts)  # Many are equal.
     logits[0, 1:], logits[1, 2], logits[2] = -np.inf, np.nan, np.nan
     indices, weights = call(ops.route, logits, top, renormalize)
     want_indices, want_weights = routed(logits, top, renormalize)
@@ -248,9 +240,9 @@ def test_quantize_fp8(call, block_rows, dtype):
 def check_scaled(call, m, ends=None, lay_out=transposed, dtype=float8_e4m3fn, **overrides):
     """Scales are powers of two, so results are exact."""
     k, n, groups = 400, 136, () if ends is None else (len(ends),)
-    a, w = whole(m, k, dtype=dtype), whole(*groups, k, n, dtype=dtype)
+    a, w = small_integers(m, k, dtype=dtype), small_integers(*groups, k, n, dtype=dtype)
     a_scales, w_scales = (
-        2 ** whole(*shape, dtype=np.float32).clip(-1, 1) for shape in [(m, 4), (*groups, 4, 2)]
+        2 ** small_integers(*shape, dtype=np.float32).clip(-1, 1) for shape in [(m, 4), (*groups, 4, 2)]
     )
     operands = a, lay_out(a_scales), lay_out(w), lay_out(w_scales)
     a, w = wide(a) * spread(a_scales, a.shape, 1), wide(w) * spread(w_scales, w.shape, 128)
@@ -372,7 +364,12 @@ def test_pytorch_has_both_gradients(device, lay_out):
     torch = pytest.importorskip("torch")
     from tlc.torch import grouped_matmul
 
-    a, w, dy, ends = whole(20, 16), lay_out(whole(3, 16, 8)), whole(20, 8), np.int32([7, 7, 18])
+    a, w, dy, ends = (
+        small_integers(20, 16),
+        lay_out(small_integers(3, 16, 8)),
+        small_integers(20, 8),
+        np.int32([7, 7, 18]),
+    )
     operands = [torch.from_numpy(x).to(device).requires_grad_(x is not ends) for x in (a, w, ends)]
     y = grouped_matmul(*operands)
     gradients = torch.autograd.grad(y, operands[:2], torch.from_numpy(dy).to(device))

@@ -4,8 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from arrays import softmax, wide
 from harness import assert_close, normal
-from test_ops import ACTIVATIONS, HALVES, softmax, wide
+from test_ops import ACTIVATIONS, HALVES
 from test_quantized_ops import ROUNDING, random_weights, with_weights
 from tlc import ops
 

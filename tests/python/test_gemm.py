@@ -6,11 +6,7 @@ from ml_dtypes import bfloat16
 
 import tlc
 from harness import ROOT, assert_close, nans, normal
-from programs import check, launch, messages, whole
-
-
-def half(*shape):
-    return whole(*shape, dtype=np.float16)
+from programs import check, launch, messages, whole, whole_halves
 
 
 def product(
@@ -233,7 +229,7 @@ def test_products_among_other_statements(run, name):
         T.copy(C, c)
     """
     body = before, STATEMENTS[name], "T.copy(c, C)"
-    check(run, body, A=half(64, 64), B=half(64, 64), C=whole(64, 64), n=3)
+    check(run, body, A=whole_halves(64, 64), B=whole_halves(64, 64), C=whole(64, 64), n=3)
 
 
 @pytest.mark.parametrize(("threads", "policy"), [(128, "FullRow"), (256, "Square"), (96, "FullCol")])
@@ -296,7 +292,7 @@ def test_an_operand_converted_in_registers_on_its_way(run):
             C[j, i] = c[i, j]
     """
     w = whole(64, 48, dtype=np.uint8, low=0, high=255)
-    check(run, body, W=w, Scale=half(64, 3), X=half(24, 96), C=nans((24, 64), np.float32))
+    check(run, body, W=w, Scale=whole_halves(64, 3), X=whole_halves(24, 96), C=nans((24, 64), np.float32))
 
 
 def test_one_element_is_read_under_two_conditions(run):
@@ -313,7 +309,7 @@ def test_one_element_is_read_under_two_conditions(run):
             y[i, j] = x[0, j] if (i + T.int64(block)) % 5 < 1 else product[i, j]
         T.copy(y, Y[block * 192, 0])
     """
-    a, b, x = half(192, 32), half(32, 32), whole(192, 32)
+    a, b, x = whole_halves(192, 32), whole_halves(32, 32), whole(192, 32)
     y = nans((576, 32), np.float32)
     launch(run, body, grid=3, threads=384, A=a, B=b, X=x, Y=y)
     block, row, _ = np.ogrid[:3, :192, :1]

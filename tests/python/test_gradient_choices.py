@@ -8,6 +8,7 @@ import pytest
 
 import tlc
 import tlc.language as T
+from arrays import softmax
 from harness import ROOT, assert_close, normal, random
 
 WIDE = 1e-9
@@ -30,11 +31,6 @@ def by_differences(plain, arguments, cotangent, step=1e-6):
         rise = plain(x + nudge, *arguments[1:]) - plain(x - nudge, *arguments[1:])
         gradient[at] = (rise * cotangent).sum() / (2 * step)
     return gradient
-
-
-def softmax(scores):
-    weights = np.exp(scores - scores.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
 
 
 @tlc.jit

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import runpy
 
 import ml_dtypes
 import numpy as np
@@ -11,7 +10,9 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 from tlc.kernels import convolution
 
 import tlc
+from arrays import bfloats, floats, shuffled, uniform
 from harness import ROOT, assert_close, normal, random
+from kernel_files import corpus, lesson
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -19,21 +20,6 @@ F = torch.nn.functional
 # For a gradient that is rounded once, and for one whose operands were also rounded on the way.
 F32, F16, BF16, FP8 = 1e-5, 2e-3, 1e-2, 0.1
 F16_CHAINED, BF16_CHAINED = 6e-3, 5e-2
-
-
-@functools.cache
-def kernels_in(path):
-    return runpy.run_path(str(ROOT / path))
-
-
-def lesson(file, name):
-    return kernels_in(f"examples/lessons/{file}.py")[name]
-
-
-def corpus(name):
-    """The kernel "file.name", or "file" if it has its file's name."""
-    file, _, kernel = name.partition(".")
-    return kernels_in(f"tests/corpus/{file}.py")[kernel or file]
 
 
 def is_float(value):
@@ -72,22 +58,6 @@ def check(run):
             assert_close(one, want.numpy(), tolerance)
 
     return check
-
-
-def bfloats(*shape):
-    return normal(*shape, dtype=bfloat16)
-
-
-def floats(*shape):
-    return normal(*shape, dtype=np.float32)
-
-
-def uniform(low, high, *shape):
-    return random().uniform(low, high, shape).astype(np.float32)
-
-
-def shuffled(*shape):
-    return random().permutation(np.prod(shape)).reshape(shape).astype(np.int32)
 
 
 def attention(q, k, v, seen=True, scale=None):

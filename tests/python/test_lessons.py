@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tlc
+from arrays import softmax
 from harness import ROOT, assert_close, normal, random
 from programs import messages
 
@@ -17,11 +18,6 @@ LESSONS = ROOT / "examples" / "lessons"
 @pytest.mark.parametrize("lesson", sorted(path.name for path in LESSONS.glob("*.py")))
 def test_a_lesson_checks_itself(lesson):
     assert "agrees with NumPy" in subprocess.check_output([sys.executable, LESSONS / lesson], text=True)
-
-
-def softmax(x):
-    weights = np.exp(x - x.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def test_vector_add(run):

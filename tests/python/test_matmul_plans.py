@@ -6,9 +6,9 @@ from tlc.kernels.matmul import gemm, matmul
 
 import tlc
 import tlc.language as T
+from arrays import wide
 from harness import assert_close, nans, normal
-from programs import whole
-from test_ops import wide
+from programs import whole, whole_halves
 
 HOPPER = pytest.mark.parametrize("target", ["sm_90a"])
 
@@ -19,25 +19,24 @@ def sanitized():
         yield
 
 
-def halves(*shape):
-    return whole(*shape, dtype=np.float16)
-
-
 def loads_by_tma(program):
     return sum(remark.message.startswith("loads by TMA") for remark in program.diagnostics)
 
 
 VIEWS = {
-    "transposed weights": lambda: (halves(70, 128), halves(80, 128).T),
-    "transposed tokens": lambda: (halves(99, 72).T, halves(99, 80)),
-    "rows with gaps": lambda: (halves(70, 128)[:, :91], halves(80, 128)[:, :91].T),
-    "heads": lambda: (halves(2, 40, 3, 64).swapaxes(1, 2), halves(2, 48, 3, 64).transpose(0, 2, 3, 1)),
-    "a batch that repeats": lambda: (
-        halves(2, 1, 40, 64),
-        np.broadcast_to(halves(3, 64, 48), (2, 3, 64, 48)),
+    "transposed weights": lambda: (whole_halves(70, 128), whole_halves(80, 128).T),
+    "transposed tokens": lambda: (whole_halves(99, 72).T, whole_halves(99, 80)),
+    "rows with gaps": lambda: (whole_halves(70, 128)[:, :91], whole_halves(80, 128)[:, :91].T),
+    "heads": lambda: (
+        whole_halves(2, 40, 3, 64).swapaxes(1, 2),
+        whole_halves(2, 48, 3, 64).transpose(0, 2, 3, 1),
     ),
-    "stacked tokens": lambda: (halves(5, 3, 7, 64), halves(48, 64).T),
-    "tokens that do not stack": lambda: (halves(3, 5, 7, 64).swapaxes(0, 1), halves(48, 64).T),
+    "a batch that repeats": lambda: (
+        whole_halves(2, 1, 40, 64),
+        np.broadcast_to(whole_halves(3, 64, 48), (2, 3, 64, 48)),
+    ),
+    "stacked tokens": lambda: (whole_halves(5, 3, 7, 64), whole_halves(48, 64).T),
+    "tokens that do not stack": lambda: (whole_halves(3, 5, 7, 64).swapaxes(0, 1), whole_halves(48, 64).T),
 }
 
 
@@ -54,9 +53,12 @@ def test_a_view_is_loaded_by_tma_as_it_lies(run, name):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: (halves(90, 77), halves(77, 101)),
-        lambda: (halves(180, 154)[::2, ::-2], halves(2, 101, 77).mT),
-        lambda: (np.broadcast_to(halves(5, 16), (3, 5, 16)), np.broadcast_to(halves(16, 8), (3, 16, 8))),
+        lambda: (whole_halves(90, 77), whole_halves(77, 101)),
+        lambda: (whole_halves(180, 154)[::2, ::-2], whole_halves(2, 101, 77).mT),
+        lambda: (
+            np.broadcast_to(whole_halves(5, 16), (3, 5, 16)),
+            np.broadcast_to(whole_halves(16, 8), (3, 16, 8)),
+        ),
     ],
 )
 def test_any_strides_give_the_same_product(run, make):
@@ -65,7 +67,9 @@ def test_any_strides_give_the_same_product(run, make):
 
 
 def test_odd_rows_are_copied_so_that_tma_serves():
-    *copies, product, back = tlc.ops.matmul.programs(halves(90, 77), halves(77, 101), target="sm_90a")
+    *copies, product, back = tlc.ops.matmul.programs(
+        whole_halves(90, 77), whole_halves(77, 101), target="sm_90a"
+    )
     assert [program.signature.name for program in (*copies, back)] == ["copy_rows"] * 3
     assert loads_by_tma(product) == 2
 
@@ -85,7 +89,7 @@ def test_odd_rows_are_copied_so_that_tma_serves():
 )
 @pytest.mark.parametrize("splits", [1, 3])
 def test_fine_and_swapped_tiles(run, rows, columns, threads, swapped, cluster, splits):
-    a, w, bias = halves(203, 192), halves(264, 192), halves(264)
+    a, w, bias = whole_halves(203, 192), whole_halves(264, 192), whole_halves(264)
     tile = {"block_M": rows, "block_N": columns, "block_K": 64, "threads": threads}
     c = run.call(tlc.ops.matmul, a, w.T, bias=bias, swapped=swapped, cluster=cluster, splits=splits, **tile)
     assert_close(c, wide(a) @ wide(w).T + bias, 0)
@@ -98,7 +102,7 @@ def test_fine_and_swapped_tiles(run, rows, columns, threads, swapped, cluster, s
 )
 def test_stream_k_sums_every_step_once(run, workers, wholes, share, span):
     """There are 9 tiles of 6 steps."""
-    a, b = halves(150, 180), halves(180, 136)
+    a, b = whole_halves(150, 180), whole_halves(180, 136)
     defines = {
         "block_M": 64,
         "block_N": 64,
@@ -128,8 +132,8 @@ def test_an_epilogue_sees_its_place_and_its_extras(run, splits):
     def epilogue(value, row, column, residual, scales, gain, cut):
         return (value * scales[row] + residual[row, column]) * gain if column < cut else T.float32(row)
 
-    a, b, bias = halves(2, 70, 64), halves(64, 72), halves(72)
-    extras = halves(72, 70).T, whole(70, dtype=np.float32), 0.5, 60
+    a, b, bias = whole_halves(2, 70, 64), whole_halves(64, 72), whole_halves(72)
+    extras = whole_halves(72, 70).T, whole(70, dtype=np.float32), 0.5, 60
     c = run.call(
         tlc.ops.matmul, a, b, bias=bias, activation="relu", epilogue=epilogue, extras=extras, splits=splits
     )
@@ -138,7 +142,7 @@ def test_an_epilogue_sees_its_place_and_its_extras(run, splits):
 
 
 def test_an_epilogue_may_add_to_its_own_result():
-    a, b, c = halves(203, 64), halves(64, 72), halves(203, 72)
+    a, b, c = whole_halves(203, 64), whole_halves(64, 72), whole_halves(203, 72)
     expected = wide(a) @ wide(b) + c
     assert tlc.ops.matmul(a, b, epilogue=lambda v, i, j, old: v + old[i, j], extras=(c,), out=c) is c
     assert_close(c, expected, 0)
@@ -146,11 +150,11 @@ def test_an_epilogue_may_add_to_its_own_result():
 
 def test_an_error_in_an_epilogue_is_at_its_line():
     with pytest.raises(tlc.Error, match=r"test_matmul_plans.py:\d+.*\n.*T.nothing"):
-        tlc.ops.matmul(*halves(2, 8, 8), epilogue=lambda value, row, column: T.nothing(value))
+        tlc.ops.matmul(*whole_halves(2, 8, 8), epilogue=lambda value, row, column: T.nothing(value))
 
 
 def test_out_may_be_a_view():
-    a, b, room = halves(2, 24, 32), halves(2, 32, 40), nans((24, 2, 64))
+    a, b, room = whole_halves(2, 24, 32), whole_halves(2, 32, 40), nans((24, 2, 64))
     tlc.ops.matmul(a, b, out=room.swapaxes(0, 1)[:, :, :40])
     assert_close(room[:, :, :40].swapaxes(0, 1), wide(a) @ wide(b), 0)
     assert np.isnan(room[:, :, 40:]).all()
@@ -165,7 +169,7 @@ def test_out_may_be_a_view():
     ],
 )
 def test_the_kernel_with_one_dimension_of_batch(batches, options):
-    a, b = halves(batches[0], 70, 128), halves(batches[1], 128, 40)
+    a, b = whole_halves(batches[0], 70, 128), whole_halves(batches[1], 128, 40)
     expected = wide(a)[:, None] @ wide(b) if "broadcast" in options else wide(a) @ wide(b)
     assert_close(
         matmul(a, b, block_M=64, block_N=64, threads=128, **options), expected.reshape(-1, 70, 40), 0

@@ -10,8 +10,8 @@ import pytest
 
 import tlc
 import tlc.language as T
+from arrays import read_only, wide
 from harness import assert_close, nans, normal
-from test_ops import wide
 
 
 def python_frames_of(call):
@@ -71,11 +71,6 @@ def test_threads_share_their_programs():
             assert_close(y, wide(x) @ wide(w), 1e-3)
 
 
-def frozen(array):
-    array.flags.writeable = False
-    return array
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -86,7 +81,7 @@ def frozen(array):
             r"out must be float16 of shape \(8, 8\), but it is float16 of shape \(8, 4\)",
         ),
         ({"out": nans((8, 8), np.float32)}, "out must be float16 .* it is float32"),
-        ({"out": frozen(nans((8, 8)))}, "writes 'out', but that tensor is read-only"),
+        ({"out": read_only(nans((8, 8)))}, "writes 'out', but that tensor is read-only"),
         ({"out_dtype": "float17"}, "out_dtype must be a dtype, not 'float17'"),
         ({"target": "sm_1"}, "unknown target 'sm_1'"),
         ({"target": 90}, "target must be a string, not 90"),

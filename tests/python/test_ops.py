@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tlc
+from arrays import softmax, wide
 from harness import assert_close, normal
 from programs import whole
 
@@ -17,15 +18,6 @@ HALVES = {np.float16: 2e-3, ml_dtypes.bfloat16: 1.6e-2}
 def sanitized():
     with tlc.launch_options(sanitize=True):
         yield
-
-
-def wide(x):
-    return x.astype(np.float64)
-
-
-def softmax(x):
-    weights = np.exp(x - x.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
 
 
 @pytest.mark.parametrize("transpose_a", [False, True])

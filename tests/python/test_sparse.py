@@ -5,6 +5,7 @@ import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
 import tlc
+from arrays import wide
 from harness import assert_close, random
 from programs import launch, messages, whole
 
@@ -31,10 +32,6 @@ def sparse(m, k, dtype, word=np.int16):
     np.put_along_axis(dense, places, values, -1)
     nibbles = places[..., 0] | places[..., 1] << 2 if group == 4 else np.where(places[..., 0], 0b1110, 0b0100)
     return dense.reshape(m, k), values.reshape(m, -1), pack(nibbles, word)
-
-
-def wide(x):
-    return x.astype(np.float64)
 
 
 def product(

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import tlc
+from arrays import small_integers, softmax, wide
 from attention_oracle import Oracle
 from convolving import Conv
 from harness import ROOT, TLC, Runner, assert_close, normal, random
 from test_experts import check_experts
-from test_ops import softmax, wide
 from training_oracle import check_one_of_each
 from weights import codes_of, packed_bits
 
@@ -37,11 +37,6 @@ WITHOUT_PRODUCTS += (
 )  # In their last programs.
 EXAMPLE = ROOT / "examples" / "matmul.py"
 SIZES = {"M": 128, "N": 128, "K": 64}
-
-
-def small_integers(*shape, dtype):
-    """Every type holds them, and float32 holds their products' sums."""
-    return random().integers(-4, 5, shape).astype(dtype)
 
 
 def check_matmul(call, dtype, transpose_b):

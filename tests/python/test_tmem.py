@@ -12,8 +12,8 @@ from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 import tlc
 from harness import ROOT, TLC, assert_close, nans, normal, output_of
 from mutants import assert_each_is_needed
-from programs import check, launch, messages, source, whole
-from test_gemm import half, product
+from programs import check, launch, messages, source, whole, whole_halves
+from test_gemm import product
 from test_scaled_instructions import DEFINES, GEMM
 from test_scaled_types import product as scaled_product
 
@@ -126,13 +126,26 @@ def test_sums_follow_any_control_flow(run, course):
     """19 products wrap the queue of mbarriers."""
     for n in 0, 1, 19:
         body = [OPERANDS, COURSES[course], "T.copy(total, C)"]
-        check(run, body, threads=256, A=half(128, 32), B=half(32, 32), C=nans((128, 32), np.float32), n=n)
+        check(
+            run,
+            body,
+            threads=256,
+            A=whole_halves(128, 32),
+            B=whole_halves(32, 32),
+            C=nans((128, 32), np.float32),
+            n=n,
+        )
     assert calls(run, "tcgen05_mma") > 0
     assert course != "loop" or (calls(run, "tcgen05_load"), calls(run, "tcgen05_store")) == (1, 0)
 
 
 def test_a_long_queue_of_products_needs_each_wait_and_fence():
-    arguments = {"A": half(128, 32), "B": half(32, 32), "C": nans((128, 32), np.float32), "n": 19}
+    arguments = {
+        "A": whole_halves(128, 32),
+        "B": whole_halves(32, 32),
+        "C": nans((128, 32), np.float32),
+        "n": 19,
+    }
     body = [OPERANDS, HALVE, COURSES["loop"], "T.copy(total, C)"]
     kinds = "mbarrier_wait", "tcgen05_wait", "tcgen05_fence_before"
     # The first store follows no other access to its columns.
@@ -157,9 +170,9 @@ def test_a_chain_of_products_in_any_legal_schedule(run, seed, monkeypatch):
     """
     for n in 0, 1, 2, 5:
         tensors = {
-            "A": half(128, 32),
-            "B": half(32, 32),
-            "K": half(160, 64),
+            "A": whole_halves(128, 32),
+            "B": whole_halves(32, 32),
+            "K": whole_halves(160, 64),
             "C": nans((128, 32), np.float32),
         }
         check(run, [OPERANDS, body], threads=256, **tensors, n=n)
@@ -186,14 +199,14 @@ def test_sums_serve_as_the_next_products_a(run):
 @pytest.mark.parametrize(("block_M", "block_N", "slots"), [(128, 256, "2 slots"), (256, 160, "1 slot")])
 def test_an_issuer_runs_the_readmes_gemm(run, block_M, block_N, slots):
     """Three blocks take several tiles each, so both rings wrap."""
-    a, b = half(4 * block_M - 8, 328), half(328, 2 * block_N - 8)
+    a, b = whole_halves(4 * block_M - 8, 328), whole_halves(328, 2 * block_N - 8)
     c = run(EXAMPLE, a, b, defines={"block_M": block_M, "block_N": block_N, "stages": 3}, sanitize=True)
     assert_close(c, a.astype(np.float32) @ b, 0)
     assert f"is started by an issuer, which hands the sums over in a ring of {slots}" in messages(run)
 
 
 def test_products_free_the_slots_of_a_whole_cluster(run):
-    a, b = half(512, 160), half(160, 64)
+    a, b = whole_halves(512, 160), whole_halves(160, 64)
     c = nans((512, 64), np.float32)
     launch(run, pipelined().replace("threads=128", "threads=128, cluster=(2, 1)"), A=a, B=b, C=c, n=5)
     assert_close(c, a.astype(np.float32) @ b, 0)
@@ -229,10 +242,10 @@ def pipelined(start="T.clear(total)", step=""):
 def test_an_issuer_takes_only_loops_of_products(run, parts, remark):
     for n in 0, 5:
         tensors = {
-            "A": half(512, 160),
-            "B": half(160, 64),
+            "A": whole_halves(512, 160),
+            "B": whole_halves(160, 64),
             "C": nans((512, 64), np.float32),
-            "C2": half(4, 2),
+            "C2": whole_halves(4, 2),
         }
         check(run, pipelined(**parts), **tensors, n=n)
     assert remark in messages(run)
@@ -275,13 +288,13 @@ def test_an_issuer_repeats_the_control_flow_of_its_products(run, loops):
     start = textwrap.dedent(pipelined()).partition("    for k in")[0]
     rest = textwrap.dedent(ISSUED[loops]) + "T.copy(total, C[y * 128, x * 32])"
     for n in 0, 5:
-        tensors = {"A": half(512, 160), "B": half(160, 64), "C": nans((512, 64), np.float32)}
+        tensors = {"A": whole_halves(512, 160), "B": whole_halves(160, 64), "C": nans((512, 64), np.float32)}
         check(run, start + textwrap.indent(rest, "    "), **tensors, n=n)
     assert "is started by an issuer" in messages(run)
 
 
 def test_a_trace_follows_the_issuer(run):
-    a, b = half(512, 128), half(128, 512)
+    a, b = whole_halves(512, 128), whole_halves(128, 512)
     with tlc.record_traces() as traces:
         assert_close(run(EXAMPLE, a, b, sanitize=True), a.astype(np.float32) @ b, 0)
     assert {track.role for track in traces[0].tracks if track.spans} == {"consumer", "producer", "issuer"}

@@ -3,16 +3,10 @@
 import pytest
 
 import tlc
+from torch_harness import device as device
 
 torch = pytest.importorskip("torch")
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], autouse=True)
-def device(request):
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    with torch.device(request.param):
-        yield request.param
+pytestmark = pytest.mark.usefixtures("device")
 
 
 def operands(dtype=torch.float16):

@@ -5,6 +5,8 @@ import functools
 import pytest
 
 import tlc
+from torch_harness import device as device
+from torch_harness import leaves
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -16,18 +18,6 @@ ACTIVATIONS = {
     "gelu": F.gelu,
     "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
 }
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request):
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    with torch.device(request.param):
-        yield request.param
-
-
-def leaves(*shapes):
-    return [torch.randn(shape, requires_grad=True) for shape in shapes]
 
 
 def results_and_gradients(function, arguments):

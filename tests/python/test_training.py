@@ -8,8 +8,9 @@ from ml_dtypes import bfloat16
 
 import tlc
 import training_oracle as training
+from arrays import wide
 from harness import assert_close, normal
-from training_oracle import IGNORED, labels_for, wide
+from training_oracle import IGNORED, labels_for
 
 ops = tlc.ops
 

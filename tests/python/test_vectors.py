@@ -6,14 +6,10 @@ from ml_dtypes import bfloat16
 
 import tlc.ops
 from harness import assert_close, normal
-from programs import check, messages, whole
+from programs import check, messages, whole, whole_halves
 
 WIDE = "`{}` 16 bytes at a time"
 ROTATES = "rotates the columns"
-
-
-def halves(*shape):
-    return whole(*shape, dtype=np.float16)
 
 
 def is_wide(run, *names):
@@ -52,7 +48,7 @@ INTERLEAVED = {
 @pytest.mark.parametrize("size", [3072, 2043])
 @pytest.mark.parametrize("name", INTERLEAVED)
 def test_interleaved_accesses_share_vectors(run, name, size):
-    check(run, INTERLEAVED[name], X=halves(size), Y=halves(size), n=1501)
+    check(run, INTERLEAVED[name], X=whole_halves(size), Y=whole_halves(size), n=1501)
     assert is_wide(run, "X", "Y")
 
 
@@ -67,7 +63,13 @@ def test_interleaved_accesses_share_vectors(run, name, size):
 )
 def test_interleaved_accesses_keep_their_order(run, body):
     picks = whole(1024, dtype=np.int32, low=0, high=1)
-    check(run, f"for j in T.Parallel(1024):\n    {body}", X=halves(1024), Y=halves(2048), Picks=picks)
+    check(
+        run,
+        f"for j in T.Parallel(1024):\n    {body}",
+        X=whole_halves(1024),
+        Y=whole_halves(2048),
+        Picks=picks,
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,13 +78,13 @@ def test_interleaved_accesses_keep_their_order(run, body):
 def test_masks_are_tested_at_run_time(run, mask):
     for n in -1, 3, 64, 701:
         body = f"for j in T.Parallel(2048):\n    if {mask}:\n        Y[j] = X[j] + 1"
-        check(run, body, X=halves(2001), Y=halves(2003), n=n)
+        check(run, body, X=whole_halves(2001), Y=whole_halves(2003), n=n)
     assert is_wide(run, "X", "Y")
 
 
 def test_a_mask_that_may_change_twice_in_a_run_is_not_judged_by_its_ends(run):
     body = "for j in T.Parallel(2048):\n    if j != n:\n        Y[j] = X[j] + 1"
-    check(run, body, X=halves(2048), Y=halves(2048), n=11)
+    check(run, body, X=whole_halves(2048), Y=whole_halves(2048), n=11)
     assert "writes `Y` 2 bytes at a time: its place or its mask may change" in messages(run)
 
 
@@ -90,13 +92,13 @@ def test_a_mask_that_may_change_twice_in_a_run_is_not_judged_by_its_ends(run):
 def test_offsets_that_were_loaded(run, store):
     for start in -13, 0, 5, 16, 1500:
         body = f"for j in T.Parallel(1024):\n    {store}"
-        check(run, body, X=halves(2048), Y=halves(2048), Start=np.int32([start]))
+        check(run, body, X=whole_halves(2048), Y=whole_halves(2048), Start=np.int32([start]))
     assert is_wide(run, "X", "Y")
 
 
 def test_a_long_loop_loads_in_batches(run):
     body = "for i, j in T.Parallel(37, 256):\n    Y[i, j] = X[i, j]"
-    check(run, body, threads=32, X=whole(35, 256), Y=halves(36, 256))
+    check(run, body, threads=32, X=whole(35, 256), Y=whole_halves(36, 256))
     assert "loads 4 runs of 8 iterations before it computes" in messages(run)
 
 
@@ -177,7 +179,9 @@ NOT_ROTATED = {
 
 @pytest.mark.parametrize("reason", NOT_ROTATED)
 def test_rows_that_cannot_be_rotated_say_why(run, reason):
-    check(run, NOT_ROTATED[reason], threads=64, X=halves(8, 1101), Y=halves(8, 1101), W=whole(1101))
+    check(
+        run, NOT_ROTATED[reason], threads=64, X=whole_halves(8, 1101), Y=whole_halves(8, 1101), W=whole(1101)
+    )
     assert reason in messages(run)
     assert ROTATES not in messages(run)
 

@@ -8,6 +8,7 @@ import pytest
 
 import tlc
 import tlc.language as T
+from arrays import floats
 from harness import BUILD, ROOT, TLC, assert_close, normal, output_of
 
 
@@ -49,10 +50,6 @@ def scale_in_place(X: T.Tensor((50,), T.float32), Y: T.Tensor((50,), T.float32))
     with T.Kernel(1):
         for i in T.Parallel(50):
             Y[i] *= X[i]
-
-
-def floats(*shape):
-    return normal(*shape, dtype=np.float32)
 
 
 class Example:

@@ -4,15 +4,12 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 import tlc
+from arrays import softmax, wide
 from harness import assert_close, normal, random
 
 # One rounding of the result, or float32's errors in a sum.
 TOLERANCES = {np.dtype(bfloat16): 4e-3, np.dtype(np.float16): 1e-3, np.dtype(np.float32): 1e-5}
 IGNORED = -100
-
-
-def wide(x):
-    return np.asarray(x).astype(np.float64)
 
 
 def assert_all_close(results, wanted, dtypes, roundings=1):
@@ -23,11 +20,6 @@ def assert_all_close(results, wanted, dtypes, roundings=1):
 
 def slope_along(function, x, direction, step=1e-6):
     return (function(x + step * direction) - function(x - step * direction)) / (2 * step)
-
-
-def softmax(x):
-    weights = np.exp(x - x.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
 
 
 def check_softmax_backward(call, dy, y):
