@@ -321,7 +321,10 @@ def test_error_in_a_file_that_is_not_utf8(tmp_path):
         (INCREMENT, {"target": "sm_1"}, "sm_1"),
         (INCREMENT, {"target": 90}, "'target' must be a string"),
         (INCREMENT, {"kernel": "decrement"}, "decrement"),
+        (INCREMENT, {"kernel": 3}, "'kernel' must be a string"),
         (INCREMENT, {"prefer": "abacus"}, "abacus"),
+        (SCALE, {"defines": ["N=8"]}, "'defines' must be a dict from names to values"),
+        (SCALE, {"defines": {8: "N"}}, "'defines' must be a dict from names to values"),
         (SCALE, {"defines": {"N": 8, "blcok": 32}}, "blcok"),
         (SCALE, {"defines": {"block": object()}}, "'block' is of type object"),
     ],
@@ -376,6 +379,7 @@ def test_bad_out(out, message):
         tlc.compile(SCALE)(floats(10), 2, out=out)
 
 
-def test_bad_seed():
-    with pytest.raises(tlc.Error, match="seed"), tlc.launch_options(seed=-1):
+@pytest.mark.parametrize("seed", [-1, "3"])
+def test_bad_seed(seed):
+    with pytest.raises(tlc.Error, match="seed"), tlc.launch_options(seed=seed):
         pass

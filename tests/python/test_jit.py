@@ -159,6 +159,30 @@ def test_prim_func_is_callable():
     assert list(x) == [1, -np.inf, 2, -np.inf]
 
 
+def offsetter(is_offset, reads_offset):
+    if is_offset:
+        OFFSET = 5  # It hides the global, also while it has no value.
+
+    @T.prim_func
+    def main(Y: T.Tensor((4,), T.int32)):
+        with T.Kernel(4, threads=32) as x:
+            Y[x] = doubled(x) + (OFFSET if reads_offset else 0)
+
+    def doubled(x):
+        return 2 * x
+
+    return main
+
+
+def test_a_prim_func_may_name_enclosing_variables_that_have_no_value_yet():
+    y = np.zeros(4, np.int32)
+    for is_offset, wanted in (False, [0, 2, 4, 6]), (True, [5, 7, 9, 11]):
+        offsetter(is_offset, reads_offset=is_offset)(y)
+        assert y.tolist() == wanted
+    with pytest.raises(tlc.Error, match="'OFFSET' is not defined"):
+        offsetter(False, reads_offset=True)(y)
+
+
 def test_text_is_read_when_the_function_is_defined(tmp_path):
     path = tmp_path / "edited.py"
     text = (

@@ -323,3 +323,8 @@ def test_a_tuned_and_profiled_script(torch, size):
     printed = output_of(sys.executable, "-m", "tlc.tilelang", SCRIPT, f"--size={size}")
     assert "decorator: {'tile_m'" in printed
     assert "tuner: {'tile_m'" in printed
+
+
+def test_a_question_about_an_unknown_target_names_the_known_ones():
+    with pytest.raises(tlc.Error, match="unknown target 'sm_61'; choose one of .*sm_80"):
+        tilelang.utils.target.determine_target("cuda -arch=sm_61")

@@ -1,5 +1,6 @@
 """`tlc.compile`, and Python functions as kernels."""
 
+import contextlib
 import functools
 import inspect
 import os
@@ -199,8 +200,12 @@ class PrimFunc:
     def __init__(self, function: Function, definer: FrameType) -> None:
         functools.update_wrapper(self, function)
         self.definition = Definition(_definition_of(function).function, LANGUAGE.prim_func)
-        enclosing = inspect.getclosurevars(self.definition.function).nonlocals
-        _pin(self.definition, {**definer.f_globals, **definer.f_locals, **enclosing})
+        plain = self.definition.function
+        _pin(self.definition, {**definer.f_globals, **definer.f_locals}, unless=plain.__code__.co_freevars)
+        for name, cell in zip(plain.__code__.co_freevars, plain.__closure__ or (), strict=True):
+            # An enclosing variable that has no value yet is looked up when the kernel compiles.
+            with contextlib.suppress(ValueError):
+                _pin(self.definition, {name: cell.cell_contents})
 
     @functools.cached_property
     def _kernel(self) -> Kernel:
@@ -259,6 +264,11 @@ def compile(
 
     A kernel whose `T.const` sizes are not all in `defines` is specialised when it is called.
     """
+    if not isinstance(kernel, str | None):
+        raise Error(f"'kernel' must be a string, not {kernel!r}")
+    defines = defines or {}
+    if not isinstance(defines, Mapping) or not all(isinstance(name, str) for name in defines):
+        raise Error(f"'defines' must be a dict from names to values, not {defines!r}")
     options = Options()
     match source:
         case str() if "\n" in source:
@@ -269,7 +279,7 @@ def compile(
             found, options = source.capture.source, source.options
         case _:
             found = Capture(_definition_of(source)).source
-    found = with_modules(replace(found, kernel=kernel or found.kernel), defines or {})
+    found = with_modules(replace(found, kernel=kernel or found.kernel), defines)
     return Kernel(
-        found, options.updated(target, fast_math, prefer, differentiable), defines_of(defines or {})
+        found, options.updated(target, fast_math, prefer, differentiable), defines_of(defines)
     ).compile_if_possible()

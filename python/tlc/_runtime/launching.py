@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import SupportsInt
 
 from tlc import _native
 from tlc._runtime.options import PLAIN, LaunchOptions, Tracing, current_options, using
@@ -30,8 +31,8 @@ def launch_options(
     `compare` runs each launch on both a GPU and the simulator, waits for them, and raises `tlc.Error` with
     the first element in which they differ by more than rounding.
     """
-    if seed is not None and not 0 <= seed < 2**64:
-        raise Error(f"the seed must be from 0 to 2**64 - 1, not {seed}")
+    if seed is not None and not (isinstance(seed, SupportsInt) and 0 <= seed < 2**64):
+        raise Error(f"the seed must be from 0 to 2**64 - 1, not {seed!r}")
     outer = current_options()
     inner = LaunchOptions(
         outer.sanitize if sanitize is None else bool(sanitize),

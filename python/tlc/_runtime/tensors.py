@@ -8,7 +8,7 @@ import numpy as np
 from tlc._native import Device, Tensor
 from tlc._runtime.frameworks import HOST, ML_DTYPES, NUMPY, Framework, Place, framework_of
 from tlc._runtime.options import current_options
-from tlc._runtime.targets import targets
+from tlc._runtime.targets import target_named
 from tlc.reports import Error
 
 Input = Tensor | bool | int | float
@@ -44,8 +44,7 @@ def multiprocessors(tensor: object) -> int:
 def multiprocessor_count() -> int:
     """What a kernel gets from the same call under the default target."""
     device = Device.automatic()
-    usual = {target.name: target.multiprocessors for target in targets()}
-    return device.multiprocessors() or usual[device.default_target()]
+    return device.multiprocessors() or target_named(device.default_target()).multiprocessors
 
 
 def empty(like: object, shape: Sequence[int], dtype: str | None = None) -> Any:

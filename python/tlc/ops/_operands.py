@@ -1,7 +1,7 @@
 """`tlc.operands` of release 0.1: questions about operands and targets. tlc's own plans are now in C++."""
 
 from tlc._native import Device
-from tlc._runtime.targets import targets
+from tlc._runtime.targets import target_named
 from tlc._runtime.tensors import view_of
 from tlc.reports import Error, Target
 
@@ -14,11 +14,7 @@ def target_name(tensor: object, target: str | None) -> str:
 
 
 def target_info(tensor: object, target: str | None) -> Target:
-    name = target_name(tensor, target)
-    known = {info.name: info for info in targets()}
-    if name not in known:
-        raise Error(f"unknown target '{name}'; choose one of {', '.join(known)}")
-    return known[name]
+    return target_named(target_name(tensor, target))
 
 
 def best_family(tensor: object, target: str | None) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tlc import _native
 from tlc._frontend.symbols import DType
-from tlc._runtime.targets import targets
+from tlc._runtime.targets import target_named
 from tlc._runtime.tensors import multiprocessor_count
 from tlc.reports import Target
 from tlc.tilelang._settings import target_of
@@ -16,8 +16,7 @@ REGISTERS_PER_BLOCK = 2**16
 
 
 def _target(target: object = None) -> Target:
-    name = target_of(target) or _native.Device.automatic().default_target()
-    return {known.name: known for known in targets()}[name]
+    return target_named(target_of(target) or _native.Device.automatic().default_target())
 
 
 def _capability(target: object) -> int:
