@@ -216,6 +216,13 @@ std::string Arguments::dtype(std::string_view name, std::string_view otherwise) 
   return std::string(*known);
 }
 
+std::string Arguments::resultDtype(std::string_view name, std::string_view otherwise) const {
+  std::string chosen = dtype(name, otherwise);
+  if (bitsOf(chosen) < 8)
+    refuseValue(name, "a dtype of at least 8 bits");
+  return chosen;
+}
+
 std::span<const Value> Arguments::list(std::string_view name) const {
   const auto* list = std::get_if<List>(&(*this)[name]);
   if (has(name) && !list)

@@ -56,6 +56,8 @@ public:
   /// Empty for one that was left out.
   std::string_view text(std::string_view name) const;
   std::string dtype(std::string_view name, std::string_view otherwise) const;
+  /// The same for the type of a result, whose elements must each have whole bytes.
+  std::string resultDtype(std::string_view name, std::string_view otherwise) const;
   std::span<const Value> list(std::string_view name) const;
   const Function* function(std::string_view name) const;
   /// `passTuple` of a list.

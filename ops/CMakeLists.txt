@@ -8,42 +8,42 @@ add_custom_command(OUTPUT ${embedded}
 
 tlc_component(tlc_ops
   Arguments.cpp
-  Attention.cpp
-  AttentionTiles.cpp
-  BlockProducts.cpp
-  BlockQuantize.cpp
-  BlockScaled.cpp
   CApi.cpp
   Call.cpp
-  Convolution.cpp
-  ConvolutionGemm.cpp
-  ConvolutionShape.cpp
-  ConvolutionStem.cpp
-  ConvolutionStencil.cpp
-  CrossEntropy.cpp
-  Experts.cpp
-  Grouped.cpp
-  GroupedTiles.cpp
   Kernels.cpp
   Machine.cpp
-  Matmul.cpp
-  MatmulTiles.cpp
   Operand.cpp
   Operation.cpp
-  Quantize.cpp
-  QuantizedIntegers.cpp
-  QuantizedMatmul.cpp
-  QuantizedTiles.cpp
-  QuantizedWeights.cpp
-  PagedAttention.cpp
   Recipe.cpp
-  Rotary.cpp
-  RowGradients.cpp
-  Rows.cpp
-  ScoreOptions.cpp
-  Sparse.cpp
-  Swiglu.cpp
-  TileModel.cpp
   Typed.cpp
+  attention/Attention.cpp
+  attention/AttentionTiles.cpp
+  attention/PagedAttention.cpp
+  attention/ScoreOptions.cpp
+  convolution/Convolution.cpp
+  convolution/ConvolutionGemm.cpp
+  convolution/ConvolutionShape.cpp
+  convolution/ConvolutionStem.cpp
+  convolution/ConvolutionStencil.cpp
+  products/Experts.cpp
+  products/Grouped.cpp
+  products/GroupedTiles.cpp
+  products/Matmul.cpp
+  products/MatmulTiles.cpp
+  products/Sparse.cpp
+  products/TileModel.cpp
+  quantized/BlockProducts.cpp
+  quantized/BlockQuantize.cpp
+  quantized/BlockScaled.cpp
+  quantized/Quantize.cpp
+  quantized/QuantizedIntegers.cpp
+  quantized/QuantizedMatmul.cpp
+  quantized/QuantizedTiles.cpp
+  quantized/QuantizedWeights.cpp
+  rows/CrossEntropy.cpp
+  rows/Rotary.cpp
+  rows/RowGradients.cpp
+  rows/Rows.cpp
+  rows/Swiglu.cpp
   ${embedded}
   LINKS tlc_compiler)

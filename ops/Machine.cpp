@@ -17,16 +17,18 @@ Machine Machine::of(DLDevice place, std::string_view target) {
           {.target = target.empty() ? defaultTarget(device) : std::string(target), .multiprocessors = 1})
           .target;
   const Target& table = *findTarget(name);
+  const MatrixInstruction& best = table.instructions.front();
   return {.target = name,
-          .family = table.instructions.front().family,
+          .family = best.family,
           .processors = device.isSimulator() ? table.multiprocessors : device.multiprocessors(),
           .waveSize = table.waveSize,
           .sharedBytes = table.sharedBytesPerBlock,
           .sharedBytesPerProcessor = table.sharedBytesPerMultiprocessor,
           .registersPerProcessor = table.registersPerMultiprocessor,
-          .hasAsyncProducts = table.instructions.front().asynchronous,
-          .instructionRows = table.instructions.front().m,
-          .instructionColumns = table.instructions.front().n,
+          .hasAsyncProducts = best.asynchronous,
+          .hasAsyncProductsInRegisters = best.asynchronous && !best.usesTmem,
+          .instructionRows = best.m,
+          .instructionColumns = best.n,
           .hasBulkCopy = table.hasBulkCopy,
           .hasClusters = table.hasMulticast,
           .rates = table.rates};
@@ -39,6 +41,7 @@ Machine Machine::forProducts(std::string_view dtype, bool isSparse) const {
   });
   Machine seen = *this;
   seen.hasAsyncProducts &= best == rows.end() || best->asynchronous || bitsOf(dtype) > 16;
+  seen.hasAsyncProductsInRegisters &= seen.hasAsyncProducts;
   return seen;
 }
 

@@ -27,8 +27,10 @@ struct Machine {
   int sharedBytes = 0; ///< Of a block.
   int sharedBytesPerProcessor = 0;
   int registersPerProcessor = 0;
-  bool hasAsyncProducts =
-      false; ///< Their operands need no registers, which leaves room for the largest tiles.
+  /// Their operands need no registers, which leaves room for the largest tiles.
+  bool hasAsyncProducts = false;
+  /// They also keep their sums in registers, and not in tensor memory.
+  bool hasAsyncProductsInRegisters = false;
   int instructionRows = 0, instructionColumns = 0; ///< The best instructions take multiples of these.
   bool hasBulkCopy = false;
   bool hasClusters = false;

@@ -1,4 +1,5 @@
-/* The C API of tlc, for other languages. It is thread-safe, and never prints or exits.
+/* The C API of tlc, for other languages. It is thread-safe, never exits, and prints only the warning of a
+   failed self-check.
 
    A function that can fail returns NULL, or an error that the caller frees. A string or array that a function
    gives lasts as long as the object that it came from. */

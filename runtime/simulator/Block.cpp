@@ -1,17 +1,17 @@
 // The state of the running blocks, and the table that leads each instruction to its model.
 #include "runtime/simulator/Block.h"
 
-#include "runtime/simulator/AsyncCopies.h"
-#include "runtime/simulator/Barriers.h"
 #include "runtime/simulator/Fault.h"
-#include "runtime/simulator/LaneMeetings.h"
-#include "runtime/simulator/Mbarriers.h"
 #include "runtime/simulator/Perturbation.h"
-#include "runtime/simulator/RegisterPool.h"
-#include "runtime/simulator/TensorCopies.h"
-#include "runtime/simulator/TmemProducts.h"
 #include "runtime/simulator/WarpInstructions.h"
-#include "runtime/simulator/Warpgroups.h"
+#include "runtime/simulator/copies/AsyncCopies.h"
+#include "runtime/simulator/copies/TensorCopies.h"
+#include "runtime/simulator/products/TmemProducts.h"
+#include "runtime/simulator/products/Warpgroups.h"
+#include "runtime/simulator/sync/Barriers.h"
+#include "runtime/simulator/sync/LaneMeetings.h"
+#include "runtime/simulator/sync/Mbarriers.h"
+#include "runtime/simulator/sync/RegisterPool.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 

@@ -2,9 +2,29 @@
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
-set(models Architecture.cpp AsyncCopies.cpp Barriers.cpp Block.cpp Fragments.cpp LaneMeetings.cpp Matrix.cpp Mbarriers.cpp Memory.cpp
-    MmaForms.cpp Ordering.cpp Perturbation.cpp RegisterPool.cpp Scheduler.cpp Shadow.cpp TensorCopies.cpp
-    TensorMaps.cpp Tmem.cpp TmemProducts.cpp TmemShadow.cpp WarpInstructions.cpp Warpgroups.cpp)
+set(models
+  Architecture.cpp
+  Block.cpp
+  Memory.cpp
+  Ordering.cpp
+  Perturbation.cpp
+  Scheduler.cpp
+  Shadow.cpp
+  WarpInstructions.cpp
+  copies/AsyncCopies.cpp
+  copies/TensorCopies.cpp
+  copies/TensorMaps.cpp
+  products/Fragments.cpp
+  products/Matrix.cpp
+  products/MmaForms.cpp
+  products/Tmem.cpp
+  products/TmemProducts.cpp
+  products/TmemShadow.cpp
+  products/Warpgroups.cpp
+  sync/Barriers.cpp
+  sync/LaneMeetings.cpp
+  sync/Mbarriers.cpp
+  sync/RegisterPool.cpp)
 tlc_component(tlc_simulator ${models} HostLibrary.cpp Simulator.cpp
   LINKS tlc_runtime_base tlc_templates tlc_llvm_support Boost::context)
 # Most tests spend their time here, whatever the kind of build.

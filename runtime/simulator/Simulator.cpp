@@ -4,7 +4,7 @@
 #include "runtime/simulator/Block.h"
 #include "runtime/simulator/Fault.h"
 #include "runtime/simulator/HostLibrary.h"
-#include "runtime/simulator/TensorMaps.h"
+#include "runtime/simulator/copies/TensorMaps.h"
 #include "tlc/Error.h"
 
 #include "llvm/ADT/ScopeExit.h"

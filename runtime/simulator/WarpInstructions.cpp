@@ -2,7 +2,7 @@
 #include "runtime/simulator/WarpInstructions.h"
 
 #include "runtime/simulator/Fault.h"
-#include "runtime/simulator/MmaForms.h"
+#include "runtime/simulator/products/MmaForms.h"
 
 #include <fmt/core.h>
 

@@ -1,5 +1,5 @@
 // AMD's waves and matrix instructions, held to the tables of AMD's own calculator.
-#include "runtime/simulator/MmaForms.h"
+#include "runtime/simulator/products/MmaForms.h"
 #include "tests/simulator/Recorded.h"
 #include "tests/simulator/Trial.h"
 

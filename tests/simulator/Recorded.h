@@ -1,7 +1,7 @@
 // Reads the layouts that were recorded from the vendors' tools, in kernels/*_layouts.txt.
 #pragma once
 
-#include "runtime/simulator/Fragments.h"
+#include "runtime/simulator/products/Fragments.h"
 
 #include <sstream>
 #include <string>

@@ -1,5 +1,5 @@
 // The models of block-scaled instructions and of CDNA4's, held to the numbers of CuTe and Triton.
-#include "runtime/simulator/MmaForms.h"
+#include "runtime/simulator/products/MmaForms.h"
 #include "tests/simulator/Recorded.h"
 #include "tests/simulator/Trial.h"
 

@@ -1,6 +1,6 @@
 // Tensor memory and tcgen05. The device headers and the simulator are each held to numbers that were recorded
 // from CuTe, so that they cannot share a misreading.
-#include "runtime/simulator/MatrixDescriptor.h"
+#include "runtime/simulator/products/MatrixDescriptor.h"
 #include "tests/simulator/Trial.h"
 
 #include <fmt/core.h>

@@ -1,0 +1,192 @@
+// Times are in cycles of one multiprocessor. The rates are the target's; the costs below were fitted on an
+// H100.
+#include "ops/products/TileModel.h"
+
+#include "ops/Operand.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace tlc::ops {
+namespace {
+
+constexpr double kLaunchCycles = 3150;
+constexpr double kClusterCycles = 600;
+constexpr double kSecondKernelCycles = 2850;
+/// Products read shared memory too, so loads fill it at this part of its rate.
+constexpr double kFillingShare = 0.7;
+/// The part of a tile's load that still costs every block of a cluster.
+constexpr double kUnsharedLoad = 0.7;
+/// The cache also merges the requests of neighbours, unless they are at different places along K.
+constexpr double kMergedLoads = 0.88, kSplitLoads = 1.05;
+/// TMA asks for one cache line at a time. That limits it only where a row of a box straddles two.
+constexpr double kRequestCycles = 2;
+constexpr int kLineBytes = 128;
+/// Reading an instruction's first operand costs as much as this many more columns.
+constexpr double kOperandColumns = 9;
+/// A step whose operand is decoded first has a gap that no other work fills.
+constexpr double kDecodedStepCycles = 100;
+constexpr double kStoredBytesPerCycle = 40;
+/// Rows that are not whole cache lines take this much longer to store.
+constexpr double kNarrowStores = 1.7;
+/// Parts are written and then read, and a result's bytes cost as much as this many of an operand's.
+constexpr double kPartTraffic = 2.1, kResultTraffic = 1.7;
+/// Asynchronous products hold two stages, so with three the loads are only one ahead.
+constexpr double kThreeStages = 1.09;
+/// A long run is limited by power, so the multiprocessors that its last round leaves idle speed up the
+/// others.
+constexpr double kIdleRegained = 0.3, kPowerLimitedCycles = 100000;
+constexpr std::int64_t kShortestPart = 256; ///< Along K.
+/// A large cluster lies within one group of multiprocessors, and each of the 8 groups may have 2 left over.
+constexpr int kStrandedProcessors = 16;
+
+/// Counting those of a cluster as one.
+std::int64_t countOf(const Product& product, const Tile& tile) {
+  return product.batch * ceilDiv(product.m, std::int64_t{tile.rows} * tile.down) *
+         ceilDiv(product.n, std::int64_t{tile.columns} * tile.across);
+}
+
+class Model {
+public:
+  Model(const Product& product, const Tile& tile, int depth, const Machine& machine)
+      : product_(product), tile_(tile), machine_(machine), depth_(depth) {}
+
+  Estimate estimate(const Division& division) const {
+    const std::int64_t clusters = clustersOf(tile_, machine_), steps = ceilDiv(product_.k, depth_);
+    const double step =
+        stepCycles(std::min(division.workers, clusters) * tile_.blocks(), division.whole == 0);
+    const double sums = static_cast<double>(std::min<std::int64_t>(tile_.rows, product_.m)) * tile_.columns;
+    const bool isNarrow = !tile_.swapped && tile_.columns * product_.resultBits % 1024 != 0;
+    const double store =
+        sums * product_.resultBits / 8 / kStoredBytesPerCycle * (isNarrow ? kNarrowStores : 1);
+    const double bandwidth = machine_.rates.memoryBytes * machine_.processors;
+    const double whole = static_cast<double>(steps) * step + store;
+    const auto rounds = static_cast<double>(ceilDiv(division.whole, clusters));
+    const double idle = rounds - static_cast<double>(division.whole) / static_cast<double>(clusters);
+    double working =
+        (rounds - idle * kIdleRegained * std::min(rounds * whole / kPowerLimitedCycles, 1.0)) * whole;
+    double adding = 0;
+    if (division.splitsK()) {
+      const bool isEven = division.span % division.share == 0;
+      const std::int64_t cut = countOf(product_, tile_) - division.whole;
+      const std::int64_t parts = ceilDiv(cut * division.span, division.share) + (isEven ? 0 : cut);
+      working +=
+          static_cast<double>(division.share) * step + (isEven ? 1 : 2) * sums * 4 / kStoredBytesPerCycle;
+      adding = kSecondKernelCycles +
+               kPartTraffic * static_cast<double>(parts * tile_.blocks()) * sums * 4 / bandwidth;
+    }
+    const double fixed = kLaunchCycles + (tile_.blocks() > 1 ? kClusterCycles : 0);
+    return {tile_, division, sideBySide({working, traffic() / bandwidth}) + adding + fixed};
+  }
+
+private:
+  double stepCycles(std::int64_t busyProcessors, bool isSplit) const {
+    const Rates& rates = machine_.rates;
+    const double bytes = depth_ * product_.bits / 8.0, bytesOfB = depth_ * bitsOfB() / 8.0;
+    const double stage = tile_.rows * bytes + tile_.columns * bytesOfB;
+    const double multiplyAdds = product_.bits <= 16 ? rates.multiplyAdds * 16.0 / product_.bits
+                                                    : rates.operations * 32.0 / product_.bits;
+    const auto loaded = [](int extent, int sharers) {
+      return extent * (kUnsharedLoad + (1 - kUnsharedLoad) / sharers);
+    };
+    const double fromCache =
+        (loaded(tile_.rows, tile_.across) * bytes + loaded(tile_.columns, tile_.down) * bytesOfB) *
+        static_cast<double>(busyProcessors) / machine_.processors;
+    const double lines = (tile_.rows * bytes * (1 + product_.straddlingA) / tile_.across +
+                          tile_.columns * bytesOfB * (1 + product_.straddlingB) / tile_.down) /
+                         kLineBytes;
+    const double requests = product_.straddlingA + product_.straddlingB > 0 ? lines * kRequestCycles : 0;
+    const auto [rows, columns] = tile_.ofInstructions();
+    const int stages = stagesOf(tile_, static_cast<int>(stage) / (rows + columns), machine_);
+    const double cycles = sideBySide({rows * (columns + kOperandColumns) * depth_ / multiplyAdds,
+                                      std::max(stage / (kFillingShare * rates.sharedBytes), requests),
+                                      fromCache * (isSplit ? kSplitLoads : kMergedLoads) / rates.globalBytes,
+                                      2.0 * rates.globalLatency / (stages - 1),
+                                      product_.decoding * rows * depth_ / rates.operations});
+    if (product_.codeBits > 0)
+      return cycles + kDecodedStepCycles;
+    return cycles * (machine_.hasAsyncProducts && product_.bits < 32 && stages <= 3 ? kThreeStages : 1);
+  }
+
+  int bitsOfB() const { return product_.codeBits > 0 ? product_.codeBits : product_.bits; }
+
+  double traffic() const {
+    const auto [batch, m, n, k] = std::array{product_.batch, product_.m, product_.n, product_.k};
+    const double operands =
+        product_.bytes > 0
+            ? static_cast<double>(product_.bytes)
+            : static_cast<double>(batch * (m * product_.bits + n * bitsOfB())) * static_cast<double>(k) / 8;
+    return operands + kResultTraffic * static_cast<double>(batch * m * n) * product_.resultBits / 8;
+  }
+
+  const Product& product_;
+  const Tile& tile_;
+  const Machine& machine_;
+  int depth_;
+};
+
+} // namespace
+
+std::int64_t clustersOf(const Tile& tile, const Machine& machine) {
+  return std::max((machine.processors - (tile.blocks() > 2 ? kStrandedProcessors : 0)) / tile.blocks(), 1);
+}
+
+double sideBySide(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times)
+    sum += time * time * time * time;
+  return std::sqrt(std::sqrt(sum));
+}
+
+int stagesOf(const Tile& tile, int stepBytes, const Machine& machine) {
+  constexpr int kMostStages = 12;
+  const auto [rows, columns] = tile.ofInstructions();
+  const int staged = (columns > 64 ? 2 : 1) * kLineBytes * rows; // The result leaves in pieces.
+  return std::clamp((machine.sharedBytes - staged) / std::max((rows + columns) * stepBytes, 1), 2,
+                    kMostStages);
+}
+
+Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts) {
+  const std::int64_t tiles = countOf(product, tile), steps = ceilDiv(product.k, depth);
+  if (parts == 1 || steps == 0)
+    return {.workers = tiles, .whole = tiles};
+  const std::int64_t share = ceilDiv(steps, parts), span = roundUp(steps, share);
+  return {.workers = tiles * (span / share), .share = share, .span = span};
+}
+
+std::vector<Estimate> estimates(const Product& product, const Tile& tile, int depth, Splitting splitting,
+                                const Machine& machine) {
+  const Model model(product, tile, depth, machine);
+  const std::int64_t tiles = countOf(product, tile), steps = ceilDiv(product.k, depth),
+                     clusters = clustersOf(tile, machine);
+  if (tile.blocks() > 2 && tiles > clusters)
+    return {};
+  std::vector<Estimate> all = {model.estimate({.workers = tiles, .whole = tiles})};
+  // Only the tiles that would leave a round unfilled are cut: in equal parts, or else in equal shares.
+  const std::int64_t cut = tiles % clusters;
+  if (splitting == Splitting::None || cut == 0 || steps == 0 ||
+      (splitting == Splitting::Even && cut != tiles))
+    return all;
+  const auto cutInto = [&](std::int64_t share, std::int64_t span) {
+    if (share * depth >= kShortestPart && share < steps)
+      all.push_back(
+          model.estimate({cut == tiles ? ceilDiv(cut * span, share) : clusters, tiles - cut, share, span}));
+  };
+  for (std::int64_t parts = std::min(clusters / cut, product.k / kShortestPart); parts > 1;
+       parts = parts * 2 / 3)
+    cutInto(ceilDiv(steps, parts), roundUp(steps, ceilDiv(steps, parts)));
+  if (splitting == Splitting::Streamed)
+    cutInto(ceilDiv(cut * steps, clusters), steps);
+  return all;
+}
+
+Estimate estimate(const Product& product, const Tile& tile, int depth, Splitting splitting,
+                  const Machine& machine) {
+  const std::vector<Estimate> all = estimates(product, tile, depth, splitting, machine);
+  return all.empty()
+             ? Estimate{tile, divideEvenly(product, tile, depth, 1), std::numeric_limits<double>::infinity()}
+             : std::ranges::min(all, {}, &Estimate::cycles);
+}
+
+} // namespace tlc::ops
