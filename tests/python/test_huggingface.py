@@ -87,18 +87,19 @@ def test_a_training_step():
 
 @pytest.mark.parametrize("name", ["llama", "gpt2"])
 @torch.no_grad()
-def test_quantized_layers_of_any_width(name):
+@pytest.mark.parametrize(("dtype", "error"), [("uint4", 0.12), ("mxfp8", 0.04)])
+def test_quantized_layers_of_any_width(name, dtype, error):
     (oracle, model), (tokens, _) = models(name), padded_batch()
     packed = {
         name: layer
-        for name, layer in huggingface.swap(model, "uint4").named_modules()
+        for name, layer in huggingface.swap(model, dtype).named_modules()
         if isinstance(layer, tlc.torch.QuantizedLinear)
     }
     assert len(packed) == (7 if name == "llama" else 4)
     for path, layer in packed.items():
         weight, decoded = oracle.get_submodule(path).weight, layer(torch.eye(layer.in_features).half())
         decoded = decoded if name == "gpt2" else decoded.T  # The biases start as zeros.
-        assert (decoded - weight).norm() < 0.12 * weight.norm()
+        assert (decoded - weight).norm() < error * weight.norm()
         weight.copy_(decoded)
     assert_near(model(tokens).logits, oracle(tokens).logits)
 

@@ -164,6 +164,13 @@ def test_a_closed_tensor_that_needs_a_gradient_is_refused():
         tlc.torch.attention(q, q, q, score=lambda score, b, h, i, j: score + slopes[h])
 
 
+@pytest.mark.parametrize("name", ["out", "softcap"])
+def test_a_tensor_as_another_option_is_refused(name):
+    (q,) = leaves((1, 2, 70, 32))
+    with pytest.raises(tlc.Error, match=f"'{name}' cannot be a tensor"):
+        tlc.torch.attention(q, q, q, **{name: torch.ones(())})
+
+
 def test_options_of_a_graph_with_dynamic_numbers():
     (q,) = leaves((1, 2, 70, 32))
 

@@ -59,3 +59,25 @@ def test_opcheck():
         # PyTorch's other checks do arithmetic on the operands, which it cannot with 8-bit floats.
         checks = {"test_utils": "test_faketensor"} if arguments[0].element_size() == 1 else {}
         assert set(torch.library.opcheck(op, arguments, **checks).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("format", ["mxfp6", "nvfp4"])
+def test_formats_and_tensor_scales_pass_through_a_graph(format):
+    a, w = torch.randint(-1, 2, (16, 128)) * 3.0, torch.randint(-1, 2, (24, 128)) * 1.5  # Exact in both.
+    (a_codes, a_scales, *a_more), (w_codes, w_scales, *w_more) = (
+        tlc.ops.quantize_blocks(x, format) for x in (a, w)
+    )
+    keywords = {"out_dtype": torch.float32, "a_format": format, "w_format": format}
+    keywords |= dict(zip(["a_tensor_scale", "w_tensor_scale"], a_more + w_more, strict=False))
+
+    def products():
+        ends = torch.full((1,), 16, device=a.device)
+        return (
+            tlc.torch.scaled_matmul(a_codes, a_scales, w_codes.T, w_scales.T, **keywords),
+            tlc.torch.grouped_scaled_matmul(
+                a_codes, a_scales, w_codes.T[None], w_scales.T[None], ends, **keywords
+            ),
+        )
+
+    for got in torch.compile(products, fullgraph=True, backend="aot_eager")():
+        torch.testing.assert_close(got, a @ w.T)

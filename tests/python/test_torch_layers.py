@@ -165,3 +165,13 @@ def test_bad_options_are_named(device):
         tlc.torch.conv(x, x, padding=((1, 2, 3), (0,)))
     with pytest.raises(tlc.Error, match=r"bias must be \(2,\)"):
         tlc.torch.QuantizedLinear(weights, torch.ones(2, 1))
+
+
+def test_autocast_narrows_a_float32_input():
+    linear, x = torch.nn.Linear(128, 16), torch.randn(2, 128)
+    layer = tlc.torch.QuantizedLinear.from_linear(linear)
+    want = F.linear(x.bfloat16().float(), tlc.quantization.dequantize(layer.weights), linear.bias)
+    with torch.autocast(x.device.type, torch.bfloat16):
+        got = layer(x)
+    assert got.dtype == torch.bfloat16
+    torch.testing.assert_close(got.float(), want, rtol=0.01, atol=0.01)

@@ -115,14 +115,23 @@ def _codes(x: Tensor, block_rows: int = 1, out_dtype: torch.dtype | None = None)
 
 @custom_op("tlc::scaled_matmul", mutates_args=())
 def scaled_matmul(
-    a: Tensor, a_scales: Tensor, w: Tensor, w_scales: Tensor, out_dtype: torch.dtype | None = None
+    a: Tensor,
+    a_scales: Tensor,
+    w: Tensor,
+    w_scales: Tensor,
+    out_dtype: torch.dtype | None = None,
+    a_format: str | None = None,
+    w_format: str | None = None,
+    a_tensor_scale: Tensor | None = None,
+    w_tensor_scale: Tensor | None = None,
 ) -> Tensor:
-    return ops.scaled_matmul(a, a_scales, w, w_scales, out_dtype)
+    formats = a_format, w_format, a_tensor_scale, w_tensor_scale
+    return ops.scaled_matmul(a, a_scales, w, w_scales, out_dtype, None, *formats)
 
 
 @scaled_matmul.register_fake
 def _product(
-    a: Tensor, a_scales: Tensor, w: Tensor, w_scales: Tensor, out_dtype: torch.dtype | None = None
+    a: Tensor, a_scales: Tensor, w: Tensor, w_scales: Tensor, out_dtype: torch.dtype | None = None, *_: Any
 ) -> Tensor:
     return a.new_empty((a.shape[0], w.shape[-1]), dtype=out_dtype or torch.bfloat16)
 
@@ -135,10 +144,15 @@ def grouped_scaled_matmul(
     w_scales: Tensor,
     ends: Tensor,
     out_dtype: torch.dtype | None = None,
+    a_format: str | None = None,
+    w_format: str | None = None,
+    a_tensor_scale: Tensor | None = None,
+    w_tensor_scale: Tensor | None = None,
 ) -> Tensor:
-    return ops.grouped_scaled_matmul(a, a_scales, w, w_scales, ends, out_dtype)
+    formats = a_format, w_format, a_tensor_scale, w_tensor_scale
+    return ops.grouped_scaled_matmul(a, a_scales, w, w_scales, ends, out_dtype, None, *formats)
 
 
 grouped_scaled_matmul.register_fake(
-    lambda a, a_scales, w, w_scales, ends, out_dtype=None: _product(a, a_scales, w, w_scales, out_dtype)
+    lambda a, a_scales, w, w_scales, ends, *others: _product(a, a_scales, w, w_scales, *others)
 )

@@ -22,6 +22,9 @@ def packed(
     score: Function | None, mask: Function | None, extras: Sequence[Tensor | float], **others: Any
 ) -> tuple[str, list[Tensor]]:
     """The options as JSON, and the tensors: those among the extras, then those the functions close over."""
+    for name, value in others.items():
+        if isinstance(value, Tensor):
+            raise Error(f"'{name}' cannot be a tensor in tlc.torch's attention; tlc.ops has more options")
     functions = {"score": score, "mask": mask}
     keys, to_tensors = _lift_functions(*_unbound(score), *_unbound(mask))
     held = [follow(functions, path) for path in to_tensors]

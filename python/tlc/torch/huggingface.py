@@ -185,7 +185,7 @@ def _imported(
 def _quantized(layer: nn.Module, dtype: str, group_size: int, zero_point: bool) -> quantization.Quantized:
     weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
     if dtype in quantization.BLOCK_FORMATS:
-        return quantization.quantize(weight, dtype, group_size, zero_point)
+        return quantization.quantize(weight, dtype, group_size)  # They have no zero points.
     size = math.gcd(group_size, weight.shape[1])
     return quantization.quantize(
         weight, dtype, size if size >= min(group_size, SHORTEST_GROUP) else "channel", zero_point

@@ -164,6 +164,8 @@ class QuantizedLinear(_PackedLinear):
         return cls(in_fastest_order(quantize(linear.weight, dtype, group_size, zero_point)), linear.bias)
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.dtype == torch.float32 and torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.get_autocast_dtype(x.device.type))
         if is_eager(x):
             tensors = self._tensors()
             return ops.quantized_matmul(x, self._weights_among(tensors), None, tensors["bias"])
