@@ -1,5 +1,6 @@
-"""Points the tests at a build, and offers the fixtures `target` and `run`."""
+"""Points the tests at a build, and offers the fixtures that run kernels."""
 
+import functools
 import importlib.util
 import os
 import sys
@@ -50,3 +51,18 @@ def run(request, target):
     if request.param == "gpu" and not Device.automatic().runs(target):
         pytest.skip(f"needs a GPU that runs {target}")
     return Runner(target, on_gpu=request.param == "gpu")
+
+
+@pytest.fixture
+def call(run):
+    """Calls a function as `run.call` does, under the sanitizer."""
+    return functools.partial(run.call, sanitize=True)
+
+
+@pytest.fixture
+def sanitized():
+    """Puts all of a test's simulated launches under the sanitizer."""
+    import tlc
+
+    with tlc.launch_options(sanitize=True):
+        yield

@@ -17,10 +17,7 @@ HOPPER = pytest.mark.parametrize("target", ["sm_90a"])
 EVERY_FAMILY = pytest.mark.parametrize("target", ["sm_90a", "sm_80", "sm_120f", "gfx942", "gfx1100"])
 
 
-@pytest.fixture(autouse=True)
-def sanitized():
-    with tlc.launch_options(sanitize=True):
-        yield
+pytestmark = pytest.mark.usefixtures("sanitized")
 
 
 def operands(queries=150, keys=200, dim=32, value_dim=None, heads=2, key_heads=1, batch=1):

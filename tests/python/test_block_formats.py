@@ -22,11 +22,6 @@ RULES = [(name, False) for name in FORMATS] + [("mxfp8", True), ("mxfp6", True),
 ROUNDING = {np.float16: 1e-3, bfloat16: 4e-3}
 
 
-@pytest.fixture
-def call(run):
-    return lambda op, *arguments, **keywords: run.call(op, *arguments, sanitize=True, **keywords)
-
-
 def same_bytes(got, want):
     want = [part for part in want if part is not None]
     for one, other in zip([part for part in got if part is not None], want, strict=True):

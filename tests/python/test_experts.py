@@ -14,11 +14,6 @@ from tlc import ops
 LARGEST = {"block_M": 128, "block_N": 256, "block_K": 64, "stages": 4, "paired": True}
 
 
-@pytest.fixture
-def call(run):
-    return lambda op, *arguments, **keywords: run.call(op, *arguments, sanitize=True, **keywords)
-
-
 def transposed(w):
     """The same values, with the last two dimensions exchanged in memory."""
     return np.ascontiguousarray(w.mT).mT

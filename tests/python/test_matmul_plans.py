@@ -13,10 +13,7 @@ from programs import whole, whole_halves
 HOPPER = pytest.mark.parametrize("target", ["sm_90a"])
 
 
-@pytest.fixture(autouse=True)
-def sanitized():
-    with tlc.launch_options(sanitize=True):
-        yield
+pytestmark = pytest.mark.usefixtures("sanitized")
 
 
 def loads_by_tma(program):

@@ -14,10 +14,7 @@ from programs import whole
 HALVES = {np.float16: 2e-3, ml_dtypes.bfloat16: 1.6e-2}
 
 
-@pytest.fixture(autouse=True)
-def sanitized():
-    with tlc.launch_options(sanitize=True):
-        yield
+pytestmark = pytest.mark.usefixtures("sanitized")
 
 
 @pytest.mark.parametrize("transpose_a", [False, True])

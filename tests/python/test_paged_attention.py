@@ -8,11 +8,7 @@ import tlc
 from attention_oracle import Oracle, visible
 from harness import assert_close, nans, normal, random
 
-
-@pytest.fixture(autouse=True)
-def sanitized():
-    with tlc.launch_options(sanitize=True):
-        yield
+pytestmark = pytest.mark.usefixtures("sanitized")
 
 
 def paged(lengths, page, *caches):

@@ -13,10 +13,7 @@ SPARSE_TARGETS = ["sm_89", "sm_90a"]
 DENSE_TARGETS = ["sm_75", "gfx1100", "gfx942"]
 
 
-@pytest.fixture(autouse=True)
-def sanitized():
-    with tlc.launch_options(sanitize=True):
-        yield
+pytestmark = pytest.mark.usefixtures("sanitized")
 
 
 def pack(nibbles, word):

@@ -1,7 +1,5 @@
 """The ops of docs/training.md, under the sanitizer."""
 
-import functools
-
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -13,11 +11,6 @@ from harness import assert_close, normal
 from training_oracle import IGNORED, labels_for
 
 ops = tlc.ops
-
-
-@pytest.fixture
-def call(run):
-    return functools.partial(run.call, sanitize=True)
 
 
 @pytest.fixture
