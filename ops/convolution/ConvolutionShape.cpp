@@ -80,11 +80,9 @@ private:
   std::vector<Value> entries(std::string_view name, const Value& otherwise) const {
     const Value& given = in_.has(name) ? in_[name] : otherwise;
     const auto* list = std::get_if<List>(&given);
-    if (std::holds_alternative<std::string_view>(given))
-      fail("{} takes a number, or an entry for each of {} dimensions, but it is {}", name, rank_,
+    if (list ? std::cmp_not_equal(list->count, rank_) : std::holds_alternative<std::string_view>(given))
+      fail("{} needs an entry for each of {} dimensions, or one number for all, but it is {}", name, rank_,
            spell(given));
-    if (list && std::cmp_not_equal(list->count, rank_))
-      fail("{} needs an entry for each of {} dimensions, but it is {}", name, rank_, spell(given));
     return list ? std::vector(list->items, list->items + list->count) : std::vector(rank_, given);
   }
 

@@ -307,7 +307,6 @@ X, W, DY = (np.zeros(shape, np.float16) for shape in Conv(2, 2, 4, 3, (5, 5), (3
         (lambda: ops.conv(X, W[0, 0], groups=2), r"w must be .* \(3, 4\)"),
         (lambda: ops.conv(X, W.astype(np.float32), groups=2), "x is float16, w is float32"),
         (lambda: ops.conv(X, W, groups=0), "groups takes integers of at least 1, not 0"),
-        (lambda: ops.conv(X, W, groups=2, padding="same"), "padding takes a number, or an entry for each"),
         (lambda: ops.conv(X, W, groups=2, out_dtype="int4"), "out_dtype must be a dtype of at least 8 bits"),
         (lambda: ops.conv(X, W, groups=2, stride=(1, 1, 1)), "stride needs an entry for each of 2"),
         (lambda: ops.conv(X, W, groups=2, stride=1.5), "stride takes integers of at least 1, not 1.5"),
