@@ -1,4 +1,4 @@
-# Lays out the package in python/ of the build tree: the extension, and links to the Python source and kernels/.
+# Lays out the package in python/ of the build tree: the extension, and links to the Python source, kernels/ and bin/.
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
@@ -24,7 +24,7 @@ foreach(link ${earlier})
     file(REMOVE ${link})
   endif()
 endforeach()
-foreach(source ${sources} ${folders})
+foreach(source ${sources} ${folders} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
