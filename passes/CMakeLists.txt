@@ -32,9 +32,11 @@ tlc_component(tlc_passes USES_MLIR
   gemm/DecodeScales.cpp
   gemm/DispatchGemms.cpp
   gemm/GemmTiling.cpp
+  gemm/Operands.cpp
   gemm/OrderOfK.cpp
-  gemm/PlaceOperands.cpp
   gemm/Sparse.cpp
+  gemm/UseInstruction.cpp
+  gemm/UseScalars.cpp
   gradient/Activity.cpp
   gradient/AdjoinLoop.cpp
   gradient/AdjoinTiles.cpp
@@ -107,8 +109,8 @@ tlc_component(tlc_passes USES_MLIR
   memory/AllocateShared.cpp
   memory/BudgetRegisters.cpp
   memory/FitSharedMemory.cpp
+  memory/PackBuffers.cpp
   memory/SwizzleShared.cpp
-  memory/Tenants.cpp
   optimize/GuardExtremes.cpp
   optimize/GuardShifts.cpp
   optimize/InvertDivisors.cpp
@@ -147,6 +149,8 @@ tlc_component(tlc_passes USES_MLIR
   support/Bits.cpp
   support/Build.cpp
   support/PackedFloats.cpp
+  support/Queries.cpp
+  support/Reductions.cpp
   support/Windows.cpp
   sync/InjectFences.cpp
   sync/InsertBarriers.cpp

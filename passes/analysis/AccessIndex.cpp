@@ -80,7 +80,8 @@ unsigned AccessIndex::startOf(unsigned family, unsigned cell) const {
   return std::ranges::lower_bound(entries_, std::pair(family, cell), {}, &Entry::key) - entries_.begin();
 }
 
-const tile::Access* AccessIndex::findRival(const AccessSet& set, const tile::Access& other, Test test) const {
+const tile::Access* AccessIndex::findConflict(const AccessSet& set, const tile::Access& other,
+                                              Test test) const {
   const Entry& own = entries_[numbers_.at(&other)];
   for (int number = set.find_first(); number >= 0;) {
     const Entry& entry = entries_[number];

@@ -31,13 +31,13 @@ public:
   void removeIf(AccessSet& set, Test test) const;
 
   /// A member that passes the test, or null. Members that cannot conflict with `other` may be left untried.
-  const tile::Access* findRival(const AccessSet& set, const tile::Access& other, Test test) const;
+  const tile::Access* findConflict(const AccessSet& set, const tile::Access& other, Test test) const;
 
 private:
   struct Entry {
     const tile::Access* access = nullptr;
     size_t position = 0; ///< In the program.
-    /// Its members have one root, and either all write or none does.
+    /// The accesses of one family have one root, and either all of them write or none does.
     unsigned family = 0;
     /// Elements in one lattice have the same buffer, and subscripts that are spaced alike. Two in different
     /// cells never meet. The lattice of a tile is its root, with one cell.

@@ -13,7 +13,8 @@ constexpr int64_t kMaxBoxExtent = 256;
 constexpr int64_t kWidestElement = 8;
 constexpr int64_t kBoxAlignment = 128;
 constexpr int64_t kMaxWindowStride = 8;
-/// The dimensions of a window share them, for each corner of its bounds and for its taps' offsets.
+/// The bits that TMA's im2col mode has for each corner of a window's bounds, and for its taps' offsets. The
+/// window's dimensions share them.
 constexpr unsigned kWindowBits = 16;
 
 Value operandIn(tile::CopyOp copy, tile::Space space) {
@@ -92,7 +93,7 @@ bool BulkCopy::canBeCutInto(int64_t count) const {
 }
 
 std::string BulkCopy::obstacle(Facts& facts) const {
-  const std::string tensor = "`" + global.name().str() + "`";
+  const std::string tensor = quoted(global.root);
   if (global.elementType() != shared.elementType())
     return "it converts its elements";
   if (!shared.endsLikeWhole(1) || (!shared.isEntire() && !isWholeAtoms(shared, facts)))

@@ -69,7 +69,8 @@ tile::Layout coalescedLayout(Operation* op, ArrayRef<int64_t> extents, Facts& fa
       (extents.back() % checkedRun == 0 || extents.back() >= kFewestRunsInRaggedRow * checkedRun) &&
       storesAreAligned(usesFragments && kernel ? kernel : op, checkedRun, facts))
     run = checkedRun;
-  while (run > 1 && run * threads > ShapedType::getNumElements(extents)) // Busy threads matter more.
+  while (run > 1 &&
+         run * threads > ShapedType::getNumElements(extents)) // Idle threads cost more than short runs.
     run /= 2;
   return tile::Layout::coalesced(extents, threads, run, keepColumns);
 }

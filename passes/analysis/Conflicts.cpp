@@ -2,6 +2,7 @@
 
 #include "passes/analysis/LinearForm.h"
 #include "passes/analysis/Place.h"
+#include "passes/support/Queries.h"
 
 #include <numeric>
 
@@ -60,16 +61,16 @@ bool boxesMayMeet(const tile::Access& first, const tile::Access& second, Facts& 
 
 /// Whether it comes from outside the loop, through a few steps of arithmetic at most.
 bool isInvariant(Value value, Operation* loop, int depth = 4) {
-  if (!loop->isAncestor(value.getParentBlock()->getParentOp()))
+  if (!isInside(loop, value))
     return true;
   Operation* op = value.getDefiningOp();
-  return op && depth > 0 && op->getNumRegions() == 0 && isMemoryEffectFree(op) &&
-         llvm::all_of(op->getOperands(),
-                      [&](Value operand) { return isInvariant(operand, loop, depth - 1); });
+  return op && depth > 0 && isArithmetic(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+           return isInvariant(operand, loop, depth - 1);
+         });
 }
 
-/// Of an atomic whose result nothing uses, and whose order among its like makes no difference.
-std::optional<tile::AtomicKind> blindKindOf(Operation* op) {
+/// The kind of an atomic whose result nothing uses, if atomics of that kind commute.
+std::optional<tile::AtomicKind> commutingKindOf(Operation* op) {
   if (auto copy = dyn_cast<tile::CopyOp>(op))
     return copy.getCombine();
   auto atomic = dyn_cast<tile::AtomicOp>(op);
@@ -99,7 +100,7 @@ bool commute(const tile::Access& first, const tile::Access& second) {
   if (earlier && later && earlier.getKind() == tile::AtomicKind::Load && later.getKind() == earlier.getKind())
     return true;
   return first.effect == tile::Effect::Atomic && second.effect == tile::Effect::Atomic &&
-         blindKindOf(first.op) && blindKindOf(first.op) == blindKindOf(second.op) &&
+         commutingKindOf(first.op) && commutingKindOf(first.op) == commutingKindOf(second.op) &&
          (!later || later.getOrder() == tile::MemoryOrder::Relaxed);
 }
 

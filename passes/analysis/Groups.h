@@ -20,13 +20,14 @@ struct ThreadRange {
 
 ThreadRange threadsIn(tile::GroupOp group);
 
-/// Those that reach the op: of the group around it, or else all.
+/// The threads that reach the op: those of the group around it, or else all.
 ThreadRange threadsAt(mlir::Operation* op);
 
-/// The nearest group or role around the op, or null.
+/// A *team* is a group or a role. Gives the nearest one around the op, or null.
 mlir::Operation* teamAround(mlir::Operation* op);
 
-/// The group and those that run beside it, if it is the first of them; otherwise none.
+/// A *fork* is the groups that run beside each other, as the arms of one branch. Gives the one that starts
+/// with this group, or none if the group is a later arm.
 llvm::SmallVector<tile::GroupOp> forkFrom(tile::GroupOp group);
 
 /// The first of the groups that run beside this one.
@@ -35,7 +36,7 @@ tile::GroupOp firstOfFork(tile::GroupOp group);
 /// Makes an empty group.
 tile::GroupOp createGroup(mlir::OpBuilder& builder, mlir::Location location, ThreadRange threads);
 
-/// Whether the threads do it together, and not each for itself.
+/// Whether the threads run the op together, and not each for itself.
 bool isTileStatement(mlir::Operation* op, const Uniformity& threads);
 
 /// Whether the op reaches into another block of the cluster.

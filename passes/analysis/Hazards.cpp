@@ -5,6 +5,7 @@
 #include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 #include "passes/tmem/Twins.h"
 
 #include <numeric>
@@ -69,8 +70,7 @@ bool waitsByHand(Operation* op) {
 ContendedAccesses::ContendedAccesses(tile::KernelOp kernel) {
   for (const auto& [root, accesses] : accessesByRoot(kernel))
     if (Place(root).space() == tile::Space::Shared || Place(root).space() == tile::Space::Tmem ||
-        (Place(root).tensor() &&
-         (mayOverlap(root) || llvm::any_of(accesses, std::mem_fn(&tile::Access::writes)))))
+        (Place(root).tensor() && (mayOverlap(root) || anyWrites(accesses))))
       for (const tile::Access& access : accesses)
         accesses_[access.op].push_back(access);
 }
@@ -90,11 +90,7 @@ bool conflict(const tile::Access& first, const tile::Access& second) {
 }
 
 std::string describe(const tile::Access& access) {
-  std::string text =
-      "`" + Place(access.buffer).name().str() + (access.writes() ? "` is written" : "` is read");
-  if (auto place = access.op->getLoc()->findInstanceOf<FileLineColLoc>())
-    text += " on line " + std::to_string(place.getLine());
-  return text;
+  return quoted(access.buffer) + (access.writes() ? " is written" : " is read") + onLineOf(access.op);
 }
 
 Hazards::Hazards(tile::KernelOp kernel) : threads_(Uniformity::onThread(kernel)), owners_(threads_) {

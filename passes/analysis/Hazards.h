@@ -7,8 +7,8 @@
 
 namespace tlc {
 
-/// A kernel's accesses to shared and tensor memory, and to the tensors that it may write. Their addresses
-/// identify them.
+/// A kernel's accesses to shared and tensor memory, and to the tensors that it may write. Each is stored
+/// once, so a pointer identifies it.
 class ContendedAccesses {
 public:
   explicit ContendedAccesses(tile::KernelOp kernel);
@@ -51,7 +51,7 @@ private:
   Owners owners_;
   Conflicts conflicts_{threads_};
   llvm::DenseMap<mlir::Operation*, bool> singlesOutWave_;
-  /// What depends on the contents of memory. Only a kernel whose order is loose has it.
+  /// What depends on the contents of memory. Only a kernel with `kLooseOrderAttribute` has it.
   std::optional<Uniformity> data_;
 };
 

@@ -1,8 +1,10 @@
 #include "passes/analysis/InnerLoad.h"
 
 #include "passes/analysis/LinearForm.h"
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/analysis/Place.h"
+#include "passes/analysis/Uniformity.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -44,7 +46,7 @@ bool InnerLoad::canLeave(const Uniformity& threads) const {
   return llvm::all_of(steps_, [&](Operation* op) {
     auto load = dyn_cast<tile::LoadOp>(op);
     return (load ? load == load_ || Place(load.getBuffer()).tensor()
-                 : op->getNumRegions() == 0 && isMemoryEffectFree(op) && !isa<tile::ThreadIdOp>(op)) &&
+                 : isArithmetic(op) && !isa<tile::ThreadIdOp>(op)) &&
            llvm::all_of(op->getOperands(), isAgreed);
   });
 }

@@ -15,15 +15,15 @@ public:
   llvm::ArrayRef<int64_t> shape() const { return shape_; }
   /// Whether its place follows from the loop's variables, tensors, and what all threads agree on.
   bool canLeave(const Uniformity& threads) const;
-  /// That in which each thread holds what its own iterations read.
+  /// The layout in which each thread holds what its own iterations read.
   const tile::Layout& layout() const { return layout_; }
 
-  /// Repeats it for these indices of its own dimensions.
+  /// Repeats the load for these indices of its own dimensions.
   mlir::Value loadAt(Builder& builder, mlir::ValueRange at) const;
   mlir::Value loadIntoFragment(Builder& builder, const llvm::Twine& name) const;
   /// The slice that it reads, or null.
   mlir::Value box(Builder& builder);
-  /// Has it read a buffer of its own shape instead.
+  /// Makes the load read a buffer of its own shape instead.
   void readFrom(mlir::Value buffer);
 
 private:

@@ -14,7 +14,7 @@ DenseSet<Value> changedBy(Operation* loop) {
   const Uniformity iterations =
       Uniformity::onIteration(loop, counted ? Values{counted.getInductionVar()} : Values{});
   DenseSet<Value> changed;
-  const auto bringsNews = [&](const tile::Access& access) {
+  const auto readsChangingData = [&](const tile::Access& access) {
     const Place place(access.buffer);
     return !access.writes() && (place.space() == tile::Space::Shared || changed.contains(place.root) ||
                                 (place.isMemory() && iterations.anyVaries(access.indices)));
@@ -27,7 +27,7 @@ DenseSet<Value> changedBy(Operation* loop) {
         continue;
       Operation* parallel = access.op->getParentOfType<tile::ParallelOp>();
       if (isa<tile::GemmOp>(access.op) ||
-          llvm::any_of(tile::accessesWithin(parallel ? parallel : access.op), bringsNews))
+          llvm::any_of(tile::accessesWithin(parallel ? parallel : access.op), readsChangingData))
         changed.insert(place.root);
     }
   return changed;

@@ -38,7 +38,7 @@ struct VectorAccess {
   void setWidth(int64_t elements);
 };
 
-/// The one that steps over neighbours: a loop's last.
+/// The loop's last variable, which is the one that steps over neighbours.
 mlir::Value variableOf(mlir::Operation* loop);
 
 /// How far `to` lies after `from` along their row, if they touch one row in the same iteration.

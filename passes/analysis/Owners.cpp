@@ -1,5 +1,7 @@
 #include "passes/analysis/Owners.h"
 
+#include "passes/support/Queries.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -130,7 +132,7 @@ bool Owners::agreeInLoops(const tile::Access& first, const tile::Access& second)
 bool Owners::keepsItsThreads(const tile::Access& access) {
   const auto isOfThread = [](auto& self, Value value) -> bool {
     Operation* op = value.getDefiningOp();
-    return op && op->getNumRegions() == 0 && isMemoryEffectFree(op) &&
+    return op && isArithmetic(op) &&
            llvm::all_of(op->getOperands(), [&](Value operand) { return self(self, operand); });
   };
   return llvm::any_of(access.indices, [&](Value index) {

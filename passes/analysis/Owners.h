@@ -31,7 +31,7 @@ private:
     LinearForm base;
   };
 
-  /// It holds throughout `scope`, or throughout the kernel if that is null.
+  /// A striping that holds throughout `scope`, or throughout the kernel if that is null.
   std::optional<Striping> stripingOf(const tile::Access& access, mlir::Operation* scope);
   bool agreeInLoops(const tile::Access& first, const tile::Access& second);
   bool agreeByDigits(const tile::Access& first, const tile::Access& second);

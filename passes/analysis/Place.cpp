@@ -96,6 +96,15 @@ Values Place::indicesOf(Builder& builder, ValueRange indices) const {
   return absolute;
 }
 
+std::string quoted(Value buffer) { return "`" + Place(buffer).name().str() + "`"; }
+
+bool areInBounds(Value buffer, ValueRange indices, Facts& facts) {
+  return llvm::all_of(llvm::zip_equal(indices, Place(buffer).shape()), [&](auto pair) {
+    const auto [index, size] = pair;
+    return facts.of(index).isWithin(0, size - 1);
+  });
+}
+
 bool isViewed(tile::AllocOp alloc) {
   return llvm::any_of(alloc->getUsers(), [](Operation* user) {
     return isa<tile::ViewOp>(user) ||

@@ -33,7 +33,7 @@ struct Place {
   mlir::Type elementType() const { return buffer.getType().getElementType(); }
   int64_t elementBytes() const { return buffer.getType().getElementBits() / 8; }
 
-  /// Other threads can see it.
+  /// Whether other threads can see it.
   bool isMemory() const { return space() != tile::Space::Fragment && space() != tile::Space::Local; }
   /// The rows that each wave has to itself, or 0.
   int64_t warpRows() const { return alloc() ? static_cast<int64_t>(alloc().getWarpRows().value_or(0)) : 0; }
@@ -42,9 +42,9 @@ struct Place {
   bool endsLikeWhole(int count) const;
   bool startsAtMultiple(Facts& facts, int dimension, int64_t factor) const;
 
-  /// Of a global `whole`.
+  /// The sizes of `whole`, which must be global.
   mlir::ValueRange sizes() const;
-  /// The same, unless it is windows.
+  /// Its strides. Windows have none.
   Values strides(Builder& builder) const;
 
   /// The most elements that may move as one aligned vector, wholly inside or outside `whole`, from an index
@@ -59,6 +59,12 @@ struct Place {
   /// From indices of `buffer` to those of `whole`.
   Values indicesOf(Builder& builder, mlir::ValueRange indices) const;
 };
+
+/// The buffer's name in backticks, for a message.
+std::string quoted(mlir::Value buffer);
+
+/// Whether the indices are known to lie within the buffer's shape, which must be static.
+bool areInBounds(mlir::Value buffer, mlir::ValueRange indices, Facts& facts);
 
 /// Whether any view gives the allocation another shape.
 bool isViewed(tile::AllocOp alloc);

@@ -4,6 +4,7 @@
 #include "passes/analysis/Place.h"
 #include "passes/gemm/GemmTiling.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -18,8 +19,8 @@ constexpr int64_t kGranule = 8;
 constexpr int64_t kForAddresses = 32;
 /// For the operands that a synchronous product loads, and for addresses.
 constexpr int64_t kWorkingRegisters = 56;
-/// Of a thread's registers. With fewer left for addresses while products run, ptxas spills or serialises
-/// them.
+/// The share of a thread's registers that fragments may take. With fewer left for addresses while products
+/// run, ptxas spills or serialises them.
 constexpr int64_t kFragmentPercent = 85;
 constexpr int64_t kComfortableProducer = 40;
 constexpr int64_t kLeanProducer = 24;
@@ -31,6 +32,10 @@ int64_t inGranules(int64_t registers) { return registers / kGranule * kGranule; 
 bool isOneThread(Operation* team) {
   auto role = dyn_cast<tile::RoleOp>(team);
   return role && role.getOneThread();
+}
+
+std::string lackOfTma(const Target& target) {
+  return "a producer needs TMA, which " + target.name.str() + " lacks";
 }
 
 std::string obstacleToLaunch(tile::KernelOp kernel, const Target& target, int64_t threads) {
@@ -55,8 +60,6 @@ int64_t estimateRegisters(Operation* scope) { return registerPressure(scope) + k
 int64_t registersAtLaunch(tile::KernelOp kernel, const Target& target) {
   int64_t most = 0;
   kernel.walk([&](tile::GemmOp gemm) {
-    if (!gemm.getInstruction())
-      return;
     const GemmTiling tiling = GemmTiling::of(gemm, target);
     most = std::max(most, tiling.registersAt(tiling.width()));
   });
@@ -93,7 +96,7 @@ bool productsFitTwice(tile::KernelOp kernel, const Target& target) {
 std::string obstacleToProducer(tile::KernelOp kernel, const Target& target) {
   const int64_t threads = kernel.getThreadsAttr().getInt();
   if (!target.hasBulkCopy)
-    return "a producer needs TMA, which " + target.name.str() + " lacks";
+    return lackOfTma(target);
   if (kernel->hasAttr(tile::kByHandAttribute))
     return "a kernel with groups of threads, barriers or copies by hand gets no producer";
   if (threads % kWarpgroup != 0 || threads + kWarpgroup > kMaxBlockThreads)
@@ -105,7 +108,7 @@ std::string obstacleToProducer(tile::KernelOp kernel, const Target& target) {
 
 std::string obstacleToRoles(tile::KernelOp kernel, const Target& target) {
   if (!target.hasBulkCopy)
-    return "a producer needs TMA, which " + target.name.str() + " lacks";
+    return lackOfTma(target);
   return obstacleToLaunch(kernel, target, blockThreads(kernel));
 }
 

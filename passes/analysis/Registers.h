@@ -44,10 +44,10 @@ std::string obstacleToRoles(tile::KernelOp kernel, const Target& target);
 /// Why a kernel with a producer cannot also have an issuer.
 std::string obstacleToIssuer(tile::KernelOp kernel, const Target& target);
 
-/// Of all its roles together.
+/// The threads of all the kernel's roles together.
 int64_t blockThreads(tile::KernelOp kernel);
 
-/// What every thread starts with, until roles hand registers over.
+/// The registers that every thread starts with, until roles hand registers over.
 int64_t evenShare(const Target& target, int64_t threads, int64_t residentBlocks);
 
 /// Whether the role or group loads for others, and holds no more in fragments than a gather's indices.

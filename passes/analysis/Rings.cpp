@@ -53,6 +53,11 @@ int64_t RingEnds::arrivalsToFree(int64_t waveSize) const {
   return std::max<int64_t>(arrivals, 1);
 }
 
+tile::ConsumeOp waitBehind(Value buffer) {
+  const Value slot = Place(buffer).slot;
+  return slot ? slot.getDefiningOp<tile::ConsumeOp>() : nullptr;
+}
+
 bool fillsSlot(const tile::Access& access) {
   auto slot = dyn_cast_or_null<BlockArgument>(Place(access.buffer).slot);
   return access.writes() && slot && isa<tile::ProduceOp>(slot.getOwner()->getParentOp());

@@ -9,7 +9,7 @@ namespace tlc {
 
 inline constexpr int64_t kMbarrierBytes = 8;
 
-/// Of a kernel that has roles.
+/// The two ends of a ring, in a kernel whose roles have been split.
 struct RingEnds {
   tile::RoleOp filler;
   llvm::SmallSetVector<tile::RoleOp, 2> readers;
@@ -25,9 +25,12 @@ struct RingEnds {
   explicit RingEnds(mlir::Value ring);
 
   int64_t arrivalsToFill(int64_t waveSize) const;
-  /// From one block.
+  /// The arrivals that each block of a cluster makes to free a slot.
   int64_t arrivalsToFree(int64_t waveSize) const;
 };
+
+/// The `ring.wait` that gave the slot which the buffer refers to, or null.
+tile::ConsumeOp waitBehind(mlir::Value buffer);
 
 /// Whether the access writes the slot that a `ring.produce` has acquired.
 bool fillsSlot(const tile::Access& access);

@@ -1,6 +1,7 @@
 #include "passes/analysis/Runs.h"
 
 #include "passes/analysis/Place.h"
+#include "passes/support/Queries.h"
 
 #include <numeric>
 
@@ -9,7 +10,7 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-/// A vector of single bits.
+/// The elements of the widest vector, if each is one bit.
 constexpr int64_t kLongestRun = 8 * kVectorBytes;
 
 int64_t asRun(int64_t divisor) { return std::gcd(divisor, kLongestRun); }
@@ -39,7 +40,7 @@ Runs::Runs(Operation* loop, Value variable)
 bool Runs::canRepeat(Operation* op) const {
   if (auto load = dyn_cast<tile::LoadOp>(op))
     return !written_.contains(memoryOf(load.getBuffer()));
-  return op->getNumRegions() == 0 && isMemoryEffectFree(op);
+  return isArithmetic(op);
 }
 
 int64_t Runs::constancy(Value value) {

@@ -9,7 +9,7 @@
 
 namespace tlc {
 
-/// Stands for all arguments when they may overlap.
+/// The buffer's root; or null, which stands for all arguments together, if they may overlap.
 mlir::Value memoryOf(mlir::Value buffer);
 
 class Runs {
@@ -38,7 +38,7 @@ public:
 
 private:
   int64_t constancyOfResult(mlir::Operation* op);
-  /// Between the two sides of a comparison of order.
+  /// The left side minus the right, if the op is a signed `<`, `<=`, `>` or `>=`.
   std::optional<LinearForm> differenceOf(mlir::Operation* op);
   int64_t contiguityOfTerm(mlir::Value term);
   /// The longest runs that a division does not cut.

@@ -1,6 +1,7 @@
 #include "passes/analysis/StagedBuffers.h"
 
 #include "passes/analysis/Conflicts.h"
+#include "passes/support/Queries.h"
 
 #include "passes/support/Build.h"
 
@@ -67,7 +68,7 @@ StagedBuffers::StagedBuffers(tile::KernelOp kernel) : threads_(Uniformity::onThr
 }
 
 std::string StagedBuffers::findFills(ArrayRef<tile::Access> accesses, StagedBuffer& staged) const {
-  const std::string name = "`" + staged.buffer.getName().str() + "`";
+  const std::string name = quoted(staged.buffer);
   std::string readElsewhere = name + " is read before the load, or outside the block that holds it";
   std::string writtenOtherwise =
       name + " is written by something other than loads from global memory that cover it once";
@@ -106,9 +107,8 @@ bool StagedBuffers::isReadOnly(Value buffer) const {
 
 bool StagedBuffers::isConstantIn(Value buffer, Operation* loop) const {
   const Place place(buffer);
-  if (!place.tensor() &&
-      (!place.slot || !loop->isAncestor(Value(place.slot).getParentBlock()->getParentOp())))
-    return llvm::none_of(accessesByRoot(loop).lookup(place.root), std::mem_fn(&tile::Access::writes)) &&
+  if (!place.tensor() && (!place.slot || !isInside(loop, place.slot)))
+    return !anyWrites(accessesByRoot(loop).lookup(place.root)) &&
            (place.slot || llvm::none_of(writesTo(buffer), [&](const tile::Access& write) {
               auto role = write.op->getParentOfType<tile::RoleOp>();
               return role && !role->isAncestor(loop);
@@ -120,7 +120,7 @@ bool StagedBuffers::canRunAhead(ValueRange values, Operation* loop) const {
   return llvm::all_of(computationOf(values, loop), [&](Operation* op) {
     if (auto load = dyn_cast<tile::LoadOp>(op))
       return Place(load.getBuffer()).space() != tile::Space::Fragment && isConstantIn(load.getBuffer(), loop);
-    return op->getNumRegions() == 0 && isMemoryEffectFree(op) && !isa<tile::ThreadIdOp>(op);
+    return isArithmetic(op) && !isa<tile::ThreadIdOp>(op);
   });
 }
 
@@ -147,7 +147,7 @@ std::string StagedBuffers::obstacleToReadingAhead(const TileLoad& load, Operatio
   Operation* write = writeBefore(load, loop);
   if (!write)
     return "";
-  const std::string source = "`" + Place(load.source).name().str() + "`";
+  const std::string source = quoted(load.source);
   if (synchronizes(write))
     return "the atomic" + onLineOf(write) + " may wait for another block's stores to " + source;
   return "the loop may first write the same elements of " + source + onLineOf(write);
@@ -170,27 +170,6 @@ SmallVector<TileLoad> pipelinedLoads(tile::KernelOp kernel) {
       loads.push_back(*load);
   });
   return loads;
-}
-
-SmallVector<Operation*> computationOf(ValueRange values, Operation* scope) {
-  SmallVector<Operation*> ordered;
-  DenseSet<Operation*> seen;
-  auto visit = [&](auto& self, ValueRange operands) -> void {
-    for (const Value operand : operands) {
-      Operation* op = operand.getDefiningOp();
-      if (!op || !scope->isProperAncestor(op) || !seen.insert(op).second)
-        continue;
-      self(self, op->getOperands());
-      ordered.push_back(op);
-    }
-  };
-  visit(visit, values);
-  return ordered;
-}
-
-std::string onLineOf(Operation* op) {
-  auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
-  return place ? " on line " + std::to_string(place.getLine()) : "";
 }
 
 } // namespace tlc

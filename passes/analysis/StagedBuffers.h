@@ -67,13 +67,7 @@ int64_t stagesOf(mlir::Operation* op);
 /// The innermost loop around `op` that has stages, or null.
 mlir::scf::ForOp pipelineAround(mlir::Operation* op);
 
-/// Those that stand in a loop of several stages, and that no pass has taken yet.
+/// The loads that stand in a loop of several stages, and that no pass has taken yet.
 llvm::SmallVector<TileLoad> pipelinedLoads(tile::KernelOp kernel);
-
-/// The ops within `scope` that the values are computed from, each after its operands.
-llvm::SmallVector<mlir::Operation*> computationOf(mlir::ValueRange values, mlir::Operation* scope);
-
-/// " on line 12", or nothing if the op has no line.
-std::string onLineOf(mlir::Operation* op);
 
 } // namespace tlc

@@ -11,7 +11,7 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-/// Beyond this many, comparing each pair is not worth its time.
+/// With more accesses to one tensor than this, comparing each pair is not worth its time.
 constexpr size_t kMaxStoresInFlight = 32;
 constexpr StringLiteral kPieceAttribute = "tile.piece";
 constexpr int64_t kMaxPieceBytes = 64 * 1024;

@@ -2,6 +2,7 @@
 
 #include "passes/analysis/Runs.h"
 #include "passes/analysis/StagedBuffers.h"
+#include "passes/support/Queries.h"
 
 #include <numeric>
 
@@ -9,8 +10,6 @@ using namespace mlir;
 
 namespace tlc {
 namespace {
-
-constexpr int64_t kMinAsyncBytes = 4;
 
 /// -0.0 is not what cp.async fills with.
 bool hasNoBitSet(Value value) {
@@ -45,9 +44,8 @@ std::optional<TileLoad> gatherOf(tile::ParallelOp loop) {
       store.getValue().getType().isIndex() || store.getBuffer().getType().getShape() != loop.getExtents() ||
       !llvm::equal(store.getIndices(), body.getArguments()))
     return std::nullopt;
-  if (!llvm::all_of(llvm::drop_end(body), [](Operation& op) {
-        return isa<tile::LoadOp>(op) || (op.getNumRegions() == 0 && isMemoryEffectFree(&op));
-      }))
+  if (!llvm::all_of(llvm::drop_end(body),
+                    [](Operation& op) { return isa<tile::LoadOp>(op) || isArithmetic(&op); }))
     return std::nullopt;
   TileLoad gather{.op = loop, .destination = store.getBuffer()};
   gather.element = elementBehind(store.getValue(), gather);
@@ -78,9 +76,8 @@ std::optional<TileLoad> TileLoad::ticketOf(Operation* op) {
       !test.getLhs().getDefiningOp<tile::ThreadIdOp>() || !matchPattern(test.getRhs(), m_Zero()))
     return std::nullopt;
   const auto effects =
-      llvm::filter_to_vector(llvm::make_pointer_range(*branch.thenBlock()), [](Operation* step) {
-        return !isa<tile::LoadOp>(step) && (step->getNumRegions() > 0 || !isMemoryEffectFree(step));
-      });
+      llvm::filter_to_vector(llvm::make_pointer_range(*branch.thenBlock()),
+                             [](Operation* step) { return !isa<tile::LoadOp>(step) && !isArithmetic(step); });
   auto atomic = effects.size() == 2 ? dyn_cast<tile::AtomicOp>(effects[0]) : nullptr;
   auto store = atomic ? dyn_cast<tile::StoreOp>(effects[1]) : nullptr;
   if (!store || atomic.getOrder() != tile::MemoryOrder::Relaxed || !Place(atomic.getBuffer()).tensor() ||

@@ -8,11 +8,14 @@
 
 namespace tlc {
 
+/// The least that one cp.async moves.
+inline constexpr int64_t kMinAsyncBytes = 4;
+
 struct TileLoad {
   mlir::Operation* op = nullptr;
   mlir::Value source;
   mlir::Value destination;
-  /// The rest is a gather's.
+  /// The load within a gather. It is null for a copy, which has no `conditions` either.
   tile::LoadOp element;
   /// The element is stored where each of these has the value beside it, and 0 elsewhere.
   llvm::SmallVector<std::pair<mlir::Value, bool>, 1> conditions;

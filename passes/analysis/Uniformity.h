@@ -26,7 +26,8 @@ private:
   explicit Uniformity(mlir::Operation* scope) : scope_(scope) {}
 
   void mark(mlir::ValueRange values);
-  /// Those that equal operands do not make equal: of atomics, of exchanges between lanes, and of C.
+  /// Marks the results that may differ even for equal operands: of atomics, of exchanges between lanes, and
+  /// of C.
   void markUnpredictable();
   void markLocalsOfGroups();
   void markDivergent(mlir::Operation* control);

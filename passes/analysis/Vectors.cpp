@@ -1,7 +1,8 @@
 #include "passes/analysis/Vectors.h"
 
+#include "passes/analysis/Place.h"
 #include "passes/analysis/Runs.h"
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/support/Queries.h"
 
 #include <numeric>
 
@@ -70,9 +71,7 @@ private:
       return false;
     // The vector is built before the loop, where the sizes of a view from inside it do not exist.
     if (auto view = access.buffer.getDefiningOp<tile::ViewOp>();
-        view && llvm::any_of(view.getSizes(), [&](Value size) {
-          return loop_->isAncestor(size.getParentBlock()->getParentOp());
-        }))
+        view && llvm::any_of(view.getSizes(), [&](Value size) { return isInside(loop_, size); }))
       return false;
     for (Operation* parent = access.op->getParentOp(); parent != loop_; parent = parent->getParentOp())
       if (!isa<scf::IfOp>(parent))
@@ -132,9 +131,7 @@ private:
     const Place place(load.getBuffer());
     if (place.isMemory())
       return place.tensor() && !place.tensor().getWritten() && !mayOverlap(place.root);
-    return llvm::all_of(llvm::zip(load.getIndices(), place.shape()), [&](auto pair) {
-      return facts_.of(std::get<0>(pair)).isWithin(0, std::get<1>(pair) - 1);
-    });
+    return areInBounds(load.getBuffer(), load.getIndices(), facts_);
   }
 
   Operation* loop_;
@@ -192,8 +189,7 @@ SmallVector<VectorAccess> findVectorAccesses(Operation* loop, int64_t run) {
     return {};
   SmallVector<VectorAccess> vectors = groupsOf(loop);
   llvm::erase_if(vectors, [&](const VectorAccess& vector) {
-    return loop->isAncestor(Value(vector.first().buffer).getParentBlock()->getParentOp()) &&
-           Place(vector.first().buffer).isMemory();
+    return isInside(loop, vector.first().buffer) && Place(vector.first().buffer).isMemory();
   });
   Widener widener(loop, run);
   for (VectorAccess& vector : vectors)

@@ -10,7 +10,7 @@ namespace tlc {
 /// A branch's condition, and the value that it has where an op runs.
 using Mask = std::pair<mlir::Value, bool>;
 
-/// Of the branches between `op` and the loop, outermost first.
+/// The masks of the branches between `op` and the loop, outermost first.
 llvm::SmallVector<Mask> masksOf(mlir::Operation* op, mlir::Operation* loop);
 
 /// In program order. The spans divide `run`: each thread has that many neighbours along the last dimension.

@@ -1,4 +1,4 @@
-// What shuffles can do for a reduction, and the arithmetic of its steps.
+// What shuffles can do for a reduction.
 #pragma once
 
 #include "passes/support/Index.h"
@@ -13,11 +13,5 @@ struct WaveReduction {
 
   WaveReduction(const tile::Layout& source, int dimension, int64_t waveSize);
 };
-
-/// `type` is an element type, so it tells the signedness.
-mlir::Value identityOf(Builder& builder, tile::Reduction kind, mlir::Type type);
-mlir::Value combine(Builder& builder, tile::Reduction kind, mlir::Type type, mlir::Value a, mlir::Value b);
-/// What an element contributes: itself or its magnitude.
-mlir::Value contributionOf(Builder& builder, tile::Reduction kind, mlir::Type type, mlir::Value element);
 
 } // namespace tlc

@@ -6,7 +6,6 @@
 #include "dialects/tile/Scalars.h"
 #include "passes/analysis/Place.h"
 #include "passes/gemm/Dispatch.h"
-#include "passes/layout/Spaces.h"
 #include "passes/support/Build.h"
 
 #include <cmath>
@@ -64,8 +63,8 @@ Type decodedType(tile::GemmOp gemm, const Numbers& a, const Numbers& b, const Ta
   OpBuilder types(gemm);
   const Numbers half = Numbers::of(types.getF16Type());
   const bool fitsHalf = half.holds(a) && half.holds(b);
-  const bool fitsBrain = std::max(a.bits, b.bits) <= Numbers::of(types.getBF16Type()).bits;
-  if (fitsBrain && (!fitsHalf || hasInstructionFor(target, types.getBF16Type())))
+  const bool fitsBfloat16 = std::max(a.bits, b.bits) <= Numbers::of(types.getBF16Type()).bits;
+  if (fitsBfloat16 && (!fitsHalf || hasInstructionFor(target, types.getBF16Type())))
     return types.getBF16Type();
   if (fitsHalf)
     return types.getF16Type();

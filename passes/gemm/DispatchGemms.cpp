@@ -6,6 +6,7 @@
 #include "passes/gemm/GemmTiling.h"
 #include "passes/layout/Spaces.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 #include "passes/tmem/Twins.h"
 
 #include "llvm/Support/FormatVariadic.h"

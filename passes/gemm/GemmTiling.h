@@ -23,11 +23,11 @@ struct GemmTiling {
   /// time.
   int64_t sharers = 1;
 
-  /// Of a product that has been dispatched.
+  /// The tiling of a product that has been dispatched.
   static GemmTiling of(tile::GemmOp gemm, const Target& target);
 
   int64_t span() const;
-  /// Of one instruction.
+  /// The columns of one instruction.
   int64_t width() const;
   /// What a thread must have at launch for one instruction of that width. ptxas refuses a kernel with fewer,
   /// even if a producer hands it more later.

@@ -115,9 +115,7 @@ public:
     adjoints_.clear(builder_, buffer);
     if (reduce.getKind() == tile::Reduction::Sum)
       return adjoints_.add(builder_, buffer, cotangent);
-    if (reduce.getKind() != tile::Reduction::Max && reduce.getKind() != tile::Reduction::Min)
-      refuse(reduce.getLoc(),
-             "this kind of T.cluster_reduce has no gradient; take absolute values before a sum or maximum");
+    // Floats can otherwise only take their maximum or minimum, whose cotangent the blocks that hold it share.
     const Value extreme =
         compute(place.shape(), type, [&](ValueRange at) { return loadAs(builder_, type, buffer, at); });
     tile::ClusterReduceOp::create(builder_, reduce.getKind(), extreme);
@@ -185,8 +183,7 @@ private:
   }
 
   /// Where the operand is part of a tile that is loaded whole, the tensor's own part can take its gradient.
-  /// That
-  /// saves joining tiles of different layouts.
+  /// That saves joining tiles of different layouts.
   Value sourceOf(Value operand) {
     const Place part(operand);
     if (part.isEntire() || part.isView)

@@ -28,11 +28,11 @@ public:
   mlir::Value originOf(mlir::Value buffer) const;
 
   bool has(mlir::Value buffer) const;
-  /// Also where there is none.
+  /// Also true of a buffer that has no adjoint.
   bool isZero(mlir::Value buffer) const { return !has(buffer) || zero_.contains(originOf(buffer)); }
   bool isOverwritten(mlir::Value buffer) const;
   void setZero(mlir::Value buffer) { zero_.insert(originOf(buffer)); }
-  /// The caller writes all of it.
+  /// Says that the caller is about to write all of the adjoint.
   void setWritten(mlir::Value buffer) { zero_.erase(originOf(buffer)); }
   /// Writes the zeros of one that is known to be zero.
   void materialize(Builder& builder, mlir::Value buffer);

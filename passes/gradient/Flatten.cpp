@@ -199,9 +199,7 @@ private:
     if (place.tensor()) // Other tensors may have unwritten parts.
       return place.tensor().getKind() == tile::TensorKind::Argument && !changing_.contains(place.root);
     Facts facts;
-    return llvm::all_of(llvm::zip_equal(element.indices, place.shape()), [&](auto pair) {
-      return facts.of(std::get<0>(pair)).isWithin(0, std::get<1>(pair) - 1);
-    });
+    return areInBounds(element.buffer, element.indices, facts);
   }
 
   /// The last store of the open loop that may have written the element.
@@ -319,8 +317,7 @@ private:
       return !isa<BlockArgument>(value) || !isInside(old_, value) || uniform_.contains(value);
     };
     return llvm::all_of(values, isKnown) && llvm::all_of(chainOf(values, old_), [&](Operation* op) {
-             return op->getNumRegions() == 0 && isMemoryEffectFree(op) &&
-                    llvm::all_of(op->getOperands(), isKnown);
+             return isArithmetic(op) && llvm::all_of(op->getOperands(), isKnown);
            });
   }
 

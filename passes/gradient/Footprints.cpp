@@ -110,7 +110,7 @@ public:
            llvm::all_of(variables_, [&](Value variable) { return known_.contains(variable); });
   }
 
-  /// Those that are not known yet, by rising stride.
+  /// The form's digits that are not known yet, by rising stride.
   SmallVector<Digit> digitsOf(const LinearForm& form, Digit extra) {
     SmallVector<Digit> digits = {extra};
     for (auto [term, coefficient] : form.terms) {
@@ -130,7 +130,7 @@ private:
     if (!isInside(scope_, value) || known_.contains(value))
       return true;
     Operation* op = value.getDefiningOp();
-    return op && op->getNumRegions() == 0 && isMemoryEffectFree(op) &&
+    return op && isArithmetic(op) &&
            llvm::all_of(op->getOperands(), [&](Value operand) { return isKnown(operand); });
   }
 

@@ -12,7 +12,7 @@ Builder hostBuilder(mlir::Operation* within);
 tile::TensorOp addTensor(mlir::Operation* within, tile::TensorKind kind, const llvm::Twine& name,
                          mlir::ValueRange sizes, mlir::Type elementType);
 
-/// Of the same shape, and named after it.
+/// A scratch tensor with the shape of `tensor`, and named after it.
 mlir::Value addScratchLike(mlir::Value tensor, const llvm::Twine& suffix, mlir::Type elementType);
 
 /// All that the kernels read or write, as `accessed` tells.
@@ -32,7 +32,7 @@ mlir::Value hostBound(tile::KernelOp kernel, mlir::Value value, Side side);
 mlir::Value mostTrips(mlir::Operation* loop);
 
 mlir::Value tripsOf(Builder& builder, mlir::scf::ForOp loop);
-/// Counted from 0.
+/// The number of the iteration that has this index, counted from 0.
 Index tripOf(Builder& builder, mlir::scf::ForOp loop, mlir::Value index);
 
 /// A tensor with room for some values of an on-chip buffer, for each block of a kernel's grid.

@@ -33,7 +33,8 @@ bool isOrderFree(scf::ForOp loop) {
                       [&](Value root) { return llvm::all_of(accesses.lookup(root), onlyAdds); });
 }
 
-/// Those in branches too, since all that is hoisted is safe to compute in vain.
+/// The loop's statements, and those in its branches too, since all that is hoisted is safe to compute in
+/// vain.
 Ops candidatesIn(scf::ForOp loop) {
   Ops ops;
   loop.getBody()->walk<WalkOrder::PreOrder>([&](Operation* op) {

@@ -56,30 +56,16 @@ void moveTestIntoBody(scf::WhileOp loop) {
   test.getConditionMutable().assign(tile::LoadOp::create(builder, going, ValueRange()));
 }
 
-/// Only copies and parallel loops then touch tensors, and a copy reads a changing one into a whole buffer.
-void stageTensors(Operation* op, const Roots& changing) {
-  const auto needsStage = [&](Value buffer) {
-    auto copy = dyn_cast<tile::CopyOp>(op);
-    if (!copy)
-      return isGlobal(buffer);
-    return buffer == copy.getSource() && killsOf(op).empty() && changing.contains(tile::rootOf(buffer));
-  };
-  const SmallVector<tile::Access> accesses = tile::accessesWithin(op);
-  for (OpOperand& operand : op->getOpOperands()) {
-    const Value buffer = operand.get();
-    if (!isa<tile::BufferType>(buffer.getType()) || !needsStage(buffer))
-      continue;
-    Builder before = builderAt(op), after = builderAfter(op);
-    const Place place(buffer);
-    const Value stage =
-        allocate(before, tile::Space::Fragment, place.shape(), place.elementType(), place.name() + "_tile");
-    const bool isResult = accesses.back().buffer == buffer && !isa<tile::CopyOp>(op);
-    if (readsOf(op).contains(place.root))
-      tile::CopyOp::create(before, buffer, stage);
-    if (isResult)
-      tile::CopyOp::create(after, stage, buffer);
-    operand.set(stage);
-  }
+/// A copy then reads a changing tensor only into a whole buffer, which the forward kernel can save.
+void stageChangingSource(tile::CopyOp copy, const Roots& changing) {
+  const Place source(copy.getSource());
+  if (copy->getParentOfType<tile::ParallelOp>() || !killsOf(copy).empty() || !changing.contains(source.root))
+    return;
+  Builder builder = builderAt(copy);
+  const Value stage =
+      allocate(builder, tile::Space::Fragment, source.shape(), source.elementType(), source.name() + "_tile");
+  tile::CopyOp::create(builder, source.buffer, stage);
+  copy.getSourceMutable().assign(stage);
 }
 
 /// A number that the whole block reads from an argument, such as a softmax's scale, becomes one value.
@@ -135,11 +121,7 @@ void normalize(tile::KernelOp kernel, ArrayRef<Value> wrt, const PassContext& co
     if ((gemm.getScaleA() || gemm.getScaleB()) && activity.isWrittenBy(gemm))
       gemm::decodeScales(gemm, gemm.getPolicy(), context);
   });
-  kernel.walk([&](Operation* op) {
-    if (isa<tile::CopyOp, tile::GemmOp, tile::ReduceOp, tile::ScanOp>(op) &&
-        !op->getParentOfType<tile::ParallelOp>())
-      stageTensors(op, changing);
-  });
+  kernel.walk([&](tile::CopyOp copy) { stageChangingSource(copy, changing); });
   hoistScales(kernel, Activity(wrt));
   tidy(kernel);
   liftScalars(kernel, wrt, changing);

@@ -13,8 +13,8 @@ namespace tlc::gradient {
 /// The tensors that the kernel may write after it has read them.
 Roots changingIn(tile::KernelOp kernel);
 
-/// The backward pass cannot read changing tensors again. So each such read
-/// becomes a statement that only fills an on-chip buffer.
+/// The backward pass cannot read changing tensors again. So each such read becomes a statement that only
+/// fills an on-chip buffer.
 void normalize(tile::KernelOp kernel, llvm::ArrayRef<mlir::Value> wrt, const PassContext& context);
 
 /// Turns what each thread does by its index into parallel loops.

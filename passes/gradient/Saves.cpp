@@ -16,7 +16,7 @@ Ops loopsAround(Operation* op) {
   return loops;
 }
 
-bool isDear(Operation* op) {
+bool isExpensive(Operation* op) {
   return isa<scf::ForOp, scf::WhileOp>(op) && loopsAround(op).empty() &&
          (llvm::any_of(readsOf(op), isGlobal) || holds(op, llvm::IsaPred<tile::GemmOp>));
 }
@@ -37,7 +37,7 @@ Saves::Saves(tile::KernelOp forward, const IRMapping& copies, Notes& notes) {
   const Roots changing = changingIn(forward);
   Ops statements;
   forward.getBody()->walk<WalkOrder::PreOrder>([&](Operation* op) {
-    if (isControl(op) ? isDear(op)
+    if (isControl(op) ? isExpensive(op)
                       : llvm::any_of(readsOf(op), [&](Value root) { return changing.contains(root); }))
       statements.push_back(op);
     return isControl(op) ? WalkResult::advance() : WalkResult::skip();
@@ -67,8 +67,8 @@ Saves::Saves(tile::KernelOp forward, const IRMapping& copies, Notes& notes) {
           {stash.name(), statement->getLoc(),
            isUnbounded
                ? "the gradient needs what this reads, but the tensor changes, and the loop around it has no "
-                 "length "
-                 "that is known at launch; write the results to another tensor, or use a for loop over sizes"
+                 "length that is known at launch; write the results to another tensor, or use a for loop "
+                 "over sizes"
            : isControl(statement)
                ? "`" + name +
                      "` is saved after this loop, which the gradient would otherwise run again for it"

@@ -6,9 +6,9 @@
 
 namespace tlc::gradient {
 
-/// Offers the backward kernel what is dear or impossible to compute again: the results of each outermost loop
-/// that loads or multiplies, and all that is read of tensors which it then writes. `prune` drops what is not
-/// used.
+/// Offers the backward kernel what is expensive or impossible to compute again: the results of each outermost
+/// loop that loads or multiplies, and all that is read of tensors which it then writes. `prune` drops what is
+/// not used.
 class Saves {
 public:
   /// `backward` is a copy of `forward`, and `copies` maps the one to the other.

@@ -101,8 +101,7 @@ private:
   void visitStatement(Operation* op, Forms& buffers) {
     const SmallVector<Form> inputs =
         llvm::map_to_vector(inputsOf(op), [&](Value input) { return formOf(input); });
-    if (op->getNumRegions() == 0 && isMemoryEffectFree(op) && op->getNumResults() == 1 &&
-        !isa<tile::BufferType>(op->getResult(0).getType())) {
+    if (isArithmetic(op) && op->getNumResults() == 1 && !isa<tile::BufferType>(op->getResult(0).getType())) {
       const Form form = forms::of(
           op, llvm::map_to_vector(op->getOperands(), [&](Value x) { return formOf(x); }), activity_);
       result_.numbers[op->getResult(0)] = form;

@@ -66,7 +66,7 @@ Form scaled(Form form, double coefficient, mlir::Value factor = {});
 Form either(const Form& first, const Form& second);
 /// `move` gives the new number of each dimension, or -1 if it is lost.
 Form moved(Form form, llvm::function_ref<int(int)> move);
-/// Of an op's result. `operands` has the forms of its own.
+/// The form of an op's result, from those of its operands.
 Form of(mlir::Operation* op, llvm::ArrayRef<Form> operands, const Activity& activity);
 } // namespace forms
 

@@ -5,7 +5,6 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -86,10 +85,6 @@ void refuse(Location location, const Twine& message) {
 
 bool isGlobal(Value buffer) {
   return cast<tile::BufferType>(buffer.getType()).getSpace() == tile::Space::Global;
-}
-
-bool isInside(Operation* scope, Value value) {
-  return scope->isAncestor(value.getParentBlock()->getParentOp());
 }
 
 bool isControl(Operation* op) { return isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op); }
@@ -196,12 +191,6 @@ bool areEqual(ValueRange first, ValueRange second) {
   });
 }
 
-Values inputsOf(Operation* op) {
-  SetVector<Value> inputs(llvm::from_range, op->getOperands());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  return Values(inputs.getArrayRef());
-}
-
 Ops chainOf(ValueRange values, Operation* scope) {
   SetVector<Operation*> chain;
   for (const Value value : values)
@@ -250,28 +239,13 @@ Value allocateLike(Builder& builder, Value root, const Twine& suffix) {
   return allocate(builder, place.space(), place.shape(), place.elementType(), place.name() + suffix);
 }
 
-void moveTo(Value root, tile::Space space) {
-  const auto type = cast<tile::BufferType>(root.getType());
-  root.setType(tile::BufferType::get(type.getContext(), type.getShape(), type.getElementType(), space));
-  for (Operation* user : root.getUsers())
-    if (isa<tile::SliceOp, tile::ViewOp>(user))
-      moveTo(user->getResult(0), space);
-}
-
 void unrollIfShort(scf::ForOp loop, int64_t most) {
   const std::optional<int64_t> first = getConstantIntValue(loop.getLowerBound()),
                                end = getConstantIntValue(loop.getUpperBound()),
                                step = getConstantIntValue(loop.getStep());
   if (!first || !end || !step || llvm::divideCeilSigned(*end - *first, *step) > most)
     return;
-  Builder builder = builderAt(loop);
-  for (int64_t index = *first; index < *end; index += *step) {
-    IRMapping mapping;
-    mapping.map(loop.getInductionVar(), Value(Index(builder, index)));
-    for (Operation& op : loop.getBody()->without_terminator())
-      builder.clone(op, mapping);
-  }
-  loop.erase();
+  unrollFully(loop);
 }
 
 void tidy(Operation* scope) {

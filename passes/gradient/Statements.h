@@ -3,6 +3,7 @@
 
 #include "passes/analysis/Place.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
@@ -24,7 +25,6 @@ struct Refusal {};
 [[noreturn]] void refuse(mlir::Location location, const llvm::Twine& message);
 
 bool isGlobal(mlir::Value buffer);
-bool isInside(mlir::Operation* scope, mlir::Value value);
 bool isControl(mlir::Operation* op);
 /// Whether the op means no more than its accesses, in the order of the statements.
 bool isSequential(mlir::Operation* op);
@@ -48,8 +48,6 @@ Roots exposedIn(llvm::ArrayRef<mlir::Operation*> statements);
 bool spansBuffer(tile::ParallelOp loop, mlir::Value buffer, mlir::ValueRange indices);
 bool areEqual(mlir::ValueRange first, mlir::ValueRange second);
 
-/// The op's operands, and what its regions use from outside.
-Values inputsOf(mlir::Operation* op);
 /// The ops within `scope` that the values are computed from, each after its inputs.
 Ops chainOf(mlir::ValueRange values, mlir::Operation* scope);
 bool dependsOn(mlir::ValueRange values, mlir::Value source, mlir::Operation* scope);
@@ -65,8 +63,6 @@ tile::ParallelOp forEach(Builder& builder, llvm::ArrayRef<int64_t> shape,
 mlir::Value reduceAway(Builder& builder, tile::Reduction kind, mlir::Value buffer, size_t dimension);
 /// A new buffer of the same type.
 mlir::Value allocateLike(Builder& builder, mlir::Value root, const llvm::Twine& suffix);
-/// Changes the space of an allocation, and of its slices and views.
-void moveTo(mlir::Value root, tile::Space space);
 /// Replaces a loop of at most so many iterations by copies of its body.
 void unrollIfShort(mlir::scf::ForOp loop, int64_t most);
 

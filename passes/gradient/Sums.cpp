@@ -13,7 +13,7 @@ using namespace mlir;
 namespace tlc::gradient {
 namespace {
 
-/// Each is rounded to the gradient's type.
+/// The most additions that may be made in the gradient itself, where each is rounded to its type.
 constexpr size_t kMostAdditions = 4;
 /// The largest term is this many units of an integer sum, which leaves room for 2^22 of them.
 constexpr double kUnits = 0x1p40;

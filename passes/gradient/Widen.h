@@ -6,7 +6,7 @@
 
 namespace tlc::gradient {
 
-/// One swizzled row of 16-bit operands.
+/// The K of one step: a swizzled row of 16-bit operands.
 inline constexpr int64_t kStepDepth = 64;
 
 /// Where the iterations of a loop make neighbouring tiles of products, and add them to tensors, it joins up

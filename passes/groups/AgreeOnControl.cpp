@@ -8,6 +8,7 @@
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -27,9 +28,9 @@ Uniformity dependenceOnData(tile::KernelOp kernel, const Uniformity& threads) {
 }
 
 /// The first loop or branch that all threads must take together, and on which they may or may not agree.
-Operation* findDoubt(tile::KernelOp kernel) {
+Operation* findUnprovedControl(tile::KernelOp kernel) {
   const Uniformity threads = Uniformity::onThread(kernel), data = dependenceOnData(kernel, threads);
-  Operation* doubt = nullptr;
+  Operation* unproved = nullptr;
   kernel.walk<WalkOrder::PreOrder>([&](Operation* control) {
     if (!threads.diverges(control))
       return WalkResult::advance();
@@ -42,10 +43,10 @@ Operation* findDoubt(tile::KernelOp kernel) {
     if (!isa<scf::SCFDialect>(control->getDialect()) || !holds(control, needsAll) ||
         (!isa<scf::ForOp>(control) && !data.diverges(control)))
       return WalkResult::skip();
-    doubt = control;
+    unproved = control;
     return WalkResult::interrupt();
   });
-  return doubt;
+  return unproved;
 }
 
 /// Threads whose bounds differ may still make as many trips. Has the loop count those.
@@ -65,7 +66,7 @@ void countTrips(scf::ForOp loop) {
   loop.getInductionVar().replaceAllUsesExcept(arith::AddIOp::create(builder, start, offset), offset);
 }
 
-OpOperand& steeringOf(Operation* control) {
+OpOperand& decidingOperandOf(Operation* control) {
   if (auto loop = dyn_cast<scf::ForOp>(control)) {
     countTrips(loop);
     return loop.getUpperBoundMutable();
@@ -98,9 +99,9 @@ void agreeOn(OpOperand& operand) {
 LogicalResult agreeOnControl(tile::KernelOp kernel, const PassContext& context) {
   if (!kernel->hasAttr(tile::kLooseOrderAttribute))
     return success();
-  while (Operation* doubt = findDoubt(kernel)) {
-    if (OpOperand& steering = steeringOf(doubt); !matchPattern(steering.get(), m_Constant()))
-      agreeOn(steering);
+  while (Operation* unproved = findUnprovedControl(kernel)) {
+    if (OpOperand& deciding = decidingOperandOf(unproved); !matchPattern(deciding.get(), m_Constant()))
+      agreeOn(deciding);
     // Branches on the thread's index inside it can now become groups.
     if (failed(formGroups(kernel, context)))
       return failure();

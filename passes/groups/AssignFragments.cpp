@@ -3,8 +3,8 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
-#include "passes/layout/Spaces.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 #include <map>
 
@@ -15,20 +15,11 @@ namespace {
 
 using AccessesByRange = std::map<ThreadRange, SmallVector<tile::Access>>;
 
-bool anyWrites(ArrayRef<tile::Access> accesses) {
-  return llvm::any_of(accesses, std::mem_fn(&tile::Access::writes));
-}
-
-Operation* statementOf(const tile::Access& access) {
-  auto loop = access.op->getParentOfType<tile::ParallelOp>();
-  return loop ? loop : access.op;
-}
-
 tile::AllocOp duplicate(tile::AllocOp fragment) {
   return cast<tile::AllocOp>(OpBuilder(fragment).clone(*fragment));
 }
 
-/// Through shared memory, to each group that uses it directly within the threads `outer`.
+/// Passes the fragment through shared memory to each group that uses it directly within the threads `outer`.
 void lend(tile::AllocOp fragment, ThreadRange outer, ArrayRef<tile::Access> accesses) {
   llvm::SetVector<tile::GroupOp> forks;
   for (const tile::Access& access : accesses) {

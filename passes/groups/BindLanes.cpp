@@ -5,6 +5,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Place.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

@@ -9,6 +9,7 @@
 #include "passes/analysis/Groups.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 #include "llvm/ADT/BitVector.h"
 
@@ -66,7 +67,7 @@ private:
     return synchronizesByHand(op) || isa<tile::RequestRegistersOp>(op) || isTileStatement(op, threads);
   }
 
-  /// The outermost that depend on the thread, and hold something that a group does together.
+  /// The outermost branches that depend on the thread, and hold something that a group does together.
   SmallVector<scf::IfOp> findBranches(const Uniformity& threads) {
     SmallVector<scf::IfOp> branches;
     kernel_.walk<WalkOrder::PreOrder>([&](Operation* op) {
@@ -109,8 +110,9 @@ private:
     }
   }
 
-  /// Of the bits that are set, if they are neighbours that make up whole waves, or one, or none. For tile
-  /// statements alone they may also be a part of a warp; the signals of such lanes need no group.
+  /// The range of the threads that take an arm, if they are neighbours that make up whole waves, or one, or
+  /// none. For tile statements alone they may also be a part of a warp; the signals of such lanes need no
+  /// group.
   std::optional<ThreadRange> rangeOf(const BitVector& takers, ThreadRange around, Region& arm) const {
     const ThreadRange range{around.first + takers.find_first(), takers.count()};
     if (range.count <= 1 || range == around)

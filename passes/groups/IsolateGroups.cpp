@@ -5,6 +5,7 @@
 #include "passes/analysis/Place.h"
 #include "passes/prepare/Simplify.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -29,7 +30,7 @@ public:
 private:
   Value inside(Value value) {
     Operation* op = value.getDefiningOp();
-    if (known_.contains(value) || !op || op->getNumRegions() > 0 || !isMemoryEffectFree(op))
+    if (known_.contains(value) || !op || !isArithmetic(op))
       return known_.lookupOrDefault(value);
     if (isa<tile::ThreadIdOp>(op))
       known_.map(value, Index(builder_, tile::ThreadIdOp::create(builder_, builder_.getIndexType())) +
@@ -46,8 +47,8 @@ private:
   IRMapping known_;
 };
 
-/// It moves into its group, unless it has several, or must keep its values from one run of the group to the
-/// next.
+/// Moves a fragment's allocation into its group, unless it has several groups, or must keep its values from
+/// one run of the group to the next.
 void declareInGroup(tile::AllocOp fragment, ArrayRef<tile::Access> accesses) {
   auto group = accesses.front().op->getParentOfType<tile::GroupOp>();
   if (!group || group->isAncestor(fragment))

@@ -8,6 +8,7 @@
 #include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -34,14 +35,13 @@ void visitOutline(Operation* statement, function_ref<void(Operation*)> visit) {
 }
 
 /// Whether each thread does it for itself, and no other thread can tell in which group.
-bool isOwnBusiness(Operation* op) {
+bool isThreadPrivate(Operation* op) {
   if (isa<tile::LoadOp, tile::StoreOp>(op)) {
     const Place place(tile::accessesWithin(op).front().buffer);
     return place.space() == tile::Space::Local || (place.tensor() && !place.tensor().getWritten());
   }
   return isa<scf::SCFDialect>(op->getDialect()) ||
-         isa<tile::AllocOp, tile::MbarrierWaitOp, tile::MbarrierArriveOp>(op) ||
-         (op->getNumRegions() == 0 && isMemoryEffectFree(op));
+         isa<tile::AllocOp, tile::MbarrierWaitOp, tile::MbarrierArriveOp>(op) || isArithmetic(op);
 }
 
 /// The other groups are ordered like any statement, so barriers may have to stand between them.
@@ -50,7 +50,7 @@ bool canBeProjected(Operation* statement) {
   visitOutline(statement, [&](Operation* op) {
     can &= isa<tile::GroupOp>(op)
                ? op->hasAttr(tile::kByHandAttribute) || !touches(op, std::mem_fn(&Place::isMemory))
-               : isOwnBusiness(op);
+               : isThreadPrivate(op);
   });
   // The arms of one branch stay together.
   if (auto group = dyn_cast<tile::GroupOp>(statement))

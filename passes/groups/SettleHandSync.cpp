@@ -6,6 +6,7 @@
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

@@ -7,8 +7,9 @@
 //                                             mass[i] = sum(parts[i, :])
 #include "passes/Passes.h"
 #include "passes/analysis/Place.h"
-#include "passes/analysis/WaveReduction.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
+#include "passes/support/Reductions.h"
 
 using namespace mlir;
 
@@ -46,8 +47,7 @@ void reduceIntoTotal(tile::ReduceOp reduce, tile::KernelOp kernel) {
     return;
   const SmallVector<tile::Access> ofTotal = accessesByRoot(statement).lookup(store.getBuffer());
   const auto changesSource = [&](Operation& op) {
-    return llvm::any_of(accessesByRoot(&op).lookup(tile::rootOf(reduce.getSource())),
-                        std::mem_fn(&tile::Access::writes));
+    return anyWrites(accessesByRoot(&op).lookup(tile::rootOf(reduce.getSource())));
   };
   if (ofTotal.size() != 2 || !onlyUserOf<arith::MulFOp>(ofTotal.front().op) || ofTotal.back().op != store ||
       !coversFragment(ofTotal.back(), reduce->getBlock()) ||

@@ -6,6 +6,8 @@
 #include "passes/analysis/WaveReduction.h"
 #include "passes/layout/ExpandScans.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
+#include "passes/support/Reductions.h"
 
 using namespace mlir;
 
@@ -30,7 +32,7 @@ void shareBarrier(tile::ParallelOp finish) {
   for (Operation* op = finish->getNextNode(); op && !conflict(op, finish); op = op->getNextNode()) {
     const SmallVector<tile::Access> accesses = tile::accessesWithin(op);
     if (!isa<tile::ParallelOp, tile::CopyOp, tile::FillOp, tile::WaveReduceOp, tile::AllocOp>(op) &&
-        (op->getNumRegions() > 0 || !isMemoryEffectFree(op)))
+        !isArithmetic(op))
       break;
     const auto touches = [&](tile::Space space, bool writes) {
       return llvm::any_of(accesses, [&](const tile::Access& access) {
@@ -44,7 +46,7 @@ void shareBarrier(tile::ParallelOp finish) {
     finish->moveAfter(lastWriter);
 }
 
-/// Gives the last loop, if that reads shared memory.
+/// Returns the loop that joins the partial results, if it reads them from shared memory into a fragment.
 tile::ParallelOp expand(tile::ReduceOp reduce, const Target& target) {
   Builder builder = builderAt(reduce);
   const Place source(reduce.getSource());

@@ -3,9 +3,9 @@
 #include "passes/layout/ExpandScans.h"
 
 #include "passes/analysis/Place.h"
-#include "passes/analysis/WaveReduction.h"
 #include "passes/analysis/WaveScan.h"
 #include "passes/support/Build.h"
+#include "passes/support/Reductions.h"
 
 using namespace mlir;
 
@@ -17,7 +17,8 @@ constexpr int64_t kShortestSegment = 8;
 /// Along rows, longer runs would put a wave's accesses into the same banks.
 constexpr int64_t kLongestRowRun = 4;
 
-/// The source's own if that keeps neighbours in one wave, and otherwise one that gives each thread a run.
+/// The source's own layout if that keeps neighbours in one wave, and otherwise one that gives each thread a
+/// run.
 tile::Layout layoutFor(tile::ScanOp scan, const Target& target) {
   const Place source(scan.getSource());
   const auto dimension = static_cast<int>(scan.getDimension());

@@ -8,11 +8,12 @@
 
 #include "passes/analysis/Conflicts.h"
 #include "passes/analysis/InnerLoad.h"
+#include "passes/analysis/Place.h"
 #include "passes/analysis/Registers.h"
-#include "passes/analysis/StagedBuffers.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/layout/Spaces.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -49,28 +50,20 @@ struct Load {
   size_t position = 0;
 };
 
-bool isInside(tile::LoadOp load) {
-  Facts facts;
-  return llvm::all_of(llvm::zip_equal(load.getIndices(), Place(load.getBuffer()).shape()), [&](auto pair) {
-    return facts.of(std::get<0>(pair)).isWithin(0, std::get<1>(pair) - 1);
-  });
-}
-
 /// Whether the load may run where its branch would have skipped it. A tensor reads as 0 outside its bounds.
 bool mayRunAnyway(tile::LoadOp load, tile::ParallelOp loop) {
   const Place place(load.getBuffer());
   if (place.tensor())
     return !place.tensor().getWritten() && !mayOverlap(place.root);
-  return isInside(load) && isFilledBefore(loop, place);
+  Facts facts;
+  return areInBounds(load.getBuffer(), load.getIndices(), facts) && isFilledBefore(loop, place);
 }
 
 /// The loads that would hold the loop up, the cheapest first.
 SmallVector<Load, 0> slowLoadsOf(tile::ParallelOp loop, const Uniformity& threads) {
   const AccessesByRoot accesses = accessesByRoot(loop);
   const tile::Layout& layout = loop.getLayoutAttr().getValue();
-  const auto isWritten = [](const auto& entry) {
-    return llvm::any_of(entry.second, std::mem_fn(&tile::Access::writes));
-  };
+  const auto isWritten = [](const auto& entry) { return anyWrites(entry.second); };
   const auto isIn = [](const auto& entry, tile::Space space) { return Place(entry.first).space() == space; };
   const bool writesShared = llvm::any_of(
       accesses, [&](const auto& entry) { return isIn(entry, tile::Space::Shared) && isWritten(entry); });
@@ -103,9 +96,11 @@ SmallVector<Load, 0> slowLoadsOf(tile::ParallelOp loop, const Uniformity& thread
 
 /// A choice between values that need no more than registers computes both.
 void speculate(scf::IfOp choice) {
-  const auto isCheap = [](Operation& op) {
+  Facts facts;
+  const auto isCheap = [&](Operation& op) {
     auto load = dyn_cast<tile::LoadOp>(op);
-    return load ? !Place(load.getBuffer()).isMemory() && isInside(load)
+    return load ? !Place(load.getBuffer()).isMemory() &&
+                      areInBounds(load.getBuffer(), load.getIndices(), facts)
                 : op.getNumRegions() == 0 && isPure(&op);
   };
   if (choice.getNumResults() == 0 || !llvm::all_of(*choice.thenBlock(), isCheap) ||

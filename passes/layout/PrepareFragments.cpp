@@ -3,7 +3,6 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Place.h"
 #include "passes/layout/FoldViews.h"
-#include "passes/layout/Spaces.h"
 #include "passes/prepare/Simplify.h"
 #include "passes/support/Build.h"
 

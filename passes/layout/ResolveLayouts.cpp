@@ -6,18 +6,19 @@
 #include "passes/analysis/Uniformity.h"
 #include "passes/layout/Conversion.h"
 #include "passes/layout/HoistLoads.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
 namespace tlc {
 namespace {
 
-llvm::SetVector<Operation*> misfitsOf(const TileLoop& loop, const tile::Layout& layout) {
-  llvm::SetVector<Operation*> misfits;
+llvm::SetVector<Operation*> mismatchedFragments(const TileLoop& loop, const tile::Layout& layout) {
+  llvm::SetVector<Operation*> mismatched;
   for (const FragmentUse& use : loop.uses)
     if (!use.fits(layout))
-      misfits.insert(use.fragment);
-  return misfits;
+      mismatched.insert(use.fragment);
+  return mismatched;
 }
 
 /// Replicas keep their fragments alike by repeating the iteration, with its effects on memory left to the
@@ -27,7 +28,7 @@ bool toleratesReplicas(const TileLoop& loop) {
     return true;
   return llvm::none_of(accessesByRoot(loop.op), [](const auto& entry) {
     const auto& [root, accesses] = entry;
-    return Place(root).isMemory() && llvm::any_of(accesses, std::mem_fn(&tile::Access::writes)) &&
+    return Place(root).isMemory() && anyWrites(accesses) &&
            (mayOverlap(root) ||
             llvm::any_of(accesses, [](const tile::Access& access) { return !access.op->use_empty(); }));
   });
@@ -35,7 +36,7 @@ bool toleratesReplicas(const TileLoop& loop) {
 
 int64_t costOf(const TileLoop& loop, const tile::Layout& layout, const Target& target) {
   int64_t cost = layout.registerCount();
-  for (Operation* fragment : misfitsOf(loop, layout))
+  for (Operation* fragment : mismatchedFragments(loop, layout))
     cost += Conversion(loop, layout, cast<tile::AllocOp>(fragment), target).cost;
   return cost;
 }

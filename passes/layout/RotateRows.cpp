@@ -13,6 +13,7 @@
 #include "passes/analysis/Runs.h"
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 #include "passes/transfer/ExpandCopies.h"
 
 #include "mlir/IR/Dominance.h"
@@ -24,8 +25,6 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-/// cp.async moves no less.
-constexpr int64_t kLeastAsyncBytes = 4;
 /// A wave that holds a row's end runs both the vectors and the single elements. Where it also has to reduce
 /// the row, those instructions cost more than single elements would throughout, up to about so many runs.
 constexpr int64_t kFewestRunsInReducedRow = 256;
@@ -41,7 +40,7 @@ struct Product {
 struct Row {
   tile::Access access;
   tile::ParallelOp loop;
-  /// Their sum is the offset of the element in the loop's first column, modulo the run.
+  /// The sum of these products is the offset of the element in the loop's first column, modulo the run.
   SmallVector<Product> phase;
 };
 
@@ -184,7 +183,6 @@ private:
   }
 
   std::string obstacleToFollowing(const Row& leader) {
-    const auto nameOf = [](Value buffer) { return "`" + Place(buffer).name().str() + "`"; };
     const bool isReduced =
         leader.access.writes() && llvm::any_of(group_.statements, llvm::IsaPred<tile::ReduceOp>);
     if (const int64_t least = (isReduced ? kFewestRunsInReducedRow : kFewestRunsInRaggedRow) * run_;
@@ -192,15 +190,15 @@ private:
       return "the tile has " + std::to_string(length_) + " columns, and it pays only from " +
              std::to_string(least) + "; use a wider tile";
     if (scattered_)
-      return nameOf(scattered_) + " cannot be written in vectors";
+      return quoted(scattered_) + " cannot be written in vectors";
     for (const Row& row : rows_)
       if (row.access.writes() && !startAlike(row, leader))
-        return "those of " + nameOf(row.access.buffer) + " start elsewhere; write it in a loop of its own";
+        return "those of " + quoted(row.access.buffer) + " start elsewhere; write it in a loop of its own";
     for (Operation* statement : group_.statements)
       if (const std::optional<TileLoad> load = TileLoad::of(statement);
           load && stagesOf(pipelineAround(statement)) > 1 &&
-          load->width(facts_) * Place(load->source).elementBytes() >= kLeastAsyncBytes)
-        return "the load of " + nameOf(load->source) + " would no longer be asynchronous";
+          load->width(facts_) * Place(load->source).elementBytes() >= kMinAsyncBytes)
+        return "the load of " + quoted(load->source) + " would no longer be asynchronous";
     for (const Product& product : leader.phase)
       for (const Value factor : product.factors)
         if (!trace(factor, leader.loop))
@@ -208,10 +206,10 @@ private:
                  "thread";
     for (const Value tile : group_.tiles) {
       if (differsByRow_ && !hasTheRowsOf(tile, leader.loop))
-        return "each row starts elsewhere, and " + nameOf(tile) +
+        return "each row starts elsewhere, and " + quoted(tile) +
                " is not indexed by row; take one row at a time";
       if (outlivesItsPhase(tile))
-        return nameOf(tile) + " is kept from one row to another";
+        return quoted(tile) + " is kept from one row to another";
     }
     return "";
   }
@@ -229,10 +227,10 @@ private:
     if (!op || steps_.contains(op))
       return op != nullptr;
     auto load = dyn_cast<tile::LoadOp>(op);
-    const bool canRepeat =
-        load ? Place(load.getBuffer()).tensor() && !Place(load.getBuffer()).tensor().getWritten() &&
-                   memoryOf(load.getBuffer())
-             : op->getNumRegions() == 0 && isMemoryEffectFree(op) && !isa<tile::ThreadIdOp>(op);
+    const bool canRepeat = load ? Place(load.getBuffer()).tensor() &&
+                                      !Place(load.getBuffer()).tensor().getWritten() &&
+                                      memoryOf(load.getBuffer())
+                                : isArithmetic(op) && !isa<tile::ThreadIdOp>(op);
     return canRepeat &&
            llvm::all_of(op->getOperands(), [&](Value operand) { return trace(operand, loop); }) &&
            steps_.insert(op);

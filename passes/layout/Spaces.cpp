@@ -2,6 +2,8 @@
 
 #include "passes/gemm/GemmTiling.h"
 #include "passes/layout/Conversion.h"
+#include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -15,11 +17,6 @@ bool readsFragment(Operation* statement) {
   return llvm::any_of(tile::accessesWithin(statement), [](const tile::Access& access) {
     return !access.writes() && Place(access.buffer).space() == tile::Space::Fragment;
   });
-}
-
-Operation* statementOf(const tile::Access& access) {
-  auto loop = access.op->getParentOfType<tile::ParallelOp>();
-  return loop ? loop : access.op;
 }
 
 /// Whether the statement takes the fragment's values from another one, whose threads are in other waves.
@@ -45,14 +42,6 @@ bool takesAsA(tile::GemmOp gemm, const Place& fragment, const Target& target) {
 }
 
 } // namespace
-
-void moveTo(Value buffer, tile::Space space) {
-  const auto type = cast<tile::BufferType>(buffer.getType());
-  buffer.setType(tile::BufferType::get(type.getContext(), type.getShape(), type.getElementType(), space));
-  for (Operation* user : buffer.getUsers())
-    if (isa<tile::SliceOp, tile::ViewOp>(user))
-      moveTo(user->getResult(0), space);
-}
 
 bool overwrites(Operation* statement, const Place& buffer) {
   const SmallVector<tile::Access> accesses = accessesByRoot(statement).lookup(buffer.root);

@@ -6,9 +6,6 @@
 
 namespace tlc {
 
-/// Changes the space of a buffer, and of its slices and views.
-void moveTo(mlir::Value buffer, tile::Space space);
-
 /// Whether the statement sets every element of the buffer, and does nothing else to it.
 bool overwrites(mlir::Operation* statement, const Place& buffer);
 

@@ -37,14 +37,7 @@ LogicalResult unrollNeighbours(tile::KernelOp kernel, const PassContext& /*conte
         !isZeroInteger(loop.getLowerBound()) || !isOneInteger(loop.getStep()) ||
         !stepsOverNeighbours(loop, count, parallel.getBody()->getArguments().back()))
       return;
-    Builder builder = builderAt(loop);
-    for (int64_t position = 0; position < count; ++position) {
-      IRMapping iteration;
-      iteration.map(loop.getInductionVar(), Value(Index(builder, position)));
-      for (Operation& op : loop.getBody()->without_terminator())
-        builder.clone(op, iteration);
-    }
-    loop.erase();
+    unrollFully(loop);
   });
   return success();
 }

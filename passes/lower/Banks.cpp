@@ -6,6 +6,7 @@
 #include "dialects/tile/SharedLayout.h"
 #include "passes/analysis/LinearForm.h"
 #include "passes/analysis/Stores.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -20,7 +21,7 @@ bool holdsPairs(const tile::Digit& digit) {
   return digit.dimension == 1 && digit.stride == kNextPair && digit.extent % 4 == 0;
 }
 
-Value hidden(Builder& builder, Value offset) {
+Value makeOpaque(Builder& builder, Value offset) {
   const Type word = builder.getI32Type();
   const Value opaque =
       simt::OpaqueOp::create(builder, word, arith::IndexCastOp::create(builder, word, offset));
@@ -39,7 +40,7 @@ bool storesIntoSameBanks(tile::ParallelOp loop, ArrayRef<VectorAccess> vectors) 
   const auto onlyComputes = [&](Operation& op) {
     auto load = dyn_cast<tile::LoadOp>(op);
     return load ? Place(load.getBuffer()).space() == tile::Space::Fragment
-                : &op == access.op || (op.getNumRegions() == 0 && isMemoryEffectFree(&op));
+                : &op == access.op || isArithmetic(&op);
   };
   const Place place(access.buffer);
   if (!isa<tile::StoreOp>(access.op) || place.space() != tile::Space::Shared || place.elementBytes() != 4 ||
@@ -64,7 +65,7 @@ void storeAcrossBanks(Lowering& lowering, Builder& builder, tile::ParallelOp loo
   const Values origin = lowering.threadCoordinates(builder, layout.threads, 2);
   const Index oddness = lowering.threadDigit(builder, 4, 2), zero(builder, 0);
 
-  // The swizzle repeats with each atom and each eight rows. With the first offsets hidden, LLVM leaves those
+  // The swizzle repeats with each atom and each eight rows. With the first offsets opaque, LLVM leaves those
   // steps as immediates, where it would compute every address apart.
   tile::Digits repeats = llvm::to_vector<4>(llvm::drop_begin(layout.registers));
   *llvm::find_if(repeats, holdsPairs) = {llvm::find_if(repeats, holdsPairs)->extent / 4, 1,
@@ -73,7 +74,7 @@ void storeAcrossBanks(Lowering& lowering, Builder& builder, tile::ParallelOp loo
     const auto startOf = [&](int64_t turn) {
       const Values corner =
           compute(store.getIndices(), origin[0], (oddness ^ turn) * kOtherPair + first + origin[1]);
-      return Index(builder, hidden(builder, Lowering::sharedOffset(builder, place, corner)));
+      return Index(builder, makeOpaque(builder, Lowering::sharedOffset(builder, place, corner)));
     };
     const std::array starts{startOf(0), startOf(1)};
     Lowering::forEachRegister(builder, repeats, {zero, zero}, Unroll::Yes, [&](ValueRange step) {

@@ -16,7 +16,7 @@ Value clampCoordinate(Lowering& lowering, Index coordinate, bool isInnermost) {
   return coordinate.max(INT32_MIN / 2).min(isInnermost ? INT32_MAX / kVectorBytes * kVectorBytes : INT32_MAX);
 }
 
-/// Of all groups together.
+/// The image's channels, of all its groups together.
 int64_t channelsOf(tile::WindowsOp windows) {
   return ShapedType::getNumElements(
       windows.getImage().getType().getShape().take_back(windows.getKeptRank() + 1));

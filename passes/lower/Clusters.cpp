@@ -6,8 +6,6 @@ using namespace mlir;
 namespace tlc::lower {
 namespace {
 
-constexpr int64_t kMbarrierBytes = 8;
-
 int64_t offsetOf(Value buffer) { return Place(buffer).alloc().getOffsetAttr().getInt(); }
 
 } // namespace

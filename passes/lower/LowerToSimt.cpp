@@ -4,12 +4,13 @@
 #include "dialects/tile/SharedLayout.h"
 #include "passes/Passes.h"
 #include "passes/analysis/Invariance.h"
+#include "passes/analysis/Place.h"
 #include "passes/analysis/Registers.h"
-#include "passes/analysis/StagedBuffers.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Shuffles.h"
 #include "passes/lower/Tmem.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

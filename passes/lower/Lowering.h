@@ -13,7 +13,7 @@
 
 namespace tlc::lower {
 
-/// As a wait's `pending`.
+/// As a wait's `pending`: it waits for nothing, and only pins its buffers' registers.
 inline constexpr int64_t kNoWait = INT32_MAX;
 
 class Lowering {
@@ -116,7 +116,7 @@ void buildRuns(Lowering& lowering, Builder& builder, mlir::Operation* loop,
 /// The same for one run.
 void buildRun(Lowering& lowering, Builder& builder, mlir::Operation* loop,
               llvm::ArrayRef<VectorAccess> vectors, int64_t length, mlir::ValueRange first);
-/// The longest of their spans, or 1.
+/// The longest of the vectors' spans, or 1.
 int64_t spanOf(llvm::ArrayRef<VectorAccess> vectors);
 /// Remarks on the width of an access.
 void explain(const VectorAccess& vector, llvm::StringRef obstacle = {});
@@ -163,7 +163,7 @@ void lower(Lowering& lowering, Builder& builder, tile::CallOp call);
 /// Gives a named barrier to each range of threads that needs one, or fails.
 mlir::LogicalResult numberGroupBarriers(Lowering& lowering);
 void meetGroup(Lowering& lowering, Builder& builder, ThreadRange range);
-/// Like `lowerRoles`.
+/// Moves the groups' bodies into the arms of branches on the wave or the thread.
 void lowerGroups(Lowering& lowering);
 
 /// What each thread of the kernel starts with.

@@ -22,7 +22,7 @@ mlir::Value declareMatrices(Builder& builder, const Operand& operand, const tile
 void loadMatrices(Lowering& lowering, Builder& builder, const Operand& operand, const tile::Layout& layout,
                   mlir::ValueRange origin, mlir::Value array);
 
-/// In a user's words.
+/// How `loadMatrices` reads the operand, for a remark.
 std::string describeMatrixLoads(Lowering& lowering, const Operand& operand, const tile::Layout& layout);
 
 } // namespace tlc::lower

@@ -1,21 +1,15 @@
 // The addresses of elements in each space, and accesses to single elements.
 #include "dialects/tile/SharedLayout.h"
 #include "passes/analysis/LinearForm.h"
-#include "passes/analysis/WaveReduction.h"
 #include "passes/lower/Lowering.h"
+#include "passes/support/Build.h"
+#include "passes/support/Reductions.h"
 
 using namespace mlir;
 using tlc::tile::SharedLayout;
 
 namespace tlc::lower {
 namespace {
-
-Index rowMajor(Builder& builder, ArrayRef<int64_t> shape, ValueRange indices) {
-  Index position(builder, 0);
-  for (auto [size, index] : llvm::zip_equal(shape, indices))
-    position = position * size + index;
-  return position;
-}
 
 Value withElements(Builder& builder, Value pointer, Type elementType) {
   const Type type = simt::PointerType::get(builder.getContext(), elementType);
@@ -52,12 +46,6 @@ Index offsetInShared(Builder& builder, const Place& place, ValueRange indices, b
   const Index phase = row / (SharedLayout::kMaxAtomBytes / layout.atomBytes()) % chunks;
   offset = offset + ((column / chunkColumns % chunks) ^ phase) * SharedLayout::kChunkBytes;
   return offset + column % chunkColumns * place.elementBytes();
-}
-
-tile::Reduction reductionOf(tile::AtomicKind kind) {
-  return kind == tile::AtomicKind::Add   ? tile::Reduction::Sum
-         : kind == tile::AtomicKind::Max ? tile::Reduction::Max
-                                         : tile::Reduction::Min;
 }
 
 } // namespace
@@ -163,11 +151,14 @@ void lower(Lowering& lowering, Builder& builder, tile::AtomicOp atomic) {
                                             Lowering::sharedOffset(builder, place, at), atomic.getValue(),
                                             atomic.getExpected());
   } else {
+    // `resolve-layouts` has moved the fragments with atomics to shared memory, which leaves the additions
+    // that store a field of a packed local buffer.
+    assert(atomic.getKind() == tile::AtomicKind::Add);
     const auto [array, position] = lowering.registerOf(builder, place, at);
     previous = getRegister(builder, array, position);
     simt::SetOp::create(
         builder, array, position,
-        combine(builder, reductionOf(atomic.getKind()), place.elementType(), previous, atomic.getValue()));
+        combine(builder, tile::Reduction::Sum, place.elementType(), previous, atomic.getValue()));
   }
   atomic.replaceAllUsesWith(previous);
 }

@@ -29,7 +29,7 @@ bool carriesBetweenIterations(const tile::Access& write, ArrayRef<tile::Access> 
 std::string obstacleToPairs(Operation* loop) {
   const SmallVector<tile::Access> accesses = tile::accessesWithin(loop);
   for (const tile::Access& access : accesses) {
-    const std::string name = "`" + Place(access.buffer).name().str() + "`";
+    const std::string name = quoted(access.buffer);
     // ptxas serialises the products of a kernel in which it packs their results at a place of its own choice.
     if (isAsynchronousAccumulator(tile::rootOf(access.buffer)))
       return "the loop touches the accumulator " + name + "; copy it to a 16-bit fragment first";

@@ -1,8 +1,9 @@
 // Gives each thread its iterations of a parallel loop, in runs that share their accesses to memory.
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/analysis/Place.h"
 #include "passes/lower/Banks.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Pairs.h"
+#include "passes/support/Queries.h"
 
 #include <numeric>
 
@@ -147,9 +148,8 @@ void buildBatches(Lowering& lowering, Builder& builder, tile::ParallelOp loop, A
 /// or null.
 Value conditionOfRows(tile::ParallelOp loop) {
   const auto statements =
-      llvm::filter_to_vector(llvm::make_pointer_range(*loop.getBody()), [](Operation* op) {
-        return !isa<tile::LoadOp>(op) && (op->getNumRegions() > 0 || !isMemoryEffectFree(op));
-      });
+      llvm::filter_to_vector(llvm::make_pointer_range(*loop.getBody()),
+                             [](Operation* op) { return !isa<tile::LoadOp>(op) && !isArithmetic(op); });
   auto branch = statements.size() == 1 ? dyn_cast<scf::IfOp>(statements.front()) : nullptr;
   const auto isInFragment = [](const tile::Access& access) {
     return Place(access.buffer).space() == tile::Space::Fragment;

@@ -2,6 +2,7 @@
 #include "dialects/tile/Scalars.h"
 #include "passes/analysis/WaveReduction.h"
 #include "passes/lower/Lowering.h"
+#include "passes/support/Reductions.h"
 
 using namespace mlir;
 

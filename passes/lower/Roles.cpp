@@ -5,6 +5,7 @@
 #include "passes/analysis/Registers.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Tmem.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

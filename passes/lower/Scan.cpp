@@ -3,9 +3,9 @@
 // A line is cut into blocks, at first of one element. Each element holds the running sum within its block,
 // and each thread knows the totals of its blocks. A step joins the blocks that differ in one digit: a later
 // block adds the totals of those before it, which it finds in registers or gets by one shuffle.
-#include "passes/analysis/WaveReduction.h"
 #include "passes/analysis/WaveScan.h"
 #include "passes/lower/Shuffles.h"
+#include "passes/support/Reductions.h"
 
 using namespace mlir;
 

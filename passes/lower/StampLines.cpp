@@ -11,13 +11,14 @@
 #include "passes/analysis/Registers.h"
 #include "passes/lower/Lowering.h"
 #include "passes/schedule/Labels.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
 namespace tlc {
 namespace {
 
-/// Their buffer then takes 1 GiB.
+/// So many stamps take 1 GiB.
 constexpr int64_t kMostStamps = int64_t{1} << 27;
 
 StringRef kindOf(Operation* op) {

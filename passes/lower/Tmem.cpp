@@ -4,6 +4,7 @@
 // barriers that follow from the waits' accesses tell the other waves. Product i ends at mbarrier `i % 8`.
 #include "passes/lower/Tmem.h"
 
+#include "passes/support/Queries.h"
 #include "passes/tmem/Twins.h"
 
 using namespace mlir;
@@ -11,7 +12,7 @@ using namespace mlir;
 namespace tlc::lower {
 namespace {
 
-/// Of a thread, in one instruction. Wider ones leave the assembler less freedom.
+/// The words that a thread moves in one instruction. Wider ones leave the assembler less freedom.
 constexpr int64_t kMostWords = 32;
 
 /// The role that touches tensor memory, other than an issuer, or else the kernel.

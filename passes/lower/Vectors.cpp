@@ -1,8 +1,9 @@
 // Neighbouring iterations of a loop, with one access to memory for them all.
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/analysis/Place.h"
 #include "passes/lower/Lowering.h"
 #include "passes/lower/Pairs.h"
 #include "passes/support/PackedFloats.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -37,7 +38,7 @@ Type heldType(const tile::Access& access) {
 
 /// The same index and range, of which the vendor's optimiser knows no more. It would otherwise lift the
 /// addresses of a path that is seldom taken out of loops, and keep them in registers.
-Value hidden(Builder& builder, Value index, Facts& facts) {
+Value makeOpaque(Builder& builder, Value index, Facts& facts) {
   const Fact range = facts.of(index);
   if (!range.isWithin(0, INT32_MAX))
     return index;
@@ -52,8 +53,7 @@ Value hidden(Builder& builder, Value index, Facts& facts) {
 /// and the stores test it again anyway.
 void dropIdleMask(scf::IfOp branch, ValueRange held) {
   const auto isIdle = [&](Operation& op) {
-    return isa<simt::GetOp, simt::SetOp>(op) ? llvm::is_contained(held, op.getOperand(0))
-                                             : op.getNumRegions() == 0 && isMemoryEffectFree(&op);
+    return isa<simt::GetOp, simt::SetOp>(op) ? llvm::is_contained(held, op.getOperand(0)) : isArithmetic(&op);
   };
   if (branch.elseBlock() || !llvm::all_of(branch.thenBlock()->without_terminator(), isIdle))
     return;
@@ -207,7 +207,7 @@ private:
 
   void moveElements(const VectorAccess& vector, ValueRange first, Index start, Value array) {
     Values from(first);
-    from.back() = hidden(builder_, Index(builder_, first.back()) + start, lowering_.facts);
+    from.back() = makeOpaque(builder_, Index(builder_, first.back()) + start, lowering_.facts);
     repeat(builder_, vector.span, Unroll::Yes, [&](Index step) {
       const IRMapping mapping = iteration(from, step);
       for (auto [number, member] : llvm::enumerate(vector.members))
@@ -333,8 +333,8 @@ private:
 bool holdsOnlyElementAccesses(scf::ForOp loop) {
   return !loop.getBody()
               ->walk([](Operation* op) {
-                const bool isPlain = isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, scf::IfOp>(op) ||
-                                     (op->getNumRegions() == 0 && isMemoryEffectFree(op));
+                const bool isPlain =
+                    isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, scf::IfOp>(op) || isArithmetic(op);
                 return isPlain ? WalkResult::advance() : WalkResult::interrupt();
               })
               .wasInterrupted();

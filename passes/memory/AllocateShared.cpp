@@ -2,7 +2,7 @@
 #include "dialects/tile/SharedLayout.h"
 #include "passes/Passes.h"
 #include "passes/analysis/Rings.h"
-#include "passes/memory/Tenants.h"
+#include "passes/memory/PackBuffers.h"
 #include "passes/tmem/Twins.h"
 
 using namespace mlir;
@@ -29,8 +29,8 @@ int64_t bytesThatLimitBlocks(tile::TmemOp tmem, const Target& target) {
 } // namespace
 
 LogicalResult allocateShared(tile::KernelOp kernel, const PassContext& context) {
-  int64_t total = placeTenants(kernel, tile::Space::Shared, demandOf,
-                               [](tile::AllocOp buffer, int64_t offset) { buffer.setOffset(offset); });
+  int64_t total = packBuffers(kernel, tile::Space::Shared, demandOf,
+                              [](tile::AllocOp buffer, int64_t offset) { buffer.setOffset(offset); });
   for (tile::RingOp ring : kernel.getOps<tile::RingOp>()) {
     ring.setOffset(total);
     total += kRingSlotBytes * ring.getSlotsAttr().getInt();

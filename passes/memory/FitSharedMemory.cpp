@@ -9,7 +9,7 @@ using namespace mlir;
 namespace tlc {
 namespace {
 
-/// More would hide no more latency, and each costs an attempt.
+/// More stages would hide no more latency, and each costs an attempt.
 constexpr int64_t kMaxStages = 16;
 
 /// What giving up staged stores or loads for another stage must gain in predicted time.
@@ -102,7 +102,7 @@ public:
     return best ? std::move(best) : firstThatFits({least - 1, false, false, false}, 0);
   }
 
-  /// The latest that did not fit.
+  /// The latest copy of the kernel that did not fit.
   OwningOpRef<tile::KernelOp> overflowing;
 
 private:
@@ -130,7 +130,7 @@ private:
     return std::nullopt;
   }
 
-  /// No fewer could free that many bytes.
+  /// The fewest stages whose slots could add up to `excess` bytes.
   static int64_t stagesToDrop(tile::KernelOp kernel, int64_t excess) {
     int64_t bytes = 1;
     kernel.walk([&](tile::AllocOp alloc) {

@@ -49,7 +49,7 @@ bool clearsBits(Operation* op) {
          (wraps && isa<arith::MulIOp, arith::ShLIOp>(op));
 }
 
-Value hidden(Builder& builder, Value value) {
+Value makeOpaque(Builder& builder, Value value) {
   return simt::OpaqueOp::create(builder, value.getType(), value);
 }
 
@@ -118,7 +118,7 @@ void guardMaskedCounters(simt::KernelOp kernel) {
       shiftBeforeMasking(op, *count, counters);
   });
 
-  // Where other arithmetic lies between the two, the shift's operand is hidden.
+  // Where other arithmetic lies between the two, the shift's operand is made opaque to the compiler.
   Values masks;
   kernel.walk([&](Operation* op) {
     if (op->getNumResults() == 1 && counters.contains(op->getResult(0)) && clearsBits(op))
@@ -127,7 +127,7 @@ void guardMaskedCounters(simt::KernelOp kernel) {
   const DenseSet<Value> masked = derivedFrom(std::move(masks));
   kernel.walk([&](Operation* op) {
     if (Builder builder = builderAt(op); shiftOf(op) && masked.contains(op->getOperand(0)))
-      op->setOperand(0, hidden(builder, op->getOperand(0)));
+      op->setOperand(0, makeOpaque(builder, op->getOperand(0)));
   });
 }
 
@@ -162,11 +162,11 @@ void shiftInHalves(Operation* op) {
   Value x = op->getOperand(0);
   if (constantOperand(op)->isNegative())
     x = arith::SubIOp::create(builder, constant(0), x);
-  const Value high = hidden(builder, arith::ShRUIOp::create(builder, x, constant(1)));
+  const Value high = makeOpaque(builder, arith::ShRUIOp::create(builder, x, constant(1)));
   const Value isOdd = arith::CmpIOp::create(builder, arith::CmpIPredicate::ne,
                                             arith::AndIOp::create(builder, x, constant(1)), constant(0));
   const Value low =
-      arith::SelectOp::create(builder, isOdd, hidden(builder, constant(int64_t{1} << 31)), constant(0));
+      arith::SelectOp::create(builder, isOdd, makeOpaque(builder, constant(int64_t{1} << 31)), constant(0));
   op->getResult(0).replaceAllUsesWith(
       arith::OrIOp::create(builder, arith::ShLIOp::create(builder, high, constant(32)), low));
 }
@@ -179,7 +179,7 @@ void guardWideShifts(simt::KernelOp kernel) {
     if (isa<arith::TruncIOp, arith::IndexCastOp>(op) && widthOf(op->getResult(0)) < 64 &&
         widthOf(op->getResult(0)) > 1 && isWideShift(op->getOperand(0))) {
       Builder builder = builderAt(op);
-      op->getResult(0).replaceAllUsesWith(hidden(builder, builder.clone(*op)->getResult(0)));
+      op->getResult(0).replaceAllUsesWith(makeOpaque(builder, builder.clone(*op)->getResult(0)));
     }
   });
 }

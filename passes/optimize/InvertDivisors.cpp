@@ -2,9 +2,10 @@
 // computes. A GPU has no instruction that divides integers.
 #include "dialects/simt/Simt.h"
 #include "passes/Passes.h"
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/analysis/Facts.h"
 #include "passes/prepare/Simplify.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

@@ -2,6 +2,7 @@
 #include "dialects/simt/Simt.h"
 #include "passes/Passes.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

@@ -7,6 +7,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/LinearForm.h"
 #include "passes/prepare/Simplify.h"
+#include "passes/support/Queries.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -55,7 +56,7 @@ private:
     if (auto loop = scf::getForInductionVarOwner(value); loop && isUnrolled(loop))
       return kFixed;
     Operation* op = value.getDefiningOp();
-    if (!op || op->getNumRegions() > 0 || !isMemoryEffectFree(op))
+    if (!op || !isArithmetic(op))
       return depthOf(value.getParentBlock());
     int depth = isa<simt::SimtDialect>(op->getDialect()) ? 0 : kFixed;
     for (const Value operand : op->getOperands())

@@ -16,7 +16,7 @@ Assumption lookUp(const std::map<std::string, Assumption>& map, StringRef name) 
   return found == map.end() ? Assumption{} : found->second;
 }
 
-/// A packed tensor's are in bytes.
+/// The strides count elements, or bytes if the tensor is packed.
 Values stridesOf(tile::TensorOp tensor, TensorAssumption assumption) {
   Builder builder = builderAt(tensor);
   const bool hasRows = assumption.strides == StrideKind::Rows;

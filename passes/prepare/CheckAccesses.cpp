@@ -3,6 +3,7 @@
 #include "passes/analysis/LinearForm.h"
 #include "passes/analysis/Place.h"
 #include "passes/analysis/Uniformity.h"
+#include "passes/support/Queries.h"
 
 #include <map>
 
@@ -68,8 +69,7 @@ public:
 
   LogicalResult run() {
     for (const auto& [root, accesses] : accessesByRoot(loop_)) {
-      if (Place(root).space() == tile::Space::Local ||
-          llvm::none_of(accesses, std::mem_fn(&tile::Access::writes)))
+      if (Place(root).space() == tile::Space::Local || !anyWrites(accesses))
         continue;
       std::map<Element, SmallVector<Touch>> touches;
       for (const Point& point : samples()) {

@@ -9,8 +9,8 @@
 #include "passes/analysis/ProgramSlice.h"
 #include "passes/analysis/Registers.h"
 #include "passes/analysis/Uniformity.h"
-#include "passes/analysis/WaveReduction.h"
 #include "passes/support/Build.h"
+#include "passes/support/Reductions.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -59,13 +59,6 @@ Type wordTypeOf(const Place& tile) {
   return isa<FloatType>(type) ? Type(builder.getF32Type()) : builder.getI32Type();
 }
 
-Index flatIndex(Builder& builder, ValueRange indices, ArrayRef<int64_t> shape) {
-  Index flat(builder, 0);
-  for (auto [index, extent] : llvm::zip_equal(indices, shape))
-    flat = flat * extent + index;
-  return flat;
-}
-
 class Expansion {
 public:
   Expansion(tile::KernelOp kernel, const Target& target)
@@ -105,7 +98,7 @@ public:
   }
 
 private:
-  /// Of an index below the padded extent.
+  /// Whether an index of the padded grid lies in the user's grid.
   Value isBelow(Value index, Value extent, int64_t size) {
     return getConstantIntValue(extent).value_or(1) % size == 0 ? boolean(start_, true)
                                                                : Index(start_, index) < extent;
@@ -242,7 +235,7 @@ private:
     const auto send = [&](Value buffer, Index offset) {
       parallelLoop(builder, tile.shape(), [&](ValueRange at) {
         storeFrom(builder, word, loadAs(builder, word, tile.buffer, at), buffer,
-                  Value(offset + flatIndex(builder, at, tile.shape())));
+                  Value(offset + rowMajor(builder, tile.shape(), at)));
       });
     };
 
@@ -273,7 +266,7 @@ private:
     }
 
     parallelLoop(builder, tile.shape(), [&](ValueRange at) {
-      const Index own = first + flatIndex(builder, at, tile.shape());
+      const Index own = first + rowMajor(builder, tile.shape(), at);
       const Value total = allocate(builder, tile::Space::Local, {}, word, "total");
       storeFrom(builder, word, loadAs(builder, word, inbox, Value(own)), total, {});
       for (int64_t rank = 1; rank < size_; ++rank)

@@ -2,7 +2,7 @@
 // it whole.
 #include "passes/Passes.h"
 #include "passes/analysis/Place.h"
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -24,9 +24,8 @@ bool onlyReshapes(tile::WindowsOp windows) {
 /// kernel.
 void hoistSizes(tile::WindowsOp windows) {
   auto kernel = windows->getParentOfType<tile::KernelOp>();
-  if (kernel && llvm::none_of(Place(windows.getImage()).sizes(), [&](Value size) {
-        return kernel->isAncestor(size.getParentBlock()->getParentOp());
-      }))
+  if (kernel &&
+      llvm::none_of(Place(windows.getImage()).sizes(), [&](Value size) { return isInside(kernel, size); }))
     for (Operation* op : computationOf(windows.getSizes(), kernel))
       op->moveBefore(kernel);
 }

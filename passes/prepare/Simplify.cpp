@@ -2,8 +2,9 @@
 #include "passes/prepare/Simplify.h"
 
 #include "passes/Passes.h"
+#include "passes/analysis/Facts.h"
 #include "passes/analysis/LinearForm.h"
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/support/Queries.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
@@ -133,9 +134,7 @@ void propagateConditions(Operation* op, DenseMap<Value, bool>& known) {
 /// Moves the computation of a value before the loop, if it is only arithmetic on what is known there.
 bool hoistFrom(Operation* loop, Value value) {
   const SmallVector<Operation*> steps = computationOf(value, loop);
-  const auto changes = [&](Value operand) {
-    return isa<BlockArgument>(operand) && loop->isAncestor(operand.getParentBlock()->getParentOp());
-  };
+  const auto changes = [&](Value operand) { return isa<BlockArgument>(operand) && isInside(loop, operand); };
   if (llvm::any_of(steps, [&](Operation* op) {
         return !isPure(op) || op->getNumRegions() > 0 || llvm::any_of(op->getOperands(), changes);
       }))
@@ -163,9 +162,7 @@ void hoistLibraryCalls(tile::ProgramOp program) {
 /// A store that leaves its loop, to become a copy, takes its buffer along.
 void hoistFromParallel(tile::ViewOp view) {
   auto loop = view->getParentOfType<tile::ParallelOp>();
-  if (loop && llvm::all_of(view->getOperands(), [&](Value operand) {
-        return !loop->isAncestor(operand.getParentBlock()->getParentOp());
-      }))
+  if (loop && llvm::all_of(view->getOperands(), [&](Value operand) { return !isInside(loop, operand); }))
     view->moveBefore(loop);
 }
 

@@ -6,6 +6,7 @@
 #include "passes/analysis/Registers.h"
 #include "passes/gemm/GemmTiling.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -151,7 +152,7 @@ private:
     if (auto store = dyn_cast<tile::StoreOp>(op))
       return Place(store.getBuffer()).space() == tile::Space::Local;
     return isa<scf::SCFDialect>(op->getDialect()) || isa<tile::AllocOp>(op) ||
-           (op->getNumRegions() == 0 && isMemoryEffectFree(op) && !isa<tile::ThreadIdOp>(op));
+           (isArithmetic(op) && !isa<tile::ThreadIdOp>(op));
   }
 
   static std::string dependsOn(Operation* op) {

@@ -5,6 +5,7 @@
 #include "passes/analysis/Registers.h"
 #include "passes/roles/AssignLoads.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -24,13 +25,13 @@ LogicalResult checkProducer(tile::RoleOp producer, const StagedBuffers& staging)
                                         << "TMA cannot fill this ring: " << obstacle
                                         << "; T.role() in place of T.producer() can do without it";
         }
-        const bool isOwnBusiness = llvm::all_of(tile::accessesWithin(op), [&](const tile::Access& access) {
+        const bool isThreadPrivate = llvm::all_of(tile::accessesWithin(op), [&](const tile::Access& access) {
           return Place(access.buffer).space() == tile::Space::Local || staging.isReadOnly(access.buffer);
         });
         if (isa<scf::SCFDialect>(op->getDialect()) ||
             isa<tile::ProduceOp, tile::AllocOp, tile::AssertOp>(op) ||
             (isa<tile::LoadOp, tile::StoreOp>(op)
-                 ? isOwnBusiness
+                 ? isThreadPrivate
                  : isMemoryEffectFree(op) && !isa<tile::ThreadIdOp, tile::ParallelOp>(op)))
           return WalkResult::advance();
         return emitError(op->getLoc())
@@ -123,7 +124,8 @@ void bindReader(tile::RoleOp role, tile::RingOp ring, ArrayRef<Value> buffers) {
   }
 }
 
-/// Those with slots that its `T.produce` writes. The front end has seen to it that they are no other ring's.
+/// The buffers with slots that the ring's `T.produce` writes. The front end has seen to it that they are no
+/// other ring's.
 Values buffersOf(tile::RingOp ring) {
   llvm::SetVector<Value> buffers;
   for (Operation* user : ring->getUsers())

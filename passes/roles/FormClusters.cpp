@@ -7,6 +7,7 @@
 #include "passes/analysis/Rings.h"
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

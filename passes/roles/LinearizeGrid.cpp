@@ -59,7 +59,7 @@ Values clusteredCoordinatesOf(Builder& builder, tile::KernelOp kernel, ValueRang
 
 /// A block that only fills up its cluster repeats its neighbour's work for the sake of the shared loads, and
 /// leaves no trace.
-void silence(tile::KernelOp kernel, Value isInGrid) {
+void maskEffects(tile::KernelOp kernel, Value isInGrid) {
   kernel.walk([&](Operation* op) {
     const auto writesTensor = [](const tile::Access& access) {
       return access.writes() && Place(access.buffer).tensor();
@@ -81,7 +81,7 @@ void silence(tile::KernelOp kernel, Value isInGrid) {
   });
 }
 
-/// Says why not, if the kernel has a producer.
+/// Makes a kernel with a producer persistent, or says in a remark why not.
 bool choosePersistence(tile::KernelOp kernel) {
   if (kernel.getOps<tile::RingOp>().empty())
     return false;
@@ -153,7 +153,7 @@ LogicalResult linearizeGrid(tile::KernelOp kernel, const PassContext& context) {
       coordinate = Index(builder, coordinate).min(Index(builder, extent) - 1).max(0);
     }
   if (!matchPattern(isInGrid, m_One()))
-    silence(kernel, isInGrid);
+    maskEffects(kernel, isInGrid);
   for (auto [index, coordinate] : llvm::zip(body->getArguments(), coordinates)) {
     auto name = dyn_cast<NameLoc>(index.getLoc());
     index.replaceAllUsesWith(name ? named(coordinate, name.getName()) : coordinate);

@@ -3,6 +3,7 @@
 #include "passes/analysis/Conflicts.h"
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

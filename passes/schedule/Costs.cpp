@@ -13,7 +13,7 @@ namespace {
 /// A warp that has its scheduler to itself stalls on its own results.
 constexpr double kAloneSlowdown = 2;
 constexpr double kQueuedInstructions = 4;
-/// Of a copy to shared memory, with the fence that follows it.
+/// The cycles of a copy to shared memory, with the fence that follows it.
 constexpr double kStoreLatency = 120;
 /// What a thread waits to start a TMA store; an addition holds it until most of the bytes have left.
 constexpr double kBulkLatency = 80;
@@ -47,9 +47,9 @@ std::optional<double> runsOf(Operation* op) {
   return blocks ? std::optional(runs) : std::nullopt;
 }
 
-class Pricer {
+class CostModel {
 public:
-  Pricer(Operation* op, const Target& target)
+  CostModel(Operation* op, const Target& target)
       : target_(target), threads_(static_cast<double>(std::min(tile::threadsAround(op), kWarpgroup))) {}
 
   Cost of(Operation* op) {
@@ -225,6 +225,6 @@ double cyclesToLoad(Value buffer, const Target& target) {
   return elements * static_cast<double>(Place(buffer).elementBytes()) / rate;
 }
 
-Cost costOf(Operation* op, const Target& target) { return Pricer(op, target).of(op); }
+Cost costOf(Operation* op, const Target& target) { return CostModel(op, target).of(op); }
 
 } // namespace tlc

@@ -14,8 +14,7 @@
 #include "passes/gemm/GemmTiling.h"
 #include "passes/schedule/Labels.h"
 #include "passes/support/Build.h"
-
-#include "mlir/Transforms/RegionUtils.h"
+#include "passes/support/Queries.h"
 
 #include <map>
 
@@ -26,12 +25,6 @@ namespace {
 
 bool isLabelled(Operation* op) { return op->hasAttr(label::kOrder); }
 int64_t stageOf(Operation* op) { return op->getAttrOfType<IntegerAttr>(label::kStage).getInt(); }
-
-Values inputsOf(Operation* op) {
-  llvm::SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  return {inputs.begin(), inputs.end()};
-}
 
 struct Step {
   Value position; ///< The loop's variable in the iteration that stage 0 runs.

@@ -14,6 +14,7 @@
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/schedule/Labels.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -23,7 +24,6 @@ namespace {
 /// Without TMA, a load of so few registers a thread is not worth its trip through shared memory.
 constexpr int64_t kFewRegisters = 8;
 constexpr int64_t kMaxHeldRegisters = 64;
-constexpr int64_t kMinAsyncBytes = 4;
 
 /// Whether anything in the loop still depends on the load.
 bool isNeeded(tile::LoadOp load, tile::ParallelOp loop) {
@@ -35,7 +35,7 @@ bool isNeeded(tile::LoadOp load, tile::ParallelOp loop) {
   });
 }
 
-/// The one that `resolve-layouts` will give the loop.
+/// The layout that `resolve-layouts` will give the loop.
 tile::Layout likelyLayoutOf(tile::ParallelOp parallel) {
   Facts facts;
   const TileLoop loop = *TileLoop::of(parallel, facts);

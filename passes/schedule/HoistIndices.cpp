@@ -5,13 +5,14 @@
 #include "passes/analysis/InnerLoad.h"
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
 namespace tlc {
 namespace {
 
-/// A producer has few to spare.
+/// The registers that a gather's indices may take. A producer has few to spare.
 constexpr int64_t kMaxRegisters = 8;
 
 void hoist(tile::ParallelOp gather, scf::ForOp loop, const StagedBuffers& staging) {

@@ -1,13 +1,12 @@
 #include "passes/schedule/LoopGraph.h"
 
 #include "passes/analysis/Conflicts.h"
+#include "passes/analysis/Place.h"
 #include "passes/analysis/Registers.h"
-#include "passes/analysis/StagedBuffers.h"
 #include "passes/gemm/GemmTiling.h"
 #include "passes/schedule/Labels.h"
 #include "passes/support/Build.h"
-
-#include "mlir/Transforms/RegionUtils.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -29,7 +28,7 @@ bool hasHiddenEffects(Operation* op) {
          !isa<scf::SCFDialect>(op->getDialect()) && !isMemoryEffectFree(op);
 }
 
-/// But for those to the slots of rings.
+/// Leaves out the accesses to the slots of rings.
 AccessesByRoot accessesOfOtherRoles(Operation* op) {
   AccessesByRoot accesses;
   for (const tile::RoleOp role : op->getParentOfType<tile::KernelOp>().getOps<tile::RoleOp>())
@@ -68,8 +67,7 @@ public:
     for (const auto& [root, list] : accesses)
       addBuffer(root, list);
     const auto isWritten = [&](Value root) { // By this kernel, and not only by an earlier one.
-      return llvm::any_of(accessesByRoot(loop_->getParentOfType<tile::KernelOp>()).lookup(root),
-                          std::mem_fn(&tile::Access::writes));
+      return anyWrites(accessesByRoot(loop_->getParentOfType<tile::KernelOp>()).lookup(root));
     };
     for (const Value root : llvm::make_first_range(others))
       if (mayOverlap(root) || (accesses.contains(root) && isWritten(root)))
@@ -89,7 +87,7 @@ private:
     graph_.buffers.push_back({root,
                               place.isMemory() || place.shape().empty() ? 0 : registersOf(place.alloc()),
                               live_.contains(root)});
-    const bool isWritten = llvm::any_of(accesses, std::mem_fn(&tile::Access::writes));
+    const bool isWritten = anyWrites(accesses);
     graph_.onChip_[index] = !place.tensor();
     graph_.exchanged[index] = place.space() == tile::Space::Shared && place.warpRows() == 0 && isWritten;
     graph_.versionable[index] = place.space() == tile::Space::Fragment && !place.shape().empty() &&
@@ -133,9 +131,7 @@ private:
     node.writes[kBarrier] = holds(op, llvm::IsaPred<tile::BarrierOp>);
     node.reads.set(kEverything);
 
-    llvm::SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-    getUsedValuesDefinedAbove(op->getRegions(), inputs);
-    for (Operation* source : computationOf(inputs.getArrayRef(), loop_))
+    for (Operation* source : computationOf(inputsOf(op), loop_))
       if (positions_.contains(source))
         node.earlier.set(positions_[source]);
     for (const int other : llvm::seq(index))

@@ -42,7 +42,7 @@ public:
     bool isCarried = false; ///< It is live from one iteration to the next.
     int users = 0;
   };
-  /// One at which the loop takes exactly one turn.
+  /// A ring at which each iteration takes exactly one turn.
   struct Ring {
     mlir::Value ring;
     int64_t slots = 0;

@@ -15,9 +15,9 @@
 #include "passes/schedule/Labels.h"
 #include "passes/schedule/Predictions.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -27,9 +27,9 @@ namespace {
 
 using Ops = SmallVector<Operation*>;
 
-/// Of a tile's time. A shorter epilogue is not worth its second copy of the code.
+/// An epilogue that takes less of a tile's time than this is not worth its second copy of the code.
 constexpr double kLeastShare = 0.04;
-/// With fewer, the stores bound the kernel, and it was measured to lose.
+/// With fewer steps along K, the stores bound the kernel, and overlapping was measured to lose.
 constexpr int64_t kFewestSteps = 4;
 constexpr int64_t kMostSteps = 12;
 
@@ -81,7 +81,7 @@ public:
       for (const tile::Access& access : tile::accessesWithin(op))
         used_.insert(tile::rootOf(access.buffer));
     for (const auto& [root, accesses] : accessesByRoot(kernel_))
-      if (used_.contains(root) && llvm::any_of(accesses, std::mem_fn(&tile::Access::writes)) &&
+      if (used_.contains(root) && anyWrites(accesses) &&
           !llvm::all_of(accesses, [&](const tile::Access& access) { return isInEpilogue(access.op); }))
         kept_.push_back(root);
   }
@@ -132,10 +132,8 @@ private:
   /// What the epilogue takes from the tile's earlier statements, but for allocations.
   Ops inputs() const {
     llvm::SetVector<Value> values;
-    for (Operation* op : epilogue()) {
-      values.insert_range(op->getOperands());
-      getUsedValuesDefinedAbove(op->getRegions(), values);
-    }
+    for (Operation* op : epilogue())
+      values.insert_range(inputsOf(op));
     return llvm::filter_to_vector(computationOf(values.getArrayRef(), tiles_), [&](Operation* op) {
       return !isInEpilogue(op) && !isa<tile::AllocOp>(op);
     });
@@ -155,7 +153,7 @@ private:
                            registers, free);
     for (Operation* op : inputs())
       if (auto load = dyn_cast<tile::LoadOp>(op);
-          load ? !staging.isReadOnly(load.getBuffer()) : op->getNumRegions() > 0 || !isMemoryEffectFree(op))
+          load ? !staging.isReadOnly(load.getBuffer()) : !isArithmetic(op))
         return "it uses a value" + onLineOf(op) + " that cannot be computed again";
     if (holds(tiles_, [](Operation* op) { return synchronizes(op) || isa<tile::PrintOp>(op); }))
       return "prints, and atomics that may synchronise blocks, keep their order";

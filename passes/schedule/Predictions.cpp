@@ -87,11 +87,11 @@ void explainSchedule(scf::ForOp loop, const LoopGraph& graph, const Choice& choi
   emitRemark(loop.getLoc()) << "takes about " << whole(cycles) << " cycles a step, " << whole(*busiest)
                             << " of them for " << unit.name << "; it is bound by " << bound.name << ": "
                             << bound.remedy;
-  if (const Prediction dream =
+  if (const Prediction unlimited =
           &bound == &unit ? Prediction() : findSchedule(graph, kAnyRegisters, mayPeel).prediction;
-      dream.registers > registers && dream.cycles * kWorthTelling < cycles)
-    emitRemark(loop.getLoc()) << "overlap declined: a step could take " << whole(dream.cycles)
-                              << " cycles, but its fragments would need " << dream.registers
+      unlimited.registers > registers && unlimited.cycles * kWorthTelling < cycles)
+    emitRemark(loop.getLoc()) << "overlap declined: a step could take " << whole(unlimited.cycles)
+                              << " cycles, but its fragments would need " << unlimited.registers
                               << " registers a thread, and " << registers
                               << " are free; use smaller tiles or more threads";
   explainMoves(graph, choice.schedule);

@@ -10,7 +10,7 @@ namespace tlc {
 void explainSchedule(mlir::scf::ForOp loop, const LoopGraph& graph, const Choice& choice, int64_t registers,
                      bool mayPeel);
 
-/// Of one run of a statement, a role or a kernel, whose pipelined loops have been explained.
+/// The cycles of one run of a statement, a role or a kernel, whose pipelined loops have been explained.
 double predictCycles(mlir::Operation* op, const Target& target);
 
 } // namespace tlc

@@ -5,7 +5,7 @@
 namespace tlc {
 namespace {
 
-/// Of a product, a wait for a slot, or a release.
+/// What it takes to issue a product, a wait for a slot, or a release.
 constexpr double kIssueCycles = 40;
 /// From a product's last multiplication to the end of the wait for it.
 constexpr double kProductLatency = 70;

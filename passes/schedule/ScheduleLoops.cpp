@@ -7,15 +7,14 @@
 #include "passes/schedule/Labels.h"
 #include "passes/schedule/Predictions.h"
 #include "passes/support/Build.h"
-
-#include "mlir/Transforms/RegionUtils.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
 namespace tlc {
 namespace {
 
-/// Each takes a register or two more while it is on its way, and a producer has few.
+/// A scalar that is loaded early takes a register or two more while it is on its way, and a producer has few.
 constexpr size_t kMostEarlyScalars = 8;
 
 bool isAsyncLoad(Operation* op) {
@@ -85,7 +84,7 @@ private:
   bool canBeRepeated(Operation* op) {
     if (auto load = dyn_cast<tile::LoadOp>(op))
       return isConstant(load.getBuffer());
-    return isa<tile::AllocOp>(op) || (op->getNumRegions() == 0 && isMemoryEffectFree(op));
+    return isa<tile::AllocOp>(op) || isArithmetic(op);
   }
 
   bool isConstant(Value buffer) {
@@ -144,9 +143,7 @@ private:
         ++count;
         emitRemark(load.getLoc()) << "reads `" << Place(load.getBuffer()).name() << "` one iteration ahead";
       }
-      llvm::SetVector<Value> inputs(op.operand_begin(), op.operand_end());
-      getUsedValuesDefinedAbove(op.getRegions(), inputs);
-      for (const Value input : inputs)
+      for (const Value input : inputsOf(&op))
         if (Operation* source = input.getDefiningOp()) {
           int64_t& needed = neededAt.try_emplace(source, stage).first->second;
           needed = std::min(needed, stage);

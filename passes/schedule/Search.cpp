@@ -12,7 +12,7 @@ constexpr double kUnrollingGain = 1.07;
 /// Near the end of the registers, the count may be wrong, and a spill serialises every product.
 constexpr double kCrowdedShare = 0.9;
 constexpr double kCrowdingGain = 1.07;
-/// To take so many more than the source's order, such as a few rows' maxima, adds nothing to that risk.
+/// So many more registers than the source's order takes, as for a few rows' maxima, add nothing to that risk.
 constexpr int64_t kFewRegisters = 8;
 /// Loads arrive in bursts, and products that follow each other with no gap catch up after one. With this many
 /// slots, holding one longer costs nothing.

@@ -19,13 +19,13 @@ struct Choice {
 
 Schedule sourceOrder(const LoopGraph& graph);
 
-/// So many registers ask only what they would gain, which needs no search for frugal orders.
+/// As `registers`, asks what a loop would gain with no limit. Orders that save registers are then not tried.
 inline constexpr int64_t kAnyRegisters = INT32_MAX;
 
 /// `registers` is what a thread's fragments may take. Without `mayPeel`, only releases may run late.
 Choice findSchedule(const LoopGraph& graph, int64_t registers, bool mayPeel);
 
-/// Any that is legal, for testing.
+/// A random legal schedule, for testing.
 Schedule drawSchedule(const LoopGraph& graph, bool mayPeel, std::mt19937_64& random);
 
 } // namespace tlc

@@ -6,13 +6,14 @@
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/schedule/Labels.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
 namespace tlc {
 namespace {
 
-/// Of a thread's registers, for all the loads of one loop.
+/// The most registers of a thread that all the early loads of one loop may take.
 constexpr int64_t kMaxHeldRegisters = 64;
 
 std::string obstacleToRunningAhead(const TileLoad& load, const StagedBuffers& staging) {
@@ -111,14 +112,14 @@ void stageInRegisters(tile::KernelOp kernel, const Target& target) {
     useRegisters(load, layout);
 }
 
-/// Such a loop may look like a load to its author.
+/// Remarks on loops that fill shared memory from tensors but are no gathers, since they look like loads to
+/// their author.
 void explainOtherLoops(tile::KernelOp kernel) {
   kernel.walk([](tile::ParallelOp loop) {
     if (stagesOf(pipelineAround(loop)) <= 1 || loop.getAsyncWidth() || TileLoad::of(loop))
       return;
     const SmallVector<tile::Access> accesses = tile::accessesWithin(loop);
-    if (llvm::any_of(accesses, std::mem_fn(&tile::Access::writes)) &&
-        llvm::any_of(accesses, std::not_fn(&tile::Access::writes)) &&
+    if (anyWrites(accesses) && llvm::any_of(accesses, std::not_fn(&tile::Access::writes)) &&
         llvm::all_of(accesses, [](const tile::Access& access) {
           return Place(access.buffer).space() ==
                  (access.writes() ? tile::Space::Shared : tile::Space::Global);

@@ -4,6 +4,7 @@
 #include "passes/analysis/Registers.h"
 #include "passes/gemm/GemmTiling.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

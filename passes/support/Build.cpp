@@ -2,7 +2,9 @@
 
 #include "dialects/tile/Scalars.h"
 #include "passes/analysis/Place.h"
+#include "passes/support/Queries.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
 
 using namespace mlir;
@@ -38,8 +40,11 @@ Value bytesOf(Builder& builder, Value count, tile::BufferType packed) {
                                                   Index(builder, 8));
 }
 
-bool holds(Operation* outer, function_ref<bool(Operation*)> test) {
-  return outer->walk([&](Operation* op) { return WalkResult(failure(test(op))); }).wasInterrupted();
+Index rowMajor(Builder& builder, ArrayRef<int64_t> shape, ValueRange indices) {
+  Index position(builder, 0);
+  for (auto [size, index] : llvm::zip_equal(shape, indices))
+    position = position * size + index;
+  return position;
 }
 
 Value named(Value value, StringRef name) {
@@ -168,10 +173,31 @@ void storeFrom(Builder& builder, Type type, Value value, Value buffer, ValueRang
   tile::StoreOp::create(builder, converted, place.whole, place.indicesOf(builder, indices));
 }
 
+void unrollFully(scf::ForOp loop) {
+  const int64_t start = *getConstantIntValue(loop.getLowerBound()),
+                stop = *getConstantIntValue(loop.getUpperBound()),
+                step = *getConstantIntValue(loop.getStep());
+  Builder builder = builderAt(loop);
+  for (int64_t position = start; position < stop; position += step) {
+    IRMapping iteration;
+    iteration.map(loop.getInductionVar(), Value(Index(builder, position)));
+    for (Operation& op : loop.getBody()->without_terminator())
+      builder.clone(op, iteration);
+  }
+  loop.erase();
+}
+
+void moveTo(Value buffer, tile::Space space) {
+  const auto type = cast<tile::BufferType>(buffer.getType());
+  buffer.setType(tile::BufferType::get(type.getContext(), type.getShape(), type.getElementType(), space));
+  for (Operation* user : buffer.getUsers())
+    if (isa<tile::SliceOp, tile::ViewOp>(user))
+      moveTo(user->getResult(0), space);
+}
+
 void eraseDeadCode(Operation* scope) {
   scope->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation* op) {
-    const bool isPlain = isa<tile::LoadOp, tile::ParallelOp, scf::IfOp, scf::ForOp>(op) ||
-                         (op->getNumRegions() == 0 && isMemoryEffectFree(op));
+    const bool isPlain = isa<tile::LoadOp, tile::ParallelOp, scf::IfOp, scf::ForOp>(op) || isArithmetic(op);
     if (op != scope && isPlain && isOpTriviallyDead(op))
       op->erase();
   });

@@ -12,8 +12,8 @@ mlir::Value both(Builder& builder, mlir::Value first, mlir::Value second);
 /// How many bytes `count` elements of a packed type take.
 mlir::Value bytesOf(Builder& builder, mlir::Value count, tile::BufferType packed);
 
-/// Whether `outer`, or any op inside it, passes the test.
-bool holds(mlir::Operation* outer, llvm::function_ref<bool(mlir::Operation*)> test);
+/// The number of an element in row-major order.
+Index rowMajor(Builder& builder, llvm::ArrayRef<int64_t> shape, mlir::ValueRange indices);
 
 /// Gives a value the name that it will have in printed source, unless it has one or is a constant.
 mlir::Value named(mlir::Value value, llvm::StringRef name);
@@ -53,6 +53,12 @@ void copyElement(Builder& builder, tile::CopyOp copy, mlir::ValueRange indices);
 mlir::Value loadAs(Builder& builder, mlir::Type type, mlir::Value buffer, mlir::ValueRange indices);
 void storeFrom(Builder& builder, mlir::Type type, mlir::Value value, mlir::Value buffer,
                mlir::ValueRange indices);
+
+/// Replaces a loop whose bounds and step are constants by a copy of its body for each iteration.
+void unrollFully(mlir::scf::ForOp loop);
+
+/// Changes the space of a buffer, and of its slices and views.
+void moveTo(mlir::Value buffer, tile::Space space);
 
 /// Erases the arithmetic, loads and empty branches that nothing needs.
 void eraseDeadCode(mlir::Operation* scope);

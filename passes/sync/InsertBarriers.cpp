@@ -116,7 +116,7 @@ private:
   }
 
   const tile::Access* findHazard(const Unordered& state, const tile::Access& later, Operation* statement) {
-    return index_.findRival(state, later, [&](const tile::Access& earlier) {
+    return index_.findConflict(state, later, [&](const tile::Access& earlier) {
       return hazards_.crossesThreads(earlier, later, statement);
     });
   }
@@ -136,8 +136,8 @@ private:
     if (auto role = op->getParentOfType<tile::RoleOp>(); role && role.getOneThread())
       return;
     for (const tile::Access* later : accesses)
-      if (const tile::Access* earlier = index_.findRival(state, *later, [&](const tile::Access& rival) {
-            return hazards_.crossesThreads(rival, *later, op) && !orderWithinWave(rival, *later, op);
+      if (const tile::Access* earlier = index_.findConflict(state, *later, [&](const tile::Access& other) {
+            return hazards_.crossesThreads(other, *later, op) && !orderWithinWave(other, *later, op);
           })) {
         isMissed_ = true;
         if (Builder builder(later->op->getLoc(), op); !onTrial_)

@@ -4,10 +4,12 @@
 #include "passes/analysis/ForwardWalk.h"
 #include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
+#include "passes/analysis/Rings.h"
 #include "passes/gemm/GemmTiling.h"
 #include "passes/schedule/Labels.h"
 #include "passes/schedule/LoopGraph.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 #include "passes/tmem/Twins.h"
 
 using namespace mlir;
@@ -21,11 +23,6 @@ constexpr int64_t kMaxPending = 7;
 /// One start of an op. It reads the latest slot of a ring until the role waits for the next; the mask has a
 /// bit for each of its accesses of which that is no longer true.
 using Started = std::pair<Operation*, uint32_t>;
-
-tile::ConsumeOp waitBehind(const tile::Access& access) {
-  const Value slot = Place(access.buffer).slot;
-  return slot ? slot.getDefiningOp<tile::ConsumeOp>() : nullptr;
-}
 
 std::optional<tile::Queue> queueOf(Operation* op) {
   if (isAsynchronousProduct(op) && !isInIssuer(op))
@@ -58,7 +55,7 @@ bool mustWait(Started started, const tile::Access& access) {
     return false;
   return access.phase != tile::Phase::End && llvm::any_of(llvm::enumerate(ownedBy(running)), [&](auto entry) {
            const tile::Access& owned = entry.value();
-           const bool isKept = access.op->hasAttr(label::kKeepsLatest) && waitBehind(owned) &&
+           const bool isKept = access.op->hasAttr(label::kKeepsLatest) && waitBehind(owned.buffer) &&
                                (started.second >> entry.index() & 1) == 0;
            return tile::rootOf(owned.buffer) == tile::rootOf(access.buffer) &&
                   (owned.writes() || access.writes()) && !isKept;
@@ -121,7 +118,8 @@ private:
     for (auto [started, count] : state.younger) {
       uint32_t mask = started.second;
       for (auto [index, access] : llvm::enumerate(ownedBy(started.first)))
-        if (tile::ConsumeOp earlier = waitBehind(access); earlier && earlier.getRing() == wait.getRing())
+        if (tile::ConsumeOp earlier = waitBehind(access.buffer);
+            earlier && earlier.getRing() == wait.getRing())
           mask |= 1U << index;
       int64_t& fewest = aged.younger.insert({{started.first, mask}, count}).first->second;
       fewest = std::min(fewest, count);

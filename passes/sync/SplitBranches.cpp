@@ -4,6 +4,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Uniformity.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

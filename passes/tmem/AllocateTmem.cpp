@@ -1,6 +1,6 @@
 // Gives each twin its columns of tensor memory, and has the kernel take as many as they need.
 #include "passes/Passes.h"
-#include "passes/memory/Tenants.h"
+#include "passes/memory/PackBuffers.h"
 #include "passes/tmem/Twins.h"
 
 using namespace mlir;
@@ -8,7 +8,7 @@ using namespace mlir;
 namespace tlc {
 
 LogicalResult allocateTmem(tile::KernelOp kernel, const PassContext& /*context*/) {
-  const int64_t used = placeTenants(
+  const int64_t used = packBuffers(
       kernel, tile::Space::Tmem, [](tile::AllocOp twin) { return Demand{columnsOf(twin), 1}; },
       [](tile::AllocOp twin, int64_t column) { twin.setColumn(column); });
   if (used == 0)

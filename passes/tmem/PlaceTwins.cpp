@@ -10,6 +10,7 @@
 #include "passes/analysis/Place.h"
 #include "passes/layout/Spaces.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 #include "passes/tmem/Twins.h"
 
 using namespace mlir;
@@ -20,22 +21,22 @@ namespace {
 using LiveAroundLoops = DenseMap<Operation*, DenseSet<Value>>;
 
 /// Where the value is. It is always in one place at least. It starts out undefined, so zeros will do.
-struct Whereabouts {
+struct Residence {
   bool inRegisters = true;
   bool inTmem = false;
   bool isZero = true;
-  PendingZeros zeros; ///< If it is set, the value is in tensor memory only in its sense.
+  PendingZeros zeros; ///< If set, the twin may still stand for zeros that it does not hold.
 };
 
-const Whereabouts kInRegisters{.isZero = false};
-const Whereabouts kInTmem{.inRegisters = false, .inTmem = true, .isZero = false};
+const Residence kInRegisters{.isZero = false};
+const Residence kInTmem{.inRegisters = false, .inTmem = true, .isZero = false};
 
-class Pair {
+class TwinCopier {
 public:
-  Pair(tile::AllocOp fragment, Value twin, const LiveAroundLoops& live)
+  TwinCopier(tile::AllocOp fragment, Value twin, const LiveAroundLoops& live)
       : fragment_(fragment), twin_(twin), live_(live) {}
 
-  void walk(Block& block, Whereabouts& value) {
+  void walk(Block& block, Residence& value) {
     for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block))) {
       const AccessesByRoot accesses = accessesByRoot(op);
       const bool usesRegisters = accesses.contains(fragment_), usesTmem = accesses.contains(twin_);
@@ -51,10 +52,6 @@ public:
   }
 
 private:
-  static bool anyWrites(ArrayRef<tile::Access> accesses) {
-    return llvm::any_of(accesses, std::mem_fn(&tile::Access::writes));
-  }
-
   /// Whether the op is a loop that neither needs the value, nor leaves one that is needed.
   bool isDeadAround(Operation* op) {
     const auto found = live_.find(op);
@@ -68,7 +65,7 @@ private:
   }
 
   /// Copies the value to where `wanted` has it.
-  void bring(Builder builder, Whereabouts& value, const Whereabouts& wanted) {
+  void bring(Builder builder, Residence& value, const Residence& wanted) {
     if (wanted.inRegisters && !value.inRegisters) {
       if (value.zeros)
         value.zeros.load(builder, twin_);
@@ -83,7 +80,7 @@ private:
     value.inTmem |= wanted.inTmem;
   }
 
-  void visitRegisters(Operation* op, ArrayRef<tile::Access> accesses, Whereabouts& value) {
+  void visitRegisters(Operation* op, ArrayRef<tile::Access> accesses, Residence& value) {
     if (isDeadAround(op)) {
       value = {};
       return;
@@ -95,7 +92,7 @@ private:
   }
 
   /// `op` is a product, or holds products and nothing else that touches the value.
-  void visitProducts(Operation* op, ArrayRef<tile::Access> accesses, Whereabouts& value) {
+  void visitProducts(Operation* op, ArrayRef<tile::Access> accesses, Residence& value) {
     if (!anyWrites(accesses))
       return bring(builderAt(op), value, kInTmem);
     Builder builder = builderAt(op);
@@ -119,14 +116,14 @@ private:
 
   static Builder atEnd(Block& block) { return builderAt(block.getTerminator()); }
 
-  void walkBranch(scf::IfOp branch, Whereabouts& value) {
-    Whereabouts otherwise = value;
+  void walkBranch(scf::IfOp branch, Residence& value) {
+    Residence otherwise = value;
     walk(*branch.thenBlock(), value);
     if (branch.elseBlock())
       walk(*branch.elseBlock(), otherwise);
     // A store waits for no product, as a load would.
-    Whereabouts joined{.inRegisters = value.inRegisters && otherwise.inRegisters,
-                       .isZero = value.isZero && otherwise.isZero};
+    Residence joined{.inRegisters = value.inRegisters && otherwise.inRegisters,
+                     .isZero = value.isZero && otherwise.isZero};
     joined.inTmem = !joined.inRegisters || (value.inTmem && otherwise.inTmem);
     if (!branch.elseBlock() && joined.inTmem && (!otherwise.inTmem || otherwise.zeros)) {
       Builder builder = Builder::atBlockEnd(branch.getLoc(), &branch.getElseRegion().emplaceBlock());
@@ -139,9 +136,9 @@ private:
   }
 
   /// The value goes round the loop where the loop's last write leaves it.
-  void walkLoop(Operation* loop, Whereabouts& value) {
+  void walkLoop(Operation* loop, Residence& value) {
     const bool isDead = isDeadAround(loop);
-    Whereabouts carried = isDead ? Whereabouts() : kInRegisters;
+    Residence carried = isDead ? Residence() : kInRegisters;
     for (const tile::Access& access : tile::accessesWithin(loop))
       if (const Value root = tile::rootOf(access.buffer);
           !isDead && access.writes() && (root == twin_ || root == fragment_))
@@ -178,8 +175,8 @@ LogicalResult placeTwins(tile::KernelOp kernel, const PassContext& context) {
     const Value twin = createTwin(builder, fragment);
     for (OpOperand* use : uses)
       use->set(twin);
-    Whereabouts value;
-    Pair(fragment, twin, live).walk(*fragment->getBlock(), value);
+    Residence value;
+    TwinCopier(fragment, twin, live).walk(*fragment->getBlock(), value);
   }
   return success();
 }

@@ -14,6 +14,7 @@
 #include "passes/roles/SplitRoles.h"
 #include "passes/schedule/Labels.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 #include "passes/tmem/Twins.h"
 
 using namespace mlir;
@@ -28,13 +29,6 @@ struct Sum {
   Operation* statement =
       nullptr; ///< The outermost around the products in which nothing else touches the fragment.
 };
-
-tile::ConsumeOp waitBehind(Value buffer) {
-  const Value slot = Place(buffer).slot;
-  return slot ? slot.getDefiningOp<tile::ConsumeOp>() : nullptr;
-}
-
-std::string quoted(Value buffer) { return "`" + Place(buffer).name().str() + "`"; }
 
 class IssuerSplitter {
 public:

@@ -3,6 +3,7 @@
 #include "passes/analysis/Place.h"
 #include "passes/layout/Spaces.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 

@@ -39,9 +39,9 @@ public:
   /// The dimension of the buffer that runs along the lanes.
   int rowDimension() const { return rowDimension_; }
 
-  /// Of each 128 rows.
+  /// The columns that each 128 rows take.
   int64_t blockColumns() const;
-  /// Of one slot, with the padding that aligns the next.
+  /// The columns of one slot, with the padding that aligns the next.
   int64_t columns() const;
 
 private:
@@ -53,10 +53,10 @@ private:
 /// The fragments' uses that need a twin, sums first.
 llvm::SmallVector<TmemOperand> usesNeedingTwins(mlir::Operation* scope, const Target& target);
 
-/// What all their twins take together.
+/// The columns that all their twins take together.
 int64_t columnsOfTwins(llvm::ArrayRef<TmemOperand> uses);
 
-/// Of an allocated twin, with all its slots.
+/// The columns of an allocated twin, with all its slots.
 int64_t columnsOf(tile::AllocOp twin);
 
 tile::AllocOp createTwin(Builder& builder, tile::AllocOp fragment);

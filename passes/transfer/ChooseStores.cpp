@@ -3,8 +3,10 @@
 #include "passes/analysis/BulkCopy.h"
 #include "passes/analysis/Conflicts.h"
 #include "passes/analysis/Groups.h"
-#include "passes/analysis/StagedBuffers.h"
+#include "passes/analysis/Place.h"
 #include "passes/analysis/Stores.h"
+#include "passes/analysis/Uniformity.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -71,7 +73,8 @@ public:
   }
 
 private:
-  /// One that all threads reach, outside the loops that hold none of the stores.
+  /// The statement to wait before: one that all threads reach, outside the loops that hold none of the
+  /// stores.
   Operation* statementFor(const tile::Access& later, ArrayRef<tile::Access> stores) {
     Operation* divergent = threads_.divergenceAround(later.op);
     Operation* statement = divergent ? divergent : later.op;

@@ -9,11 +9,13 @@
 // only sends a shared tile to a box, as a tile atomic does, becomes a copy too, for TMA.
 #include "passes/Passes.h"
 #include "passes/analysis/FragmentUses.h"
+#include "passes/analysis/Place.h"
 #include "passes/analysis/Runs.h"
-#include "passes/analysis/StagedBuffers.h"
 #include "passes/analysis/Stores.h"
+#include "passes/analysis/Uniformity.h"
 #include "passes/analysis/Vectors.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -171,11 +173,10 @@ private:
     if (!load || !llvm::equal(load.getIndices(), variables_))
       return {};
     const Place place(load.getBuffer());
-    const bool isSame =
-        place.space() == tile::Space::Fragment && place.isEntire() && place.shape() == extents() &&
-        place.elementType() == place_.elementType() && place.layout().threads == layout.threads &&
-        !loop_->isAncestor(place.alloc()) &&
-        llvm::none_of(accessesByRoot(loop_).lookup(place.root), std::mem_fn(&tile::Access::writes));
+    const bool isSame = place.space() == tile::Space::Fragment && place.isEntire() &&
+                        place.shape() == extents() && place.elementType() == place_.elementType() &&
+                        place.layout().threads == layout.threads && !loop_->isAncestor(place.alloc()) &&
+                        !anyWrites(accessesByRoot(loop_).lookup(place.root));
     return isSame ? place.buffer : nullptr;
   }
 
@@ -225,23 +226,17 @@ private:
   }
 
   bool guardsOnlyArithmetic(Block& block) const {
+    Facts facts;
     return block.getParentOp()->getNumResults() == 0 &&
            llvm::all_of(block.without_terminator(), [&](Operation& op) {
              auto load = dyn_cast<tile::LoadOp>(op);
-             return &op == access_.op || (op.getNumRegions() == 0 && isMemoryEffectFree(&op)) ||
-                    (load &&
-                     (Place(load.getBuffer()).tensor()
-                          ? memoryOf(load.getBuffer()) != memoryOf(access_.buffer) &&
-                                !Place(load.getBuffer()).tensor().getWritten()
-                          : Place(load.getBuffer()).space() == tile::Space::Fragment && isInside(load)));
+             return &op == access_.op || isArithmetic(&op) ||
+                    (load && (Place(load.getBuffer()).tensor()
+                                  ? memoryOf(load.getBuffer()) != memoryOf(access_.buffer) &&
+                                        !Place(load.getBuffer()).tensor().getWritten()
+                                  : Place(load.getBuffer()).space() == tile::Space::Fragment &&
+                                        areInBounds(load.getBuffer(), load.getIndices(), facts)));
            });
-  }
-
-  static bool isInside(tile::LoadOp load) {
-    Facts facts;
-    return llvm::all_of(llvm::zip(load.getIndices(), Place(load.getBuffer()).shape()), [&](auto pair) {
-      return facts.of(std::get<0>(pair)).isWithin(0, std::get<1>(pair) - 1);
-    });
   }
 
   static Value holds(Builder& builder, Value condition, bool wanted) {
@@ -267,7 +262,8 @@ private:
   SmallVector<int64_t> dimensions_;
 };
 
-/// A few elements are gone before they could be gathered.
+/// Whether the store is a box whose rows run along the loop's first variable. With few elements a thread,
+/// storing them directly is faster.
 bool leavesTransposed(tile::ParallelOp loop, const tile::Layout& layout, const tile::Access& access,
                       const Uniformity& threads) {
   constexpr int64_t kFewestRegisters = 16;

@@ -3,6 +3,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Groups.h"
 #include "passes/analysis/Stores.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -52,7 +53,7 @@ LogicalResult storeByWarp(tile::KernelOp kernel, const PassContext& /*context*/)
   const AccessesByRoot accesses = accessesByRoot(kernel);
   if (!llvm::all_of(stores, [&](tile::CopyOp store) {
         const SmallVector<tile::Access> uses = accesses.lookup(tile::rootOf(store.getSource()));
-        return isStoredByWarp(uses) && llvm::any_of(uses, std::mem_fn(&tile::Access::writes));
+        return isStoredByWarp(uses) && anyWrites(uses);
       }))
     return success();
   for (tile::CopyOp store : stores) {

@@ -3,6 +3,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/StagedBuffers.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -16,8 +17,7 @@ bool onlyLoadsParts(scf::ForOp loop) {
     return isa<tile::CopyOp>(op) && TileLoad::of(&op) && !Place(op.getOperand(1)).isEntire();
   };
   return llvm::any_of(*loop.getBody(), loadsPart) && llvm::all_of(*loop.getBody(), [&](Operation& op) {
-           return loadsPart(op) || isa<tile::LoadOp>(op) ||
-                  (op.getNumRegions() == 0 && isMemoryEffectFree(&op));
+           return loadsPart(op) || isa<tile::LoadOp>(op) || isArithmetic(&op);
          });
 }
 
@@ -31,14 +31,7 @@ LogicalResult unrollLoads(tile::KernelOp kernel, const PassContext& /*context*/)
     if (!start || !stop || !step || (*stop - *start) / *step > kMaxParts || stagesOf(loop) > 0 ||
         !pipelineAround(loop) || !onlyLoadsParts(loop))
       return;
-    Builder builder = builderAt(loop);
-    for (int64_t position = *start; position < *stop; position += *step) {
-      IRMapping iteration;
-      iteration.map(loop.getInductionVar(), Value(Index(builder, position)));
-      for (Operation& op : loop.getBody()->without_terminator())
-        builder.clone(op, iteration);
-    }
-    loop.erase();
+    unrollFully(loop);
   });
   return success();
 }

@@ -1,4 +1,4 @@
-#include "passes/memory/Tenants.h"
+#include "passes/memory/PackBuffers.h"
 
 #include "passes/analysis/Groups.h"
 #include "passes/analysis/Place.h"
@@ -18,31 +18,31 @@ struct Span {
   bool meets(Span other) const { return begin <= other.end && other.begin <= end; }
 };
 
-struct Tenant {
+struct LiveBuffer {
   tile::AllocOp buffer;
   size_t order = 0;
-  Span life;
+  Span liveRange;
   Demand demand;
   Span place;
-  llvm::SmallSetVector<Operation*, 1> roles; ///< Or groups, that use it; null stands for the whole block.
+  llvm::SmallSetVector<Operation*, 1> teams; ///< The roles or groups that use it; null is the whole block.
 
   /// Only within one role does the order of statements say anything of time.
-  bool meets(const Tenant& other) const {
-    return roles.size() > 1 || roles != other.roles || life.meets(other.life);
+  bool meets(const LiveBuffer& other) const {
+    return teams.size() > 1 || teams != other.teams || liveRange.meets(other.liveRange);
   }
 };
 
 /// A buffer lives through any loop that may carry its contents round.
-Operation* keeperOf(Operation* user, tile::AllocOp buffer) {
-  Operation* keeper = user;
+Operation* outermostCarrier(Operation* user, tile::AllocOp buffer) {
+  Operation* carrier = user;
   for (Operation* parent = user->getParentOp(); !parent->isAncestor(buffer); parent = parent->getParentOp())
     if (isa<LoopLikeOpInterface, tile::ParallelOp>(parent))
-      keeper = parent;
-  return keeper;
+      carrier = parent;
+  return carrier;
 }
 
-SmallVector<Tenant> findTenants(tile::KernelOp kernel, tile::Space space,
-                                function_ref<Demand(tile::AllocOp)> demandOf) {
+SmallVector<LiveBuffer> findLiveBuffers(tile::KernelOp kernel, tile::Space space,
+                                        function_ref<Demand(tile::AllocOp)> demandOf) {
   DenseMap<Operation*, Span> times;
   int64_t now = 0;
   kernel->walk([&](Operation* op, const WalkStage& stage) {
@@ -53,31 +53,31 @@ SmallVector<Tenant> findTenants(tile::KernelOp kernel, tile::Space space,
   });
 
   const Uniformity threads = Uniformity::onThread(kernel);
-  SmallVector<Tenant> tenants;
+  SmallVector<LiveBuffer> buffers;
   for (const auto& [root, accesses] : accessesByRoot(kernel)) {
     if (Place(root).space() != space)
       continue;
-    Tenant tenant{
-        .buffer = Place(root).alloc(), .order = tenants.size(), .demand = demandOf(Place(root).alloc())};
+    LiveBuffer own{
+        .buffer = Place(root).alloc(), .order = buffers.size(), .demand = demandOf(Place(root).alloc())};
     const auto use = [&](Operation* user) {
       // Threads that go their own ways may be anywhere in that code at once.
       Operation* control = threads.divergenceAround(user);
-      const Span time = times[keeperOf(control ? control : user, tenant.buffer)];
-      tenant.life = {std::min(tenant.life.begin, time.begin), std::max(tenant.life.end, time.end)};
-      tenant.roles.insert(teamAround(user));
+      const Span time = times[outermostCarrier(control ? control : user, own.buffer)];
+      own.liveRange = {std::min(own.liveRange.begin, time.begin), std::max(own.liveRange.end, time.end)};
+      own.teams.insert(teamAround(user));
     };
     for (const tile::Access& access : accesses) {
       if (isStartedByHand(access.op)) // Nothing says that it is ever waited for.
-        tenant.life.end = INT64_MAX;
+        own.liveRange.end = INT64_MAX;
       // Other blocks keep their own time.
       if (access.writes() && (leavesBlock(access.op) || leavesBlock(access.op->getParentOp())))
-        tenant.life = {0, INT64_MAX};
+        own.liveRange = {0, INT64_MAX};
       if (!fillsSlot(access)) {
         use(access.op);
         continue;
       }
       // A slot may be filled at any time before its reader waits for it, but never after the last wait.
-      tenant.life.begin = 0;
+      own.liveRange.begin = 0;
       for (Operation* user : access.op->getParentOfType<tile::ProduceOp>().getRing().getUsers())
         if (isa<tile::ConsumeOp>(user))
           use(user);
@@ -85,34 +85,34 @@ SmallVector<Tenant> findTenants(tile::KernelOp kernel, tile::Space space,
     // Other blocks may write an inbox at any time.
     for (Operation* user : root.getUsers())
       if (auto gather = dyn_cast<tile::ClusterGatherOp>(user); gather && gather.getInbox() == root)
-        tenant.life = {0, now};
-    tenants.push_back(tenant);
+        own.liveRange = {0, now};
+    buffers.push_back(own);
   }
-  return tenants;
+  return buffers;
 }
 
 } // namespace
 
-int64_t placeTenants(tile::KernelOp kernel, tile::Space space, function_ref<Demand(tile::AllocOp)> demandOf,
-                     function_ref<void(tile::AllocOp, int64_t)> place) {
-  SmallVector<Tenant> tenants = findTenants(kernel, space, demandOf);
-  llvm::sort(tenants, [](const Tenant& a, const Tenant& b) {
+int64_t packBuffers(tile::KernelOp kernel, tile::Space space, function_ref<Demand(tile::AllocOp)> demandOf,
+                    function_ref<void(tile::AllocOp, int64_t)> place) {
+  SmallVector<LiveBuffer> buffers = findLiveBuffers(kernel, space, demandOf);
+  llvm::sort(buffers, [](const LiveBuffer& a, const LiveBuffer& b) {
     return std::tie(b.demand.size, a.order) < std::tie(a.demand.size, b.order);
   });
 
-  SmallVector<Tenant> placed; // By offset.
+  SmallVector<LiveBuffer> placed; // By offset.
   int64_t total = 0;
-  for (Tenant tenant : tenants) {
+  for (LiveBuffer own : buffers) {
     int64_t offset = 0;
-    for (const Tenant& other : placed)
-      if (other.meets(tenant) && other.place.meets({offset, offset + tenant.demand.size - 1}))
-        offset = static_cast<int64_t>(llvm::alignTo(other.place.end + 1, tenant.demand.alignment));
-    tenant.place = {offset, offset + tenant.demand.size - 1};
-    place(tenant.buffer, offset);
-    total = std::max(total, offset + tenant.demand.size);
+    for (const LiveBuffer& other : placed)
+      if (other.meets(own) && other.place.meets({offset, offset + own.demand.size - 1}))
+        offset = static_cast<int64_t>(llvm::alignTo(other.place.end + 1, own.demand.alignment));
+    own.place = {offset, offset + own.demand.size - 1};
+    place(own.buffer, offset);
+    total = std::max(total, offset + own.demand.size);
     placed.insert(
-        llvm::partition_point(placed, [&](const Tenant& other) { return other.place.begin < offset; }),
-        tenant);
+        llvm::partition_point(placed, [&](const LiveBuffer& other) { return other.place.begin < offset; }),
+        own);
   }
   return total;
 }

@@ -5,15 +5,15 @@
 
 namespace tlc {
 
-/// In the space's own unit.
+/// What a buffer needs: in bytes of shared memory, or in columns of tensor memory.
 struct Demand {
   int64_t size = 0;
   int64_t alignment = 1;
 };
 
 /// Tells `place` each buffer's offset, and returns where the last one ends.
-int64_t placeTenants(tile::KernelOp kernel, tile::Space space,
-                     llvm::function_ref<Demand(tile::AllocOp)> demandOf,
-                     llvm::function_ref<void(tile::AllocOp, int64_t)> place);
+int64_t packBuffers(tile::KernelOp kernel, tile::Space space,
+                    llvm::function_ref<Demand(tile::AllocOp)> demandOf,
+                    llvm::function_ref<void(tile::AllocOp, int64_t)> place);
 
 } // namespace tlc
