@@ -124,10 +124,6 @@ HostExpressions::Term HostExpressions::translateArithmetic(Operation* op) {
       .Case([&](arith::MaxSIOp) { return Term{onSigned(Max)}; })
       .Case([&](arith::MinUIOp) { return unsignedChoice(Predicate::ult); })
       .Case([&](arith::MaxUIOp) { return unsignedChoice(Predicate::ugt); })
-      .Case([&](math::AbsIOp) {
-        const Node* value = asSigned(left);
-        return wrapping(combine(Max, {value, combine(Subtract, {constant(0), value})}));
-      })
       .Case(
           [&](arith::CmpIOp comparison) { return natural(compare(comparison.getPredicate(), left, right)); })
       .Case([&](arith::SelectOp select) {

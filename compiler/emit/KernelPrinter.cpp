@@ -140,21 +140,17 @@ LogicalResult KernelPrinter::printOp(Operation* op) {
 }
 
 LogicalResult KernelPrinter::printScalar(Operation* op) {
-  auto refuse = [&] { return op->emitError() << "'" << op->getName() << "' has no form in device code"; };
-  if (op->getNumResults() == 0)
-    return refuse();
   SmallVector<Code, 3> operands;
   for (const Value operand : op->getOperands())
     operands.push_back(codes_.at(operand));
-  for (const OpResult result : op->getResults()) {
-    std::optional<Code> code = scalarCode(result, operands, program_.getFastMath());
-    if (!code)
-      return refuse();
-    if (operands.empty())
-      codes_[result] = std::move(*code);
-    else
-      define(result, std::move(*code));
-  }
+  std::optional<Code> code =
+      op->getNumResults() == 1 ? scalarCode(op, operands, program_.getFastMath()) : std::nullopt;
+  if (!code)
+    return op->emitError() << "'" << op->getName() << "' has no form in device code";
+  if (operands.empty())
+    codes_[op->getResult(0)] = std::move(*code);
+  else
+    define(op->getResult(0), std::move(*code));
   return success();
 }
 

@@ -23,7 +23,7 @@ std::string forwarderOf(simt::CallOp call);
 class KernelPrinter {
 public:
   /// Appends to `source`.
-  KernelPrinter(tile::ProgramOp program, SourceLines& lines, std::string& source)
+  KernelPrinter(tile::ProgramOp program, LineNumbers& lines, std::string& source)
       : program_(program), lines_(lines), source_(source) {}
 
   mlir::LogicalResult print(simt::KernelOp kernel, llvm::StringRef entry);
@@ -61,7 +61,7 @@ private:
   void write(const llvm::Twine& line);
 
   tile::ProgramOp program_;
-  SourceLines& lines_;
+  LineNumbers& lines_;
   std::string& source_;
   Names names_;
   llvm::DenseMap<mlir::Value, Code> codes_;

@@ -14,12 +14,12 @@ StringRef userName(Location location) {
   return named ? named.getName().getValue() : "";
 }
 
-SourceLines::SourceLines(Location program) {
+LineNumbers::LineNumbers(Location program) {
   if (auto place = program->findInstanceOf<FileLineColRange>())
     file_ = place.getFilename();
 }
 
-unsigned SourceLines::lineOf(Location location) {
+unsigned LineNumbers::lineOf(Location location) {
   if (auto known = lines_.find(location); known != lines_.end())
     return known->second;
   const unsigned line = search(location);
@@ -27,7 +27,7 @@ unsigned SourceLines::lineOf(Location location) {
   return line;
 }
 
-unsigned SourceLines::search(Location location) {
+unsigned LineNumbers::search(Location location) {
   if (auto place = dyn_cast<FileLineColRange>(location))
     return place.getFilename() == file_ ? place.getStartLine() : 0;
 

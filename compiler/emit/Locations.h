@@ -9,10 +9,10 @@ namespace tlc::emit {
 /// Empty when the user gave the value no name.
 llvm::StringRef userName(mlir::Location location);
 
-class SourceLines {
+class LineNumbers {
 public:
   /// Lines count in the file of `program`.
-  explicit SourceLines(mlir::Location program);
+  explicit LineNumbers(mlir::Location program);
 
   /// The innermost line of a call chain that lies in that file, or 0.
   unsigned lineOf(mlir::Location location);

@@ -55,7 +55,7 @@ FailureOr<std::string> printSource(tile::ProgramOp program) {
                        "#include \"tlc/device.h\"\n\n"
                        "using namespace tlc::types;\n" +
                        wgmmaDeclarations(program) + userSource(program);
-  SourceLines lines(program.getLoc());
+  LineNumbers lines(program.getLoc());
   const std::vector<std::string> entries = entryNames(program);
   for (auto [kernel, entry] : llvm::zip(program.getOps<simt::KernelOp>(), entries)) {
     source += '\n';

@@ -29,8 +29,6 @@ StringRef mathFunctionName(Operation* op) {
   const StringRef name = op->getName().stripDialect();
   return llvm::StringSwitch<StringRef>(name)
       .Cases({"absf", "absi"}, "abs")
-      .Case("clampf", "clamp")
-      .Case("ipowi", "integer_pow")
       .Case("powf", "pow")
       .Case("roundeven", "rint")
       .Default(name);
@@ -43,9 +41,9 @@ bool hasFastForm(StringRef function) {
 
 class ScalarPrinter {
 public:
-  ScalarPrinter(OpResult result, ArrayRef<Code> operands, bool fastMath)
-      : op_(result.getOwner()), operands_(operands), type_(heldAs(result.getType())),
-        second_(result.getResultNumber() == 1), isExact_(op_->hasAttr(tile::kExactAttribute)),
+  ScalarPrinter(Operation* op, ArrayRef<Code> operands, bool fastMath)
+      : op_(op), operands_(operands), type_(heldAs(op->getResult(0).getType())),
+        isExact_(op_->hasAttr(tile::kExactAttribute)),
         fastMath_((fastMath || op_->hasAttr(tile::kApproximateAttribute)) && !isExact_ && !type_.isF64()) {}
 
   std::optional<Code> print() const {
@@ -76,9 +74,6 @@ public:
         .Case([&](arith::MinUIOp) { return function("min", Unsigned); })
         .Case([&](arith::MaxUIOp) { return function("max", Unsigned); })
         .Case([&](arith::CmpIOp op) { return compare(op.getPredicate()); })
-        .Case([&](arith::AddUIExtendedOp) { return addWithCarry(); })
-        .Case([&](arith::MulSIExtendedOp) { return multiplyWide(Signed); })
-        .Case([&](arith::MulUIExtendedOp) { return multiplyWide(Unsigned); })
 
         .Case([&](arith::NegFOp) { return prefix("-", held(0)); })
         .Case([&](arith::AddFOp) { return isExact_ ? function("unfused_add") : binary("+"); })
@@ -97,11 +92,8 @@ public:
             [&](auto) { return convert("convert", Signed); })
         .Case<arith::UIToFPOp, arith::FPToUIOp>([&](auto) { return convert("convert", Unsigned); })
         .Case([&](arith::BitcastOp) { return convert("bit_cast", Signed); })
-
-        .Case([&](math::SincosOp) { return function(second_ ? "cos" : "sin"); })
-        .Case([&](math::FPowIOp) { return raiseToInteger(); })
-        .Case<math::CountLeadingZerosOp, math::CountTrailingZerosOp, math::CtPopOp>(
-            [&](auto) { return countBits(); })
+        .Case<math::CountLeadingZerosOp, math::CtPopOp>(
+            [&](auto) { return function(mathFunctionName(op_), Unsigned); })
         .Default([&](Operation*) {
           return isa<math::MathDialect>(op_->getDialect()) ? std::optional(function(mathFunctionName(op_)))
                                                            : std::nullopt;
@@ -236,18 +228,6 @@ private:
     llvm_unreachable("unknown predicate");
   }
 
-  Code addWithCarry() const {
-    Code sum = binary("+", Sign::Unsigned);
-    if (!second_)
-      return sum;
-    const Code left = operand(0, Sign::Unsigned);
-    return infix(castTo(castTo(sum, operandType(0).isInteger(1) ? type_ : left.type), left.type), "<", left);
-  }
-
-  Code multiplyWide(Sign sign) const {
-    return second_ ? function("multiply_high", sign) : binary("*", wrappingSign(false));
-  }
-
   Code resize(Sign sign) const {
     const bool fromBit = sign == Sign::Unsigned && operandType(0).isInteger(1);
     return castTo(fromBit ? held(0) : operand(0, sign), type_);
@@ -260,32 +240,17 @@ private:
     return call("tlc::" + function + "<" + typeName(type) + ">", operand(0, sign), type);
   }
 
-  /// In `f64`, which tells odd exponents from even ones up to 2^53.
-  Code raiseToInteger() const {
-    const Type wide = Float64Type::get(type_.getContext());
-    const Code base = call("tlc::convert<f64>", held(0), wide);
-    const Code exponent = call("tlc::convert<f64>", operand(1, Sign::Signed), wide);
-    return call("tlc::convert<" + typeName(type_) + ">", call("tlc::pow", {base, exponent}, wide), type_);
-  }
-
-  Code countBits() const {
-    if (type_.isInteger(1))
-      return isa<math::CtPopOp>(op_) ? held(0) : prefix("!", held(0));
-    return function(mathFunctionName(op_), Sign::Unsigned);
-  }
-
   Operation* op_;
   ArrayRef<Code> operands_;
   Type type_;
-  bool second_; ///< The second of two results is wanted.
   bool isExact_;
   bool fastMath_;
 };
 
 } // namespace
 
-std::optional<Code> scalarCode(OpResult result, ArrayRef<Code> operands, bool fastMath) {
-  return ScalarPrinter(result, operands, fastMath).print();
+std::optional<Code> scalarCode(Operation* op, ArrayRef<Code> operands, bool fastMath) {
+  return ScalarPrinter(op, operands, fastMath).print();
 }
 
 } // namespace tlc::emit

@@ -7,7 +7,7 @@
 
 namespace tlc::emit {
 
-/// For a result of an `arith` or `math` op, or of `tile.mod`; nothing for other ops.
-std::optional<Code> scalarCode(mlir::OpResult result, llvm::ArrayRef<Code> operands, bool fastMath);
+/// For an `arith` or `math` op, or `tile.mod`; nothing for other ops. The op has one result.
+std::optional<Code> scalarCode(mlir::Operation* op, llvm::ArrayRef<Code> operands, bool fastMath);
 
 } // namespace tlc::emit

@@ -1,4 +1,4 @@
-tlc_unit_test(emit_test DescribeTest.cpp LINKS tlc_emit tlc_runtime)
+tlc_unit_test(emit_test DescribeTest.cpp PrintTest.cpp LINKS tlc_emit tlc_runtime)
 tlc_unit_test(schedules_test SchedulesTest.cpp ${PROJECT_SOURCE_DIR}/tools/tlc/DrawSchedules.cpp LINKS tlc_compiler)
 
 # The device headers include each other as they are embedded: side by side, under tlc/.

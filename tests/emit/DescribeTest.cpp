@@ -111,6 +111,26 @@ TEST_F(Describe, Launch) {
   EXPECT_THAT(map.box, ElementsAre(64, 8));
 }
 
+TEST_F(Describe, NamesWhatNeedsAValueThatTheHostCannotCompute) {
+  const std::string head = "%stride = tile.stride \"Y\"[0]";
+  const std::string cast = R"(
+      %p = tile.scalar "p" : f32
+      %whole = arith.fptosi %p : f32 to i64
+      %opaque = arith.index_cast %whole : i64 to index)";
+  for (const auto& [before, after, needer] : std::vector<std::array<std::string, 3>>{
+           {"blocks %blocks", "blocks %opaque", "the grid"},
+           {"%seed, %stride, %map", "%seed, %opaque, %map", "a kernel"},
+           {"strides [%pitch] box", "strides [%opaque] box", "a stride of 'X'"},
+           {"strides [%pitch, %1]", "strides [%opaque, %1]", "a stride of 'X'"}}) {
+    std::string text = kProgram;
+    text.replace(text.find(before), before.size(), after).insert(text.find(head) + head.size(), cast);
+    const tile::ProgramOp program = parse(text);
+    errors_.clear();
+    EXPECT_TRUE(mlir::failed(describeSignature(program)) || mlir::failed(describeLaunches(program)));
+    EXPECT_THAT(errors_, HasSubstr(needer + " depends on this value")) << after;
+  }
+}
+
 struct Meaning {
   std::string op;
   std::function<APInt(const APInt&, const APInt&)> compute;
