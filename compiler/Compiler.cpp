@@ -66,13 +66,14 @@ mlir::Diagnostic owningCopy(const mlir::Diagnostic& diagnostic) {
   return copy;
 }
 
-/// Nothing else of a lowered signature is the caller's: there, a packed tensor has become one of bytes.
+/// Adds what the passes found to be read and written. The rest of `lowered` is not what the caller sees:
+/// there, a packed tensor has become one of bytes.
 Signature withAccesses(Signature signature, const Signature& lowered) {
   for (auto [parameter, accessed] : llvm::zip(signature.parameters, lowered.parameters)) {
     parameter.read |= accessed.read;
     parameter.written |= accessed.written;
   }
-  // Tracing adds one.
+  // Tracing adds a parameter at the end.
   llvm::append_range(signature.parameters, llvm::drop_begin(lowered.parameters, signature.parameters.size()));
   return signature;
 }
@@ -120,7 +121,7 @@ public:
     });
   }
 
-  // The rows that take a failed one's place may be untried too.
+  // This repeats, since the instructions that replace one that fails its self-check may fail theirs.
   std::shared_ptr<const CompiledVariant> variantOn(const std::shared_ptr<runtime::Device>& device,
                                                    Stream stream, const runtime::VariantKey& key) override {
     std::shared_ptr<const CompiledVariant> chosen = variant(key);

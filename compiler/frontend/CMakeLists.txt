@@ -44,6 +44,7 @@ tlc_component(tlc_frontend USES_MLIR
   ir/Scalars.cpp
   ir/Slopes.cpp
   ir/Types.cpp
+  library/Attributes.cpp
   library/Builtin.cpp
   library/Control.cpp
   library/Decorators.cpp
@@ -64,12 +65,14 @@ tlc_component(tlc_frontend USES_MLIR
   tilelang/Addresses.cpp
   tilelang/Annotations.cpp
   tilelang/Atomics.cpp
+  tilelang/BlockReductions.cpp
   tilelang/Clusters.cpp
   tilelang/CopiesByHand.cpp
   tilelang/Device.cpp
   tilelang/GridBarrier.cpp
   tilelang/Groups.cpp
   tilelang/Mbarriers.cpp
+  tilelang/RandomStreams.cpp
   tilelang/ReadBack.cpp
   tilelang/Reducers.cpp
   tilelang/Scalars.cpp

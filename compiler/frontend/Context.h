@@ -11,7 +11,8 @@
 
 namespace tlc::frontend {
 
-/// Unlike other failures, this one is never tried around.
+/// The input is past one of the limits in Limits.h. Unlike other failures, this one always ends the
+/// evaluation: `attempt` does not catch it.
 struct LimitExceeded : Failure {};
 
 [[noreturn]] void exceedLimit(std::string_view limit, std::int64_t amount, std::string_view unit);
@@ -95,7 +96,8 @@ public:
   void enter(mlir::Block* block);
   /// Moves the builder out of the current kernel, to just before it.
   void leaveKernel();
-  /// Takes a draft out of the program. It is kept, since the tables below know values by their addresses.
+  /// Takes an op that was built on trial out of the program. Its memory is not freed, since the tables below
+  /// know values by their addresses.
   void discard(mlir::Operation* draft);
   void requireKernel(std::string_view construct) const;
 
@@ -110,6 +112,12 @@ public:
   std::vector<mlir::Location> callers;
 
   Surroundings within;
+
+  /// Calls a special method, such as `__len__`; nothing if the object's class does not define it. The
+  /// interpreter sets this.
+  std::function<std::optional<Value>(Value object, const std::string& name, const Values& arguments)>
+      callMethod;
+
   llvm::DenseMap<mlir::Value, Interval> intervals;
   llvm::DenseMap<mlir::Value, bool> dependsOnThread;
 

@@ -5,5 +5,6 @@ tlc_unit_test(frontend_tests
   EvaluatorTest.cpp
   FilesTest.cpp
   ScalarsTest.cpp
+  TileLangErrorsTest.cpp
   TilesTest.cpp
   LINKS tlc_frontend)

@@ -1,20 +1,9 @@
-// The text and place of every error. In the sources, `$` marks the place.
-#include "tests/frontend/Compile.h"
+// The text and place of the errors of tlc's own language.
+#include "tests/frontend/Errors.h"
 
 #include "compiler/frontend/Limits.h"
 
 namespace tlc::frontend {
-namespace {
-
-struct Case {
-  std::string source;
-  std::string message; ///< How it starts.
-  Options options;
-};
-
-std::ostream& operator<<(std::ostream& stream, const Case& tested) { return stream << tested.message; }
-
-class Error : public testing::TestWithParam<Case> {};
 
 TEST_P(Error, HasItsTextAndPlace) {
   std::string source = GetParam().source;
@@ -28,12 +17,7 @@ TEST_P(Error, HasItsTextAndPlace) {
               testing::StartsWith(place + ": " + GetParam().message));
 }
 
-Case inKernel(const std::string& body, const std::string& message) { return {kernelWith(body), message}; }
-
-Case withTiles(const std::string& body, const std::string& message) {
-  return inKernel(
-      "s = T.alloc_shared((16, 32), T.float16)\nf = T.alloc_fragment((16, 16), T.float32)\n" + body, message);
-}
+namespace {
 
 Case sparse(const std::string& metadata, const std::string& arguments, const std::string& message) {
   return withTiles("e = T.alloc_shared(" + metadata + ")\n$T.gemm_sp(" + arguments + ")", message);
@@ -53,11 +37,20 @@ with T.consumer():
   return withTiles(body.replace(body.find(before), before.size(), after), message);
 }
 
-/// `lines` follow the head of a direct-form kernel; `kEnd` completes it.
-Case inFunction(const std::string& lines, const std::string& message, const Options& options = {}) {
-  return {"import tlc, tlc.language as T\n@tlc.jit\n" + lines, message, options};
+Case withClasses(const std::string& body, const std::string& message) {
+  return inKernel(R"(import dataclasses, enum
+class E(enum.Enum): A = 1
+@dataclasses.dataclass
+class D: x: int
+class P:
+  size = property(lambda self: 1)
+  def __eq__(self, other): return True
+  def __bool__(self): return self
+)" + body,
+                  message);
 }
 
+/// Completes the function of `inFunction`.
 const std::string kEnd = "\n  with T.Kernel(1): pass\n";
 
 std::string repeated(const std::string& text, std::int64_t count) {
@@ -90,6 +83,17 @@ const std::vector<Case> kSyntax{
     inKernel("$match x:\n  case [a, b]: pass",
              "'match' with patterns other than constants and '_' is not part of the tile language"),
     inKernel("y = $1j", "a complex number is not part of the tile language"),
+    inKernel("y = $340282366920938463463374607431768211456",
+             "an integer of more than 128 bits is not part of the tile language"),
+    inKernel("@abs $x\ndef g(): pass", "expected the end of the line, but found 'x'"),
+    inKernel("def $(): pass", "expected a name, but found '('"),
+    inKernel("@abs\n  $def g(): pass", "expected 'def', but found an indented line"),
+    inKernel("y = $f'{x", "this string is never closed"),
+    inKernel("with T.block() as $*y: pass", "cannot assign to this expression"),
+    inKernel("$raise ValueError('odd') from None", "ValueError: odd"),
+    inKernel("del $A.shape", "'del' takes a name, or an item of a list or dict"),
+    inKernel("del $absent", "'absent' is not defined"),
+    {"class P $P: pass\n" + repeated("class Q Q: pass\n", 20), "expected ':', but found 'P'"},
 };
 
 const std::vector<Case> kNames{
@@ -143,6 +147,34 @@ const std::vector<Case> kCalls{
     inKernel("$raise", "'raise' needs an exception"),
 };
 
+const std::vector<Case> kClasses{
+    inKernel("$class P(1): pass", "a class cannot derive from the integer 1"),
+    inKernel("$class P(list): pass", "a class cannot derive from list"),
+    inKernel("$class P(int): pass", "only an enum can derive from int or str"),
+    withClasses("$P(1)", "P has no __init__, so it takes no arguments"),
+    withClasses("$E()", "E takes the value of one of its members"),
+    withClasses("$E(2)", "no member of E has the value 2"),
+    withClasses("$E['B']", "E has no member 'B'"),
+    withClasses("$object.__setattr__(E.A, 'name', 3)", "cannot assign to an attribute of an instance of E"),
+    withClasses("$object.__setattr__(P, 'size', 3)", "cannot assign to an attribute of the class P"),
+    withClasses("$P().size = 2", "'size' of P has no setter"),
+    withClasses("[P()] $== [P()]", "P defines __eq__, which is not called for the items of a container"),
+    withClasses("$if P(): pass", "__bool__ must give a number, not an instance of P"),
+    withClasses("$D(1, 2)", "D takes at most 1 positional arguments"),
+    withClasses("$D(1, x=2)", "'x' of D is given twice"),
+    withClasses("$D.__init__(D)", "__init__ takes an instance, not the class D"),
+    withClasses("$dataclasses.asdict(P())",
+                "dataclasses.asdict takes a dataclass or a named tuple, not an instance of P"),
+    withClasses("$dataclasses.dataclass(E)", "dataclass decorates a plain class, not the class E"),
+    withClasses("$tlc._instance(E, 1)", "tlc._instance takes a class and a module"),
+    inKernel("import collections\n$collections.namedtuple('P', [1])",
+             "the name of a field is a string, not the integer 1"),
+    inKernel("$super()", "super() must stand in a method"),
+    inKernel("$type(A)", "type() has no answer for the tensor 'A'"),
+    inKernel("class Box[Item]:\n  size = 4\n$Box.sise",
+             "the class Box has no attribute 'sise'; did you mean 'size'?"),
+};
+
 const std::vector<Case> kValues{
     inKernel("1 $+ 'a'", "'+' cannot be applied to the integer 1 and the string 'a'"),
     inKernel("A $* 2",
@@ -184,7 +216,7 @@ const std::vector<Case> kValues{
     inKernel("$str(tlc.nothing)", "cannot write 'tlc.nothing', which the tile language does not have"),
     inKernel("$math.exp(X[0])", "math.exp takes a compile-time number, not a run-time float32; use T.exp"),
     inKernel("$math.sqrt(-1)", "math.sqrt has no finite result for the integer -1"),
-    inKernel("$math.isqrt(-1)", "'n' of math.isqrt cannot be negative"),
+    inKernel("$math.isqrt(-1)", "'n' of math.isqrt must be at least 0, not -1"),
     inKernel("$T.exp(A)", "expected a number, but found the tensor 'A'; take its elements one by one"),
     inKernel("$T.truncdiv(1.5, x)", "a truncating division takes integers"),
     inKernel("$T.cast(x, 'flaot16')", "'flaot16' is not a dtype; did you mean 'float16'?"),
@@ -192,6 +224,24 @@ const std::vector<Case> kValues{
     inKernel("$T.infinity('int')", "int32 has no infinity"),
     inKernel("$T.reinterpret(X[0], 'half')",
              "T.reinterpret keeps the bits, but float32 has 32 and float16 has 16"),
+    inKernel("1.5 $/ 0", "division by zero"),
+    inKernel("0.0 $** -1", "division by zero"),
+    inKernel("1 $<< -1", "a shift count cannot be negative"),
+    inKernel("[0] $* x", "the number of repetitions must be known at compile time"),
+    inKernel("${x: 1}", "a key must be known at compile time"),
+    inKernel("(x, 1) $== (X[0], 1)", "what is compared here must be known at compile time"),
+    inKernel("$round(X[0], 2)", "a number that is rounded to digits must be known at compile time"),
+    inKernel("$next([1])", "next takes a generator, not a list"),
+    inKernel("$next(iter([]))", "the generator has no further item"),
+    inKernel("$X[2**63]", "9223372036854775808 does not fit in 64 bits"),
+    inKernel("$T.popcount(X[0])", "T.popcount takes an integer, not a run-time float32"),
+    inKernel("$A.data.size", "a buffer's data has no attribute 'size'"),
+    inKernel("$X[0] = T.exp", "expected a number, but found a function"),
+    inKernel("$T.slope(lambda v: T.reinterpret(v, T.int32), X[0])",
+             "T.slope cannot follow the function's argument through 'bitcast'"),
+    inKernel("$T.slope(lambda v: T.shfl_xor(v, 1), X[0])",
+             "T.slope cannot follow the function's argument through 'shuffle'"),
+    inKernel("$sorted([x, I[0]])", "what is compared here must be known at compile time"),
 };
 
 const std::vector<Case> kControl{
@@ -228,6 +278,11 @@ const std::vector<Case> kControl{
     inKernel("$T.Kernel(1, 1, 1, 1)", "a grid, and a block of threads, have 1 to 3 dimensions"),
     inKernel("$T.Kernel(1, threads=0)", "a block needs at least one thread"),
     inKernel("for i in T.Parallel(4):\n  $T.sync_threads()", "T.sync_threads cannot stand in T.Parallel"),
+    inKernel("y = 1\nx > 0 and ($y := 2)", "'y' was named outside the run-time branch"),
+    inKernel("y = X[0]\nif x > 0 and ($y := I[0]): pass", "'y' was named outside the run-time branch"),
+    inKernel("with T.role():\n  if x: $return", "cannot return from inside the role on line 5"),
+    inKernel("$T.Kernel(16, cluster=16)", "a cluster has 1 to 8 blocks"),
+    inKernel("$T.Kernel(4, cluster=(2, 2))", "the cluster has more dimensions than the grid's 1"),
 };
 
 const std::vector<Case> kTiles{
@@ -291,6 +346,22 @@ const std::vector<Case> kTiles{
     withTiles("$T.atomic_add(s, 1, return_prev=True)", "'return_prev' needs one element, not a tile"),
     inKernel("b = T.alloc_shared(4, 'int8')\n$T.atomic_max(b[0], 1)",
              "T.atomic_max takes floats of at least 16 bits, and integers of 32 or 64 bits"),
+    inKernel("$T.atomic_or(X[0], 1)", "T.atomic_or takes integers, but the tensor 'X' holds float32"),
+    inKernel("$T.atomic_exchange(I, 1)", "T.atomic_exchange takes one element, not a tile"),
+    withTiles("$T.topk(f, f[:, 0:2], s)", "'indices' of T.topk must have the shape of the values, (16, 2)"),
+    withTiles("$T.scan((f, f), f, max)", "T.scan needs a result for each of its 2 sources, not 1"),
+    inKernel("$T.Tensor(256, 'int32', X.data, strides=2)", "a view is row-major, so it takes no strides"),
+    inKernel("$T.windows(T.view(X, (1, 16, 128), 'int4'), 3)", "T.windows cannot take the packed type int4"),
+    inKernel("def own(v): return T.alloc_local(2, 'float')\n$T.custom_gradient(abs)(own)(X[0])",
+             "a helper with a gradient rule cannot return a tile that each thread has for itself"),
+    withTiles(
+        "r = T.alloc_ring(s, slots=2)\nwith T.role():\n  with T.produce(r):\n    with $T.produce(r): pass",
+        "one T.produce cannot stand in another"),
+    withTiles("r = $T.alloc_ring(s, slots=2)\nwith T.role():\n  with T.produce(r): T.clear(s)",
+              "no T.ring_wait takes a slot of this ring"),
+    withTiles("u = T.alloc_shared(8, 'int')\nr, q = T.alloc_ring(s, slots=2), T.alloc_ring(u, slots=2)\nwith "
+              "T.role():\n  with T.produce(r): $T.clear(u)",
+              "'u' is in another ring, so this T.produce cannot write it"),
 };
 
 const std::vector<Case> kKernels{
@@ -334,6 +405,14 @@ const std::vector<Case> kKernels{
                {.defines = {{"t", "flaot32"}}}),
     inFunction("def k(t=1):" + kEnd, "-D t=1 2: expected ',' or ')', but found '2'",
                {.defines = {{"t", "1 2"}}}),
+    inFunction("def k(t=1):" + kEnd, "-D t=: the value is neither a Python literal nor a dtype",
+               {.defines = {{"t", ""}}}),
+    inFunction("def k(t=1):" + kEnd, "-D t=-'a': '-' cannot be applied to the string 'a'",
+               {.defines = {{"t", "-'a'"}}}),
+    inFunction("def k(t=1):" + kEnd, "-D t=1)(2: expected the end of the expression, but found '('",
+               {.defines = {{"t", "1)(2"}}}),
+    inFunction("def k(t=1):" + kEnd, "-D t=lambda: 1)\n(2: the value is neither a Python literal nor a dtype",
+               {.defines = {{"t", "lambda: 1)\n(2"}}}),
 };
 
 const std::string kRing = "T.alloc_ring(s, slots=2)";
@@ -403,11 +482,23 @@ const std::vector<Case> kLimits{
     inKernel("$T.Kernel(1, threads=(64, 32))", "this exceeds the threads limit of 1024"),
     inKernel("$T.alloc_shared((1,) * 17, 'int')", "this exceeds the rank limit of 16"),
     inKernel("$T.alloc_shared((2**40, 2**40), 'int')", "this exceeds the tile size limit"),
+    inKernel("l, m = [0], [0]\nl[0], m[0] = l, m\nl $== m", "this exceeds the nesting limit of 200 levels"),
+    inKernel("l = [int]\nl[0] = l\n$isinstance(1, l)", "this exceeds the nesting limit of 200 levels"),
+    inFunction("def k():\n  t = ()\n  for i in range(300): t = (t,)\n  ${t: 1}",
+               "this exceeds the nesting limit of 200 levels"),
+    inFunction("def k():\n  class P: pass\n  for i in range(300):\n    $class P(P): pass",
+               "this exceeds the nesting limit of 200 base classes"),
+    inFunction("def $k(): return k", "this exceeds the recursion limit of 100 calls"),
+    inKernel("for i in (0,) * 300:\n  $if X[0]: return", "this exceeds the nesting limit of 200 levels"),
+    inFunction("def k():\n  $A" + repeated(".a", 3000), "this exceeds the nesting limit of 2000 levels"),
+    inKernel("$T.Parallel(*(1,) * 17)", "this exceeds the rank limit of 16"),
+    inKernel("class P:\n  size = [0] $* 10**12", "this exceeds the list size limit"),
 };
 
 INSTANTIATE_TEST_SUITE_P(Syntax, Error, testing::ValuesIn(kSyntax));
 INSTANTIATE_TEST_SUITE_P(Names, Error, testing::ValuesIn(kNames));
 INSTANTIATE_TEST_SUITE_P(Calls, Error, testing::ValuesIn(kCalls));
+INSTANTIATE_TEST_SUITE_P(Classes, Error, testing::ValuesIn(kClasses));
 INSTANTIATE_TEST_SUITE_P(Values, Error, testing::ValuesIn(kValues));
 INSTANTIATE_TEST_SUITE_P(Control, Error, testing::ValuesIn(kControl));
 INSTANTIATE_TEST_SUITE_P(Tiles, Error, testing::ValuesIn(kTiles));

@@ -203,8 +203,7 @@ private:
       fail("{} {}", definition.name,
            definition.mentionsKernel && parameters_.empty() ? "does not return its @T.prim_func"
                                                             : "has no 'with T.Kernel(...)' block");
-    for (const Value item :
-         result.is<Sequence>() ? itemsOf(context_, result) : Values(!result.is<None>(), result)) {
+    for (const Value item : result.is<None>() ? Values{} : oneOrSeveral(result)) {
       auto tensor = item.is<Buffer>() ? item.as<Buffer>()->handle.getDefiningOp<tile::TensorOp>() : nullptr;
       if (!tensor || tensor.getKind() == tile::TensorKind::Scratch)
         fail("{} can return only its arguments and what T.empty made, not {}", definition.name,

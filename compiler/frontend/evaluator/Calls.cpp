@@ -14,9 +14,7 @@ namespace {
 using Kind = Expression::Kind;
 
 bool isCompileTime(Value value) {
-  const auto isPlain = [](Value item) {
-    return !isRunTime(item) && !item.is<Buffer>() && !item.is<Region>();
-  };
+  const auto isPlain = [](Value item) { return !isRunTime(item) && !isTile(item); };
   const auto* sequence = value.as<Sequence>();
   return sequence ? llvm::all_of(llvm::ArrayRef(sequence->items).take_front(limits::kRank), isPlain)
                   : isPlain(value);

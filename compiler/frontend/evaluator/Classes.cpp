@@ -221,20 +221,4 @@ Value Interpreter::superOfMethod() {
   fail("super() must stand in a method");
 }
 
-Value Interpreter::applyOperator(Operator op, Value left, Value right) {
-  static constexpr std::array kMethods{"or",  "xor",     "and",      "lshift", "rshift", "add", "sub",
-                                       "mul", "truediv", "floordiv", "mod",    "matmul", "pow", "lt",
-                                       "le",  "gt",      "ge",       "eq",     "ne"};
-  if (op <= Operator::NotEqual && (classOf(left) || classOf(right))) {
-    const char* name = kMethods[static_cast<std::size_t>(op)];
-    if (const std::optional<Value> method = findMethod(left, fmt::format("__{}__", name)))
-      return invoke(*method, {{"", right}});
-    if (const std::optional<Value> method = findMethod(right, fmt::format("__r{}__", name)))
-      return invoke(*method, {{"", left}});
-    if (op == Operator::NotEqual)
-      return applyUnary(context_, Operator::Not, applyOperator(Operator::Equal, left, right));
-  }
-  return applyBinary(context_, op, left, right);
-}
-
 } // namespace tlc::frontend

@@ -146,9 +146,7 @@ Flow Interpreter::runFor(const Statement& statement, Value iterable) {
     }
     iterable = context_.make(Loop{Loop::Kind::Range, loop->start, loop->stop, loop->step});
   }
-  if (const std::optional<Value> method = findMethod(iterable, "__iter__"))
-    iterable = invoke(*method, {});
-  const Iterator next = iterate(context_, iterable);
+  const Iterator next = iterate(context_, context_.callMethod(iterable, "__iter__", {}).value_or(iterable));
   return runAtCompileTime(statement, [&] {
     const std::optional<Value> item = next();
     if (item)

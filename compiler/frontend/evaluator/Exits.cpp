@@ -114,6 +114,7 @@ Flow Interpreter::runReturn(const Statement& statement) {
 }
 
 Flow Interpreter::leaveKernel() {
+  context_.requireKernel("T.thread_return");
   const int returnsBefore = countReturns();
   leave(*kernelBody_);
   if (context_.within.block != scope_->block)

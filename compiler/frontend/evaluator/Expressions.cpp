@@ -114,7 +114,7 @@ Value Interpreter::evaluateChain(const Expression& chain, std::size_t link, Valu
       continue;
     }
     const Value right = evaluate(*step.operands[0]);
-    left = applyOperator(step.op, left, right);
+    left = applyBinary(context_, step.op, left, right);
     if (isComparison(step.op) && link + 1 < chain.operands.size())
       return choose(
           context_, left, [&] { return evaluateChain(chain, link + 1, right); }, [] { return false; });
@@ -125,29 +125,25 @@ Value Interpreter::evaluateChain(const Expression& chain, std::size_t link, Valu
 Value Interpreter::evaluateSubscript(const Expression& subscript) {
   const Value target = evaluate(*subscript.operands[0]);
   const Value index = evaluateIndex(target, *subscript.operands[1]);
-  if (target.is<Buffer>() || target.is<Region>() || isRunTime(target)) {
+  if (isTile(target) || isRunTime(target)) {
     if (const std::optional<Value> vector = tilelang::loadLanes(*this, target, index))
       return *vector;
     Region* region = select(context_, target, index);
     return isElement(*region) ? Value(load(context_, *region)) : Value(region);
   }
-  if (const std::optional<Value> method = findMethod(target, "__getitem__"))
-    return invoke(*method, {{"", index}});
+  if (const std::optional<Value> item = context_.callMethod(target, "__getitem__", {index}))
+    return *item;
   // `T.Tensor[shape, dtype]` is a call.
   if (const auto* builtin = target.as<const Builtin>();
-      builtin && builtin->slots.size() > 1 && builtin->slots[0].name == "shape") {
-    Arguments arguments;
-    for (const Value item :
-         subscript.operands[1]->kind == Kind::Tuple ? itemsOf(context_, index) : Values{index})
-      arguments.push_back({"", item});
-    return invoke(target, std::move(arguments));
-  }
+      builtin && builtin->slots.size() > 1 && builtin->slots[0].name == "shape")
+    return invoke(target, positional(subscript.operands[1]->kind == Kind::Tuple ? itemsOf(context_, index)
+                                                                                : Values{index}));
   return read(context_, getItem(context_, target, index));
 }
 
 Value Interpreter::evaluateIndex(Value target, const Expression& index) {
-  const llvm::SaveAndRestore subscript(
-      context_.within.inSubscript, context_.within.inSubscript || target.is<Buffer>() || target.is<Region>());
+  const llvm::SaveAndRestore subscript(context_.within.inSubscript,
+                                       context_.within.inSubscript || isTile(target));
   return evaluate(index);
 }
 

@@ -19,7 +19,6 @@ public:
   Value invoke(Value callee, Arguments arguments) override;
   Value memberOf(Value object, const std::string& name) override;
   void setAttribute(Value object, const std::string& name, Value value) override;
-  std::optional<Value> findMethod(Value object, const std::string& name) override;
   Value superOfMethod() override;
   Value writtenWord(const std::string& file, const std::string& name) override;
 
@@ -123,7 +122,7 @@ private:
   Value instantiate(Class& type, Arguments arguments);
   Value bindMember(Value member, Value object);
   std::optional<Value> findAttribute(Value object, const std::string& name);
-  Value applyOperator(Operator op, Value left, Value right);
+  std::optional<Value> findMethod(Value object, const std::string& name);
 
   // Names.cpp
   std::optional<Value> find(std::string_view name);

@@ -58,6 +58,10 @@ Module* moduleOf(Context& context, const SourceFile& file) {
 Interpreter::Interpreter(Context& context, SourceFiles& files) : context_(context), files_(files) {
   const SourceFile& file = files.main();
   main_ = modules_[file.path] = moduleOf(context, file);
+  context.callMethod = [this](Value object, const std::string& name, const Values& arguments) {
+    const std::optional<Value> method = findMethod(object, name);
+    return method ? std::optional(invoke(*method, positional(arguments))) : std::nullopt;
+  };
 }
 
 Module* Interpreter::openModule(const ModulePath& path) {
@@ -176,8 +180,6 @@ Value Interpreter::importModule(llvm::StringRef name, const Module& importer) {
 
   Value module = openModule(*found);
   for (const llvm::StringRef part : llvm::split(rest, '.')) {
-    if (part.empty())
-      continue;
     found = found->isPackage ? findModule(found->folder, part) : std::nullopt;
     if (!found)
       fail("there is no file or package '{}' to import", name.str());

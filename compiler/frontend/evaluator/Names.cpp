@@ -20,8 +20,8 @@ bool hasEnded(const Binding& binding) { return binding.block && !binding.block->
 
 [[noreturn]] void failRebinding(std::string_view name, const RunTimeBlock& block) {
   failUnlessUnrolled(
-      "'{0}' was named outside the run-time {1} on line {2}, so it cannot be rebound inside; to "
-      "change it, make it a variable with '{0} = T.alloc_var(dtype, init=...)' before that line",
+      "'{0}' was named outside the run-time {1} on line {2}, so it cannot be rebound inside; to change it, "
+      "make it a variable with '{0} = T.alloc_var(dtype, init=...)' before that line",
       name, block.kind, block.location.line);
 }
 
@@ -60,8 +60,7 @@ std::optional<Value> Interpreter::find(std::string_view name) {
       binding.block = scope->block;
     if (hasEnded(binding))
       fail("'{}' was named inside the run-time {} on line {}, which has ended; to carry a value out of it, "
-           "use a "
-           "T.alloc_var from before it",
+           "use a T.alloc_var from before it",
            name, binding.block->kind, binding.block->location.line);
     return binding.value;
   }
@@ -173,7 +172,7 @@ void Interpreter::assign(const Expression& target, Value value, bool isFresh) {
 
   const Value container = evaluate(*target.operands[0]);
   const Value index = evaluateIndex(container, *target.operands[1]);
-  if (container.is<Buffer>() || container.is<Region>() || isRunTime(container)) {
+  if (isTile(container) || isRunTime(container)) {
     if (tilelang::storeLanes(*this, container, index, value))
       return;
     const Region* region = select(context_, container, index);
@@ -181,10 +180,8 @@ void Interpreter::assign(const Expression& target, Value value, bool isFresh) {
       fail("cannot assign to {}; use T.copy or T.fill", describe(context_.make(*region)));
     return store(context_, *region, value);
   }
-  if (const std::optional<Value> method = findMethod(container, "__setitem__")) {
-    invoke(*method, {{"", index}, {"", value}});
+  if (context_.callMethod(container, "__setitem__", {index, value}))
     return;
-  }
   const Value old = container.is<Sequence>() ? getItem(context_, container, index) : Value();
   if (const auto* variable = old.as<Variable>())
     return store(context_, *variable->element, value);

@@ -7,6 +7,7 @@
 #include "compiler/frontend/ir/Types.h"
 #include "compiler/frontend/library/Library.h"
 #include "compiler/frontend/tilelang/TileLang.h"
+#include "compiler/frontend/values/Classes.h"
 #include "compiler/frontend/values/Containers.h"
 #include "compiler/frontend/values/Text.h"
 #include "dialects/tile/Ordering.h"
@@ -52,6 +53,7 @@ Flow Interpreter::run(const Statement& statement) {
   const llvm::SaveAndRestore place(statement_, {context_.builder.getInsertionBlock(), context_.within.block});
   switch (statement.kind) {
   case Kind::Expression:
+    // A docstring and a bare `...` do nothing.
     if (statement.operands[0]->kind != Expression::Kind::String && statement.operands[0]->text != "'...'")
       return runExpression(*statement.operands[0]);
     break;
@@ -126,11 +128,11 @@ void Interpreter::runUpdate(const Statement& update) {
   if (target.kind == Expression::Kind::Subscript) {
     container = evaluate(*target.operands[0]);
     index = evaluateIndex(container, *target.operands[1]);
-    if (container.is<Buffer>() || container.is<Region>() || isRunTime(container)) {
+    if (isTile(container) || isRunTime(container)) {
       Region* region = select(context_, container, index);
       place = isElement(*region) ? Value(context_.make(Variable{region})) : Value(region);
-    } else if (const std::optional<Value> method = findMethod(container, "__getitem__")) {
-      place = invoke(*method, {{"", index}});
+    } else if (const std::optional<Value> item = context_.callMethod(container, "__getitem__", {index})) {
+      place = *item;
     } else {
       place = getItem(context_, container, index);
     }
@@ -149,17 +151,16 @@ void Interpreter::runUpdate(const Statement& update) {
     invoke(getAttribute(context_, old, "extend"), {{"", operand}});
     return;
   }
-  const Value result = applyOperator(update.op, old, operand);
+  const std::optional<Value> inPlace = applyInPlaceMethod(context_, update.op, old, operand);
+  const Value result = inPlace ? *inPlace : applyBinary(context_, update.op, old, operand);
   if (const auto* variable = place.as<Variable>())
     store(context_, *variable->element, result);
   else if (target.kind == Expression::Kind::Attribute)
     setAttribute(container, target.text, result);
-  else if (const std::optional<Value> method = findMethod(container, "__setitem__"))
-    invoke(*method, {{"", index}, {"", result}});
-  else if (target.kind == Expression::Kind::Subscript)
-    setItem(context_, container, index, result);
-  else
+  else if (target.kind != Expression::Kind::Subscript)
     assign(target, result);
+  else if (!context_.callMethod(container, "__setitem__", {index, result}))
+    setItem(context_, container, index, result);
 }
 
 void Interpreter::runAnnotation(const Statement& annotation) {

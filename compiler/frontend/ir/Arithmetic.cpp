@@ -5,6 +5,7 @@
 #include "compiler/frontend/ir/Fractions.h"
 #include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/ir/Types.h"
+#include "compiler/frontend/values/Classes.h"
 #include "compiler/frontend/values/Folder.h"
 
 namespace tlc::frontend {
@@ -153,8 +154,6 @@ bool isLiteral(Value number) {
 
 /// Folding can make a constant of run-time operands too, as in `x * 0`, but that is no literal.
 Value markLiteral(Value result, Value left, Value right) {
-  if (!result.is<Scalar>())
-    return result;
   Scalar marked = *result.as<Scalar>();
   marked.isLiteral = isLiteral(left) && isLiteral(right);
   return marked;
@@ -221,6 +220,9 @@ mlir::Type floatTypeFor(Context& context, mlir::Type type) {
 Value applyUnary(Context& context, Operator op, Value operand) {
   if (op == Operator::Not)
     return applyBinary(context, Operator::BitXor, truthOf(context, operand), true);
+  const char* method = op == Operator::Negate ? "__neg__" : op == Operator::Plus ? "__pos__" : "__invert__";
+  if (const std::optional<Value> result = context.callMethod(operand, method, {}))
+    return *result;
   if (!isNumber(operand) || (op == Operator::Invert && isFloat(naturalType(context, operand))))
     fail("'{}' cannot be applied to {}", spelling(op), describe(operand));
   if (const auto* real = operand.as<double>())
@@ -246,6 +248,8 @@ Value applyUnary(Context& context, Operator op, Value operand) {
 }
 
 Value applyBinary(Context& context, Operator op, Value left, Value right) {
+  if (const std::optional<Value> result = applyMethod(context, op, left, right))
+    return *result;
   const bool isOnNumbers = op <= Operator::NotEqual && op != Operator::MatMul;
   if (!isOnNumbers || !(isRunTime(left) || isRunTime(right)) || !isNumber(left) || !isNumber(right))
     return foldBinary(context, op, left, right);

@@ -70,8 +70,7 @@ Value launchSize(Context& context, const std::string& name) {
 }
 
 Values toShape(Context& context, Value shape) {
-  const auto* sequence = shape.as<Sequence>();
-  Values sizes = sequence ? sequence->items : Values{shape};
+  Values sizes = oneOrSeveral(shape);
   if (sizes.size() > limits::kRank)
     exceedLimit("rank", limits::kRank, "dimensions");
   for (Value& size : sizes) {

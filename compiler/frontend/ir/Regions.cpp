@@ -113,8 +113,7 @@ Region toRegion(Value value, std::string_view what) {
 Region* select(Context& context, Value target, Value index) {
   Region* region = context.make(toRegion(target, "what is indexed"));
   const Axes dimensions = dimensionsOf(*region);
-  const auto* tuple = index.as<Sequence>();
-  const Values indices = tuple ? tuple->items : Values{index};
+  const Values indices = oneOrSeveral(index);
   if (dimensions.empty() && integerOf(index) == 0)
     return region;
   if (indices.size() != dimensions.size())

@@ -124,6 +124,12 @@ void arrangeRoles(Context& context, tile::KernelOp kernel) {
   giveBuffersToRoles(context, kernel);
 }
 
+void requireAllFilled(Context& context, tile::ProduceOp produce, llvm::ArrayRef<const Buffer*> unfilled) {
+  if (!unfilled.empty())
+    context.reject(produce,
+                   fmt::format("this T.produce does not fill {}", describeBuffer(*unfilled.front())));
+}
+
 /// Any statements may fill the buffers, but only those of this ring.
 void checkFill(Context& context, const Ring& ring, tile::ProduceOp produce) {
   std::vector<const Buffer*> unfilled = ring.buffers;
@@ -137,9 +143,7 @@ void checkFill(Context& context, const Ring& ring, tile::ProduceOp produce) {
                                             alloc.getName().str()));
     std::erase_if(unfilled, isWritten);
   }
-  if (!unfilled.empty())
-    context.reject(produce,
-                   fmt::format("this T.produce does not fill {}", describeBuffer(*unfilled.front())));
+  requireAllFilled(context, produce, unfilled);
 }
 
 /// Leaves one bulk copy into each of the ring's buffers. What computes their corners goes before.
@@ -164,9 +168,7 @@ void arrangeCopies(Context& context, const Ring& ring, tile::ProduceOp produce) 
     copy.setKind(tile::CopyKind::Bulk);
     unfilled.erase(buffer);
   }
-  if (!unfilled.empty())
-    context.reject(produce,
-                   fmt::format("this T.produce does not fill {}", describeBuffer(*unfilled.front())));
+  requireAllFilled(context, produce, unfilled);
 }
 
 /// A ring's buffers mean a slot only where one has been acquired or waited for.

@@ -5,6 +5,7 @@
 #include "compiler/frontend/ir/Fractions.h"
 #include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Types.h"
+#include "compiler/frontend/values/Classes.h"
 #include "compiler/frontend/values/Containers.h"
 #include "dialects/tile/Scalars.h"
 
@@ -67,8 +68,7 @@ bool isSafeToSpeculate(mlir::Block& block) {
 
 /// The numbers of an arm's result, which may be a tuple of them.
 Values numbersOf(Context& context, Value result) {
-  const auto* sequence = result.as<Sequence>();
-  Values numbers = sequence ? sequence->items : result.is<None>() ? Values{} : Values{result};
+  Values numbers = result.is<None>() ? Values{} : oneOrSeveral(result);
   for (Value& number : numbers) {
     if (!isNumber(number))
       fail("a run-time condition can choose only between numbers, not {}; use an 'if' statement",
@@ -148,6 +148,14 @@ Value toSize(Context& context, Value integer, std::string_view what) {
 Scalar indexScalar(mlir::Value value) { return {value, value.getType()}; }
 
 Value truthOf(Context& context, Value value) {
+  if (classOf(value))
+    for (const char* method : {"__bool__", "__len__"})
+      if (const std::optional<Value> answer = context.callMethod(value, method, {})) {
+        if (classOf(*answer))
+          fail("{} must give a number, not {}", method, describe(*answer));
+        return truthOf(context, *answer);
+      }
+  value = plainOf(value);
   if (const auto constant = constantOf(value); constant && !context.within.launch)
     return *constant != 0;
   if (isRunTime(value))
@@ -157,7 +165,7 @@ Value truthOf(Context& context, Value value) {
     return *real != 0;
   if (value.is<std::string>() || value.is<Sequence>() || value.is<Dict>() || value.is<Loop>())
     return lengthOf(context, value) > 0;
-  if (value.is<Namespace>() || value.is<Module>() || value.is<Buffer>() || value.is<Region>())
+  if (value.is<Namespace>() || value.is<Module>() || isTile(value))
     fail("a condition cannot be {}", describe(value));
   return !value.is<None>();
 }
@@ -209,6 +217,9 @@ Value choose(Context& context, Value condition, llvm::function_ref<Value()> when
     context.enter(blocks[arm]);
     results[arm] = arm == 0 ? whenTrue() : whenFalse();
     context.here = location;
+    // Only T.thread_return leaves the builder under a guard, and that guard would end with the arm.
+    if (context.builder.getInsertionBlock() != blocks[arm])
+      fail("a conditional expression cannot end the kernel; use an 'if' statement");
     numbers[arm] = numbersOf(context, results[arm]);
   }
   if (numbers[0].size() != numbers[1].size() || results[0].is<Sequence>() != results[1].is<Sequence>())

@@ -104,8 +104,7 @@ private:
 
   [[noreturn]] void refuse(Operation* op) const {
     fail("T.slope cannot follow the function's argument through '{}': use arithmetic, conditional "
-         "expressions and "
-         "the usual functions, and no variable, loop or bits of it",
+         "expressions and the usual functions, and no variable, loop or bits of it",
          op->getName().stripDialect().str());
   }
 

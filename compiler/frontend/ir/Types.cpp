@@ -126,8 +126,7 @@ mlir::Type exactType(Context& context, Value number) {
   const std::optional<Integer> integer = integerOf(number);
   if (!integer)
     fail("expected a number, but found {}{}", describe(number),
-         number.is<Buffer>() || number.is<Region>() ? "; take its elements one by one, in a T.Parallel loop"
-                                                    : "");
+         isTile(number) ? "; take its elements one by one, in a T.Parallel loop" : "");
   return *integer > INT64_MAX ? mlir::Type(builder.getIntegerType(64, false)) : builder.getIndexType();
 }
 

@@ -3,6 +3,7 @@
 
 #include "compiler/frontend/ir/Regions.h"
 #include "compiler/frontend/ir/Scalars.h"
+#include "compiler/frontend/library/Library.h"
 #include "compiler/frontend/values/Classes.h"
 #include "compiler/frontend/values/Containers.h"
 
@@ -32,6 +33,13 @@ std::string displayName(llvm::StringRef path) {
   if (path.consume_front("<")) // A method.
     return (path.split('>').first + path.split('>').second).str();
   return path.consume_front("tlc.language.") ? "T." + path.str() : path.str();
+}
+
+Arguments positional(llvm::ArrayRef<Value> values) {
+  Arguments arguments;
+  for (const Value value : values)
+    arguments.push_back({"", value});
+  return arguments;
 }
 
 Call::Call(Context& context, Evaluator& evaluator, const Builtin& builtin, Arguments arguments)
@@ -99,6 +107,13 @@ std::int64_t Call::integer(std::string_view parameter, std::int64_t otherwise) {
   return toConstant(context, get(parameter, otherwise), describeArgument(parameter));
 }
 
+std::int64_t Call::count(std::string_view parameter, std::int64_t least, std::int64_t otherwise) {
+  const std::int64_t given = integer(parameter, otherwise);
+  if (given < least)
+    fail("{} must be at least {}, not {}", describeArgument(parameter), least, given);
+  return given;
+}
+
 bool Call::flag(std::string_view parameter, bool otherwise) {
   const Value value = get(parameter, otherwise);
   if (!isNumber(value))
@@ -126,18 +141,17 @@ std::size_t Call::choice(std::string_view parameter, llvm::ArrayRef<std::string>
 }
 
 Arguments Call::others() const {
-  Arguments arguments;
-  for (const Value value : rest)
-    arguments.push_back({"", value});
+  Arguments arguments = positional(rest);
   llvm::append_range(arguments, keywords);
   return arguments;
 }
 
 Value Call::callWritten(const std::string& file, const std::string& function, const Values& arguments) {
-  Arguments positional;
-  for (const Value value : arguments)
-    positional.push_back({"", value});
-  return evaluator.invoke(evaluator.writtenWord(file, function), std::move(positional));
+  return evaluator.invoke(evaluator.writtenWord(file, function), positional(arguments));
+}
+
+Value Call::callWord(const std::string& name, Arguments arguments) {
+  return evaluator.invoke(Library::get().findBuiltin(Library::kLanguage + name), std::move(arguments));
 }
 
 std::string Call::describeArgument(std::string_view parameter) const {

@@ -48,6 +48,8 @@ struct Argument {
 
 using Arguments = std::vector<Argument>;
 
+Arguments positional(llvm::ArrayRef<Value> values);
+
 /// What a builtin may ask of the interpreter.
 class Evaluator {
 public:
@@ -55,8 +57,6 @@ public:
   virtual Value invoke(Value callee, Arguments arguments) = 0;
   virtual Value memberOf(Value object, const std::string& name) = 0;
   virtual void setAttribute(Value object, const std::string& name, Value value) = 0;
-  /// A method, such as `__len__`, that the object's class defines.
-  virtual std::optional<Value> findMethod(Value object, const std::string& name) = 0;
   virtual Value superOfMethod() = 0;
   /// A function or class from one of the files in a folder named `words`.
   virtual Value writtenWord(const std::string& file, const std::string& name) = 0;
@@ -74,6 +74,8 @@ public:
 
   /// None for an argument that was left out.
   Value operator[](std::string_view parameter);
+  /// Unlike `has`, this holds for an argument that is None.
+  bool isGiven(std::string_view parameter) const { return bound_.contains(parameter); }
   bool has(std::string_view parameter) { return !(*this)[parameter].is<None>(); }
   Value get(std::string_view parameter, Value otherwise) {
     return has(parameter) ? (*this)[parameter] : otherwise;
@@ -83,6 +85,8 @@ public:
   const Expression* source(std::string_view parameter) { return bound_[parameter].source; }
 
   std::int64_t integer(std::string_view parameter, std::int64_t otherwise = 0);
+  /// An integer that must be at least `least`.
+  std::int64_t count(std::string_view parameter, std::int64_t least, std::int64_t otherwise = 0);
   bool flag(std::string_view parameter, bool otherwise = false);
   std::string text(std::string_view parameter, const std::string& otherwise = "");
   Region region(std::string_view parameter);
@@ -95,6 +99,9 @@ public:
 
   /// Calls a function from one of the files in a folder named `words`.
   Value callWritten(const std::string& file, const std::string& function, const Values& arguments);
+
+  /// Calls `T.name`.
+  Value callWord(const std::string& name, Arguments arguments);
 
   /// Such as "'dim' of T.reduce_sum".
   std::string describeArgument(std::string_view parameter) const;

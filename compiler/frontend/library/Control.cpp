@@ -47,7 +47,7 @@ Value describeLaunch(Call& call) {
   return context.make(std::move(launch));
 }
 
-std::size_t dimensionArgument(Call& call) {
+std::size_t launchAxisArgument(Call& call) {
   call.context.requireKernel(call.name());
   const std::int64_t dimension = call.integer("dim");
   if (dimension < 0 || std::cmp_greater_equal(dimension, kDimensions))
@@ -57,7 +57,7 @@ std::size_t dimensionArgument(Call& call) {
 
 Value threadBinding(Call& call) {
   Context& context = call.context;
-  const std::size_t dimension = dimensionArgument(call);
+  const std::size_t dimension = launchAxisArgument(call);
   const std::vector<std::int64_t>& threads = context.within.launch->threads;
   if (dimension >= threads.size())
     return 0;
@@ -68,24 +68,20 @@ Value threadBinding(Call& call) {
 }
 
 Value blockBinding(Call& call) {
-  const std::size_t dimension = dimensionArgument(call);
+  const std::size_t dimension = launchAxisArgument(call);
   mlir::Block* body = call.context.within.kernel.getBody();
   return dimension < body->getNumArguments() ? Value(indexScalar(body->getArgument(dimension))) : 0;
 }
 
-std::int64_t countArgument(Call& call, std::string_view parameter, std::int64_t least,
-                           std::int64_t otherwise) {
-  const std::int64_t count = call.integer(parameter, otherwise);
-  if (count < least)
-    fail("{} must be at least {}, not {}", call.describeArgument(parameter), least, count);
-  return std::min<std::int64_t>(count, INT32_MAX);
+std::int64_t cappedCount(Call& call, std::string_view parameter, std::int64_t least, std::int64_t otherwise) {
+  return std::min<std::int64_t>(call.count(parameter, least, otherwise), INT32_MAX);
 }
 
 Value useSwizzle(Call& call) {
   call.context.requireKernel(call.name());
   const bool byColumns = call.choice("order", {"row", "column", "col"}) > 0;
   if (call.flag("enable", true)) {
-    call.context.within.kernel.setPanel(countArgument(call, "panel_size", 1, 1));
+    call.context.within.kernel.setPanel(cappedCount(call, "panel_size", 1, 1));
     call.context.within.kernel.setColumnPanels(byColumns);
   }
   return {};
@@ -108,8 +104,8 @@ Value persistent(Call& call) {
   loop.extents = toShape(context, call["domain"]);
   loop.start = toSize(context, call["index"], call.describeArgument("index"));
   loop.step = toSize(context, call["wave_size"], call.describeArgument("wave_size"));
-  loop.groupSize = countArgument(call, "group_size", 1, 8);
-  loop.stages = countArgument(call, "num_stages", 0, 0);
+  loop.groupSize = cappedCount(call, "group_size", 1, 8);
+  loop.stages = cappedCount(call, "num_stages", 0, 0);
   if (loop.extents.empty() || integerOf(loop.step).value_or(1) < 1)
     fail("T.Persistent needs a domain of at least one dimension, and a wave of at least one block");
   return context.make(std::move(loop));
@@ -147,7 +143,7 @@ void addControl(Library& library) {
                   [](Call& call) { return makeRange(call, Loop::Kind::Unrolled); });
   library.addWord("Pipelined", "start stop? num_stages?", [](Call& call) {
     Loop* loop = makeRange(call, Loop::Kind::Serial);
-    loop->stages = countArgument(call, "num_stages", 0, 0);
+    loop->stages = cappedCount(call, "num_stages", 0, 0);
     return loop;
   });
 }

@@ -19,15 +19,13 @@ Function& decorated(Call& call) {
 
 using tilelang::remarkIgnored;
 
-Values oneOrSeveral(Value value) {
-  return value.is<Sequence>() ? value.as<Sequence>()->items : value.is<None>() ? Values{} : Values{value};
-}
+Values noneOrMore(Value value) { return value.is<None>() ? Values{} : oneOrSeveral(value); }
 
-/// Without a function, it gives a decorator.
+/// `tlc.jit` marks a function. Called with only its options, it gives a decorator that does.
 Value jit(Call& call) {
   Context& context = call.context;
   std::vector<std::int64_t> outputs;
-  for (const Value index : oneOrSeveral(call["out_idx"]))
+  for (const Value index : noneOrMore(call["out_idx"]))
     outputs.push_back(toConstant(context, index, call.describeArgument("out_idx")));
   const bool fastMath =
       asksForFastMath(context, call["pass_configs"], call["compile_flags"]) || call.flag("fast_math");
@@ -55,7 +53,7 @@ bool asksForFastMath(Context& context, Value passConfigs, Value compileFlags) {
     else
       remarkIgnored(context, fmt::format("'{}' in pass_configs", name.substr(name.rfind('.') + 1)));
   }
-  for (const Value flag : oneOrSeveral(compileFlags)) {
+  for (const Value flag : noneOrMore(compileFlags)) {
     const std::string text = toText(context, flag);
     if (llvm::StringRef(text).contains("-use_fast_math"))
       asks = true;

@@ -100,7 +100,7 @@ Value print(Call& call) {
   start.text(message).text(message.empty() || subject.is<None>() ? "" : " ");
   if (isNumber(subject)) {
     start.number(subject).print();
-  } else if (!subject.is<Buffer>() && !subject.is<Region>()) {
+  } else if (!isTile(subject)) {
     start.text(subject.is<None>() ? "" : toText(context, subject)).print();
   } else {
     forEachElement(context, call.region("obj"), [&](const Region& element) {

@@ -46,7 +46,7 @@ public:
 
 private:
   Region operand(Value value, std::string_view parameter) {
-    const Region region = sharedOperand(call_, parameter, value);
+    const Region region = collectiveOperand(call_, parameter, value);
     if (parameter != "src")
       requireUnpacked(call_, region);
     return region;
@@ -60,7 +60,7 @@ private:
 
 Value findExtreme(Call& call, bool isLargest) {
   Lines lines(call, call["src"], -1);
-  call.region("dst");
+  call.region("dst"); // Refuses None, which `indicesWith` would pass on.
   return call.callWritten("selecting", "extreme",
                           {lines.source(), lines.indicesWith(1, "dst"),
                            lines.tileWith(1, call["values"], "values"), lines.dimension(), isLargest});
@@ -68,7 +68,7 @@ Value findExtreme(Call& call, bool isLargest) {
 
 Value topk(Call& call) {
   Lines lines(call, call["src"], -1);
-  const Values shape = shapeOf(sharedOperand(call, "values"));
+  const Values shape = shapeOf(collectiveOperand(call, "values"));
   const Integer count = std::ssize(shape) == std::ssize(shapeOf(*lines.source().as<Region>()))
                             ? *integerOf(shape[lines.dimension()])
                             : 0;
@@ -93,16 +93,13 @@ Value sort(Call& call) {
 
 /// The sources, results, function and dimension that `reduce` and `scan` of `folding.py` begin with.
 Values foldArguments(Call& call, Value combine, bool isScan) {
-  const auto several = [](Value value) {
-    return value.is<Sequence>() ? value.as<Sequence>()->items : Values{value};
-  };
-  Values sources = several(call["src"]),
-         results = several(isScan ? call.get("dst", call["src"]) : call["dst"]);
+  Values sources = oneOrSeveral(call["src"]),
+         results = oneOrSeveral(isScan ? call.get("dst", call["src"]) : call["dst"]);
   if (sources.empty() || sources.size() != results.size())
     fail("{} needs a result for each of its {} sources, not {}", call.name(), sources.size(), results.size());
   Lines lines(call, sources[0], isScan ? 0 : -1);
   for (const auto [source, result] : llvm::zip(sources, results)) {
-    toRegion(result, call.describeArgument("dst"));
+    toRegion(result, call.describeArgument("dst")); // Refuses None, which `tileWith` would pass on.
     source = lines.tileWith(lines.length(), source, "src");
     result = lines.tileWith(isScan ? lines.length() : 1, result, "dst");
   }

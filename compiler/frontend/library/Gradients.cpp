@@ -10,8 +10,6 @@ namespace {
 
 using tile::Space;
 
-bool isTile(Value value) { return value.is<Buffer>() || value.is<Region>(); }
-
 bool holdsFloats(Context& context, Value value) {
   if (isTile(value))
     return isFloat(dtypeOf(*toRegion(value, "a tile").buffer));
@@ -30,7 +28,7 @@ tile::CustomGradientOp mark(Context& context, mlir::Value value) {
   return context.create<tile::CustomGradientOp>(result, inScope(context, value), mlir::ValueRange());
 }
 
-/// It no longer stands for the element that it was read from.
+/// The result has no `origin`, or `T.copy` would read the element again and so pass its gradient on.
 Scalar stopNumber(Context& context, const Scalar& number) {
   return {keepsRules(context) ? mark(context, number.value).getResult() : number.value, number.type};
 }
@@ -243,7 +241,7 @@ private:
     return mark(context_, value);
   }
 
-  /// A tile's is copied, so that the rule may work in it.
+  /// The cotangent of a tile is a copy, so that the rule may overwrite it.
   Value cotangentOf(Value result, mlir::Block& body) {
     const auto* buffer = result.as<Buffer>();
     const mlir::Type given = buffer ? dtypeOf(*buffer) : result.as<Scalar>()->type;

@@ -88,10 +88,16 @@ Scalar updateAtomically(Call& call, tile::AtomicKind kind, tile::MemoryOrder ord
 Scalar threadIndex(Context& context);
 
 /// An operand of something that the block's threads do together: the argument, or an item of it.
-Region sharedOperand(Call& call, std::string_view parameter, std::optional<Value> item = {});
+Region collectiveOperand(Call& call, std::string_view parameter, std::optional<Value> item = {});
 
 /// The parameter `dim`, counted from the start of the source's dimensions.
 std::int64_t dimensionArgument(Call& call, const Region& source, std::int64_t otherwise);
+
+/// The parameter `op`, which names a reduction.
+tile::Reduction reductionArgument(Call& call);
+
+/// Waits until no more asynchronous products are running than the parameter says.
+Value waitForProducts(Call& call, std::string_view parameter);
 
 /// The greatest or the least finite value of a type.
 Value limitOf(Context& context, mlir::Type type, bool isGreatest);

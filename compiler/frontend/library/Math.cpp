@@ -30,13 +30,6 @@ Value checked(Call& call, double result) {
   return result;
 }
 
-std::int64_t toCount(Call& call, std::string_view parameter) {
-  const std::int64_t count = call.integer(parameter);
-  if (count < 0)
-    fail("{} cannot be negative", call.describeArgument(parameter));
-  return count;
-}
-
 /// n (n - 1) ... (n - k + 1), divided by k! for combinations.
 Value arrangements(Context& context, std::int64_t n, std::int64_t k, bool isUnordered) {
   Value count = k <= n ? 1 : 0;
@@ -144,16 +137,16 @@ void addIntegerFunctions(Library& library) {
     return product;
   });
   library.add("math.", "isqrt", "n", [](Call& call) {
-    auto root = static_cast<Integer>(std::sqrt(static_cast<double>(toCount(call, "n")))) + 1;
-    while (root * root > toCount(call, "n"))
+    auto root = static_cast<Integer>(std::sqrt(static_cast<double>(call.count("n", 0)))) + 1;
+    while (root * root > call.count("n", 0))
       --root;
     return root;
   });
   for (const bool isUnordered : {false, true})
     library.add("math.", isUnordered ? "comb" : "perm factorial", isUnordered ? "n k" : "n k?",
                 [=](Call& call) {
-                  return arrangements(call.context, toCount(call, "n"),
-                                      toCount(call, call.has("k") ? "k" : "n"), isUnordered);
+                  return arrangements(call.context, call.count("n", 0),
+                                      call.count(call.has("k") ? "k" : "n", 0), isUnordered);
                 });
 }
 
@@ -169,7 +162,7 @@ void addMath(Library& library) {
   library.addConstant("math.nan", std::numeric_limits<double>::quiet_NaN());
 
   library.add("tlc.", "next_power_of_2", "n",
-              [](Call& call) { return std::bit_ceil(static_cast<std::uint64_t>(toCount(call, "n"))); });
+              [](Call& call) { return std::bit_ceil(static_cast<std::uint64_t>(call.count("n", 0))); });
   library.add("tlc.", "multiprocessor_count", "",
               [](Call& call) { return call.context.options.multiprocessors; });
 }

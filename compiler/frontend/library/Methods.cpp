@@ -75,8 +75,7 @@ Value format(Call& call) {
 }
 
 Value hasAffix(Call& call, bool atStart) {
-  const auto* several = call["affix"].as<Sequence>();
-  return llvm::any_of(several ? several->items : Values{call["affix"]}, [&](Value affix) {
+  return llvm::any_of(oneOrSeveral(call["affix"]), [&](Value affix) {
     const std::string text = toText(call.context, affix);
     return atStart ? selfText(call).starts_with(text) : selfText(call).ends_with(text);
   });

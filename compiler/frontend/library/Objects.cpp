@@ -22,10 +22,13 @@ std::string builtinTypeOf(Value value) {
                                    : "";
 }
 
-bool isInstance(Value value, Value type) {
+bool isInstance(Context& context, Value value, Value type, int depth = 0) {
+  context.spend(1);
+  if (depth > limits::kNesting)
+    exceedLimit("nesting", limits::kNesting, "levels");
   if (const auto* several = type.as<Sequence>())
     return llvm::any_of(several->items,
-                        [&](Value one) { return !one.is<Sequence>() && isInstance(value, one); });
+                        [&](Value one) { return isInstance(context, value, one, depth + 1); });
   if (const auto* wanted = type.as<Class>())
     return classOf(value) &&
            llvm::any_of(classOf(value)->lineage, [&](const Class* own) { return isSameClass(own, wanted); });
@@ -163,7 +166,7 @@ void addAttributeFunctions(Library& library) {
   // This is how a frozen dataclass sets its own fields.
   library.add("object.", "__setattr__", "self name value", [](Call& call) {
     auto* instance = call["self"].as<Instance>();
-    if (!instance)
+    if (!instance || instance->type->kind == Class::Kind::Enum)
       fail("cannot assign to an attribute of {}", describe(call["self"]));
     checkChangeable(call.context, instance->block, "an object");
     instance->attributes[call.text("name")] = call["value"];
@@ -176,7 +179,7 @@ void addAttributeFunctions(Library& library) {
   });
   library.add("", "super", "~", [](Call& call) { return call.evaluator.superOfMethod(); });
   library.add("", "isinstance", "value types",
-              [](Call& call) { return isInstance(call["value"], call["types"]); });
+              [](Call& call) { return isInstance(call.context, call["value"], call["types"]); });
   library.add("", "type", "value", [](Call& call) -> Value {
     if (Class* type = classOf(call["value"]))
       return type;

@@ -10,7 +10,7 @@ namespace {
 
 struct Matrix {
   Matrix(Call& call, std::string_view parameter, bool isTransposed)
-      : region(sharedOperand(call, parameter)), axes(matrixAxes(call, parameter, region)),
+      : region(collectiveOperand(call, parameter)), axes(matrixAxes(call, parameter, region)),
         rows(*integerOf(region.axes[axes[isTransposed]].extent)),
         columns(*integerOf(region.axes[axes[!isTransposed]].extent)), isTransposed(isTransposed),
         dtype(dtypeOf(*region.buffer)),
@@ -113,17 +113,16 @@ Value scaledProduct(Call& call) {
   return {};
 }
 
-Value waitForProducts(Call& call) {
+} // namespace
+
+Value waitForProducts(Call& call, std::string_view parameter) {
   constexpr std::int64_t kMostPending = 7;
-  requireRole(call.context, call.name(), kConsumer);
-  const std::int64_t pending = call.integer("pending");
+  const std::int64_t pending = call.integer(parameter);
   if (pending < 0 || pending > kMostPending)
-    fail("{} must be from 0 to {}, not {}", call.describeArgument("pending"), kMostPending, pending);
+    fail("{} must be from 0 to {}, not {}", call.describeArgument(parameter), kMostPending, pending);
   call.context.create<tile::WaitOp>(tile::Queue::Gemm, pending, mlir::ValueRange());
   return {};
 }
-
-} // namespace
 
 void addProducts(Library& library) {
   const std::string options = " transpose_B? policy? clear_accum?";
@@ -139,7 +138,10 @@ void addProducts(Library& library) {
     denseProduct(call).setUnwaited(true);
     return Value();
   });
-  library.addWord("gemm_wait", "pending?", waitForProducts);
+  library.addWord("gemm_wait", "pending?", [](Call& call) {
+    requireRole(call.context, call.name(), kConsumer);
+    return waitForProducts(call, "pending");
+  });
   for (const std::string policy : {"Square", "FullRow", "FullCol"})
     library.addConstant(Library::kLanguage + ("GemmWarpPolicy." + policy), policy);
 }

@@ -18,13 +18,6 @@ Values itemsOrNothing(Call& call) {
   return call.has("items") ? itemsOf(call.context, call["items"]) : Values{};
 }
 
-bool isTrue(Call& call, Value value) {
-  const Value truth = truthOf(call.context, value);
-  if (isRunTime(truth))
-    failAsRunTime(call.context, truth, "what " + call.name() + " tests");
-  return *truth.as<bool>();
-}
-
 /// A stable order, by the call's `key` if it has one.
 Values sorted(Call& call, const Values& items, bool isDescending) {
   // A list's merge sort stays within its bounds even if the keys, like NaNs, have no consistent order.
@@ -32,8 +25,9 @@ Values sorted(Call& call, const Values& items, bool isDescending) {
   for (const Value item : items)
     keyed.emplace_back(call.has("key") ? call.evaluator.invoke(call["key"], {{"", item}}) : item, item);
   keyed.sort([&](const auto& a, const auto& b) {
-    return isTrue(
-        call, foldBinary(call.context, isDescending ? Operator::Greater : Operator::Less, a.first, b.first));
+    const Value isBefore =
+        foldBinary(call.context, isDescending ? Operator::Greater : Operator::Less, a.first, b.first);
+    return *isBefore.as<bool>();
   });
   const auto ordered = llvm::make_second_range(keyed);
   return {ordered.begin(), ordered.end()};
@@ -152,8 +146,8 @@ void addConversions(Library& library) {
     return dict;
   });
   library.add("", "slice", "start stop? step?", [](Call& call) {
-    return call.context.make(call.has("stop") ? Slice{call["start"], call["stop"], call["step"]}
-                                              : Slice{{}, call["start"]});
+    return call.context.make(call.isGiven("stop") ? Slice{call["start"], call["stop"], call["step"]}
+                                                  : Slice{{}, call["start"]});
   });
 }
 
@@ -161,8 +155,8 @@ void addIteration(Library& library) {
   library.add("", "range", "start stop? step?",
               [](Call& call) { return makeRange(call, Loop::Kind::Range); });
   library.add("", "len", "items", [](Call& call) -> Value {
-    if (const std::optional<Value> method = call.evaluator.findMethod(call["items"], "__len__"))
-      return call.evaluator.invoke(*method, {});
+    if (const std::optional<Value> length = call.context.callMethod(call["items"], "__len__", {}))
+      return *length;
     const auto* buffer = call["items"].as<Buffer>();
     return buffer && !buffer->shape.empty() ? buffer->shape[0] : lengthOf(call.context, call["items"]);
   });
@@ -202,10 +196,7 @@ void addIteration(Library& library) {
           const std::optional<Value> row = rows();
           if (!row)
             return std::nullopt;
-          Arguments arguments;
-          for (const Value item : row->as<Sequence>()->items)
-            arguments.push_back({"", item});
-          return evaluator.invoke(function, std::move(arguments));
+          return evaluator.invoke(function, positional(row->as<Sequence>()->items));
         });
   });
   library.add("", "sum", "items start?", [](Call& call) {
@@ -247,7 +238,7 @@ Integer truncate(double real) {
 
 Value extremeOf(Call& call, bool isMaximum) {
   const Values items = call.rest.size() == 1 ? itemsOf(call.context, call.rest[0]) : call.rest;
-  if (items.empty() && !call.has("default"))
+  if (items.empty() && !call.isGiven("default"))
     fail("{} needs at least one value", call.name());
   if (items.empty())
     return call["default"];

@@ -9,9 +9,7 @@ namespace {
 Value newRing(Call& call) {
   Context& context = call.context;
   requireTopOfKernel(context, call.name());
-  const std::int64_t slots = call.integer("slots");
-  if (slots < 1)
-    fail("{} must be at least 1, not {}", call.describeArgument("slots"), slots);
+  const std::int64_t slots = call.count("slots", 1);
   if (slots > limits::kSlots)
     exceedLimit("slots", limits::kSlots, "in a ring");
   if (call.rest.empty())
@@ -44,9 +42,7 @@ const Ring& ringArgument(Call& call, llvm::StringRef role) {
 }
 
 Value describeRole(Call& call) {
-  const std::int64_t threads = call.integer("threads", 0);
-  if (call.has("threads") && threads < 1)
-    fail("{} must be at least 1, not {}", call.describeArgument("threads"), threads);
+  const std::int64_t threads = call.has("threads") ? call.count("threads", 1) : 0;
   return call.context.make(Section{Section::Kind::Role, nullptr, threads});
 }
 

@@ -40,7 +40,7 @@ Value declareSizes(Call& call, Value (*declare)(Context&, const std::string&)) {
                                                                   : call.context.tuple(std::move(sizes));
 }
 
-/// Without a dtype, it holds float32.
+/// A tensor without a dtype holds float32.
 TensorType rowMajor(Context& context, Value shape, Value dtype) {
   return {toShape(context, shape), std::nullopt,
           dtype.is<None>() ? context.builder.getF32Type() : toDtype(context, dtype), isTensorFloat(dtype)};
@@ -67,7 +67,7 @@ void checkRowsAreWholeBytes(Context& context, const Values& shape, mlir::Type dt
     fail("{}", problem);
 }
 
-/// An argument need lie only on a multiple of its own element's size.
+/// An argument is aligned only to its own elements, so a view with wider ones checks its address at launch.
 void requireAlignment(Context& context, tile::TensorOp tensor, const Buffer& buffer, mlir::Type dtype) {
   const mlir::OpBuilder::InsertionGuard place(context.builder);
   context.leaveKernel();

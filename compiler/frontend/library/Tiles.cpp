@@ -120,8 +120,8 @@ Value reduce(Call& call, tile::Reduction kind) {
   if (spaceOf(*call.region("src").buffer) == Space::Local &&
       spaceOf(*call.region("dst").buffer) == Space::Local)
     return reduceInThread(call, kind);
-  const Region source = sharedOperand(call, "src");
-  const Region destination = sharedOperand(call, "dst");
+  const Region source = collectiveOperand(call, "src");
+  const Region destination = collectiveOperand(call, "dst");
   if (kind >= tile::Reduction::And && isFloat(dtypeOf(*destination.buffer)))
     fail("{} takes integers, but {} holds {}", call.name(), describeBuffer(*destination.buffer),
          typeName(dtypeOf(*destination.buffer)));
@@ -135,13 +135,11 @@ Value reduce(Call& call, tile::Reduction kind) {
 }
 
 Value clusterReduce(Call& call) {
-  const Region region = sharedOperand(call, "buffer");
+  const Region region = collectiveOperand(call, "buffer");
   requireUnpacked(call, region);
   if (!call.context.within.kernel.getCluster())
     fail("{} needs T.Kernel(..., cluster=) to say which blocks take part", call.name());
-  constexpr std::array kKinds{tile::Reduction::Sum, tile::Reduction::Max, tile::Reduction::Min,
-                              tile::Reduction::And, tile::Reduction::Or,  tile::Reduction::Xor};
-  const tile::Reduction kind = kKinds[call.choice("op", {"sum", "max", "min", "bitand", "bitor", "bitxor"})];
+  const tile::Reduction kind = reductionArgument(call);
   if (kind >= tile::Reduction::And && isFloat(dtypeOf(*region.buffer)))
     fail("this {} takes integers, but {} holds {}", call.name(), describeBuffer(*region.buffer),
          typeName(dtypeOf(*region.buffer)));
@@ -150,12 +148,12 @@ Value clusterReduce(Call& call) {
 }
 
 Value cumsum(Call& call) {
-  const Region source = sharedOperand(call, "src");
+  const Region source = collectiveOperand(call, "src");
   const mlir::Value from = sliceOf(call.context, source, dimensionsOf(source));
   if (!call.has("dst"))
     requireUnpacked(call, source);
   const mlir::Value to =
-      call.has("dst") ? resultTile(call, source, sharedOperand(call, "dst"), shapeOf(source)) : from;
+      call.has("dst") ? resultTile(call, source, collectiveOperand(call, "dst"), shapeOf(source)) : from;
   call.context.create<tile::ScanOp>(from, to, dimensionArgument(call, source, 0), call.flag("reverse"));
   return {};
 }
@@ -176,7 +174,7 @@ void copyRegion(Context& context, const Region& source, const Region& destinatio
   context.create<tile::CopyOp>(from, to, boundsOfCopy(context, match, bounds));
 }
 
-Region sharedOperand(Call& call, std::string_view parameter, std::optional<Value> item) {
+Region collectiveOperand(Call& call, std::string_view parameter, std::optional<Value> item) {
   Context& context = call.context;
   context.requireKernel(call.name());
   if (context.within.parallel)
@@ -202,6 +200,12 @@ std::int64_t dimensionArgument(Call& call, const Region& source, std::int64_t ot
     fail("{} is {}, but {} has the shape {}", call.describeArgument("dim"), dimension,
          describeBuffer(*source.buffer), describeShape(shapeOf(source)));
   return dimension < 0 ? dimension + rank : dimension;
+}
+
+tile::Reduction reductionArgument(Call& call) {
+  using enum tile::Reduction;
+  constexpr std::array kKinds{Sum, Max, Min, And, Or, Xor};
+  return kKinds[call.choice("op", {"sum", "max", "min", "bitand", "bitor", "bitxor"})];
 }
 
 void requireUnpacked(Call& call, const Region& result) {

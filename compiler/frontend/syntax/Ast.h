@@ -13,6 +13,7 @@ namespace tlc::frontend {
 /// A compile-time integer. It is wider than any run-time type, so that masks such as `2**64 - 1` are exact.
 using Integer = __int128;
 
+/// Code tests for a family by its place in this order, and indexes tables by it.
 // clang-format off
 enum class Operator {
   BitOr, BitXor, BitAnd, ShiftLeft, ShiftRight, Add, Subtract, Multiply, Divide, FloorDivide, Modulo, MatMul, Power,

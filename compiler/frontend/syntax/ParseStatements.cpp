@@ -127,6 +127,12 @@ const Statement* Parser::parseTry() {
   return group;
 }
 
+/// As in `def first[T](items):`.
+void Parser::skipTypeParameters() {
+  for (int depth = accept("["); depth > 0; ++next_)
+    depth += at("[") - at("]");
+}
+
 const Statement* Parser::parseDefinition() {
   Operands decorators;
   while (accept("@")) {
@@ -150,8 +156,7 @@ const Statement* Parser::parseDefinition() {
   expect("def");
   Statement* function = make(Statement::Kind::Function, here(), std::move(decorators));
   function->name = expectName();
-  for (int typeParameters = accept("["); typeParameters > 0; ++next_)
-    typeParameters += at("[") - at("]");
+  skipTypeParameters();
   expect("(");
   function->parameters = parseParameters(")");
   expect(")");
@@ -166,8 +171,7 @@ const Statement* Parser::parseDefinition() {
 const Statement* Parser::parseClass(Operands decorators) {
   Statement* definition = make(Statement::Kind::Class, tokens_[next_++].location, std::move(decorators));
   definition->name = expectName();
-  for (int typeParameters = accept("["); typeParameters > 0; ++next_)
-    typeParameters += at("[") - at("]");
+  skipTypeParameters();
   Expression* bases = make(Kind::Tuple, here());
   if (accept("(")) {
     for (bool more = true; more && !at(")"); more = accept(","))

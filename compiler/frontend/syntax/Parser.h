@@ -57,6 +57,7 @@ private:
   const Statement* parseLoop();
   const Statement* parseWith();
   const Statement* parseTry();
+  void skipTypeParameters();
   const Statement* parseDefinition();
   const Statement* parseClass(Operands decorators);
   const Statement* parseMatch();

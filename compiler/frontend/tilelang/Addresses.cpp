@@ -20,7 +20,8 @@ struct AddressedTensor {
   Buffer* standIn;
   Value access; ///< An `Access` of `words/addresses.py`.
 
-  /// One that was made outside the kernels serves each of them.
+  /// Rewrites the accesses of the kernel that has just ended. It then waits for the next kernel, since a
+  /// tensor that was made outside the kernels serves each of them.
   void operator()() const {
     for (mlir::Operation* user : llvm::to_vector(standIn->handle.getUsers())) {
       if (!llvm::isa<tile::LoadOp, tile::StoreOp>(user))
@@ -54,9 +55,8 @@ Value makeTensor(Call& call) {
   Context& context = call.context;
   const Value dtype = call.get("dtype", context.string("float32"));
   if (const auto* data = call["ptr"].as<DataPointer>(); data && !data->element)
-    return call.evaluator.invoke(
-        Library::get().findBuiltin("tlc.language.Tensor"),
-        {{"", call["shape"]}, {"", dtype}, {"", call["ptr"]}, {"", call["strides"]}});
+    return call.callWord("Tensor",
+                         {{"", call["shape"]}, {"", dtype}, {"", call["ptr"]}, {"", call["strides"]}});
   const Value address = toSize(context, call["ptr"], call.describeArgument("ptr"));
   const Values shape = toShape(context, call["shape"]);
   const mlir::Type type = toDtype(context, dtype);

@@ -90,10 +90,7 @@ public:
       : context_(call.context), evaluator_(call.evaluator), tensor_(tensor), function_(function) {
     const mlir::OpBuilder::InsertionGuard place(context_.builder);
     context_.leaveKernel();
-    view_ = evaluator_
-                .invoke(Library::get().findBuiltin("tlc.language.view"),
-                        {{"", tensor}, {"", context_.tuple(storedShape())}})
-                .as<Buffer>();
+    view_ = call.callWord("view", {{"", tensor}, {"", context_.tuple(storedShape())}}).as<Buffer>();
   }
 
   void operator()(mlir::Operation* access, const Values& indices) const {
@@ -112,11 +109,7 @@ public:
 
 private:
   Values apply(const Values& indices) const {
-    Arguments arguments;
-    for (const Value index : indices)
-      arguments.push_back({"", index});
-    const Value result = evaluator_.invoke(function_, std::move(arguments));
-    Values stored = result.is<Sequence>() ? result.as<Sequence>()->items : Values{result};
+    Values stored = oneOrSeveral(evaluator_.invoke(function_, positional(indices)));
     if (stored.empty())
       fail("the function of a T.Layout must give at least one index");
     for (Value& index : stored)

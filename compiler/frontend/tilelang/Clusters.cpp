@@ -13,7 +13,8 @@ std::int64_t blocksOfCluster(Context& context) {
   return mlir::ShapedType::getNumElements(context.within.launch->cluster);
 }
 
-/// Otherwise the cluster is a wish, which the passes may drop or fill up with idle blocks.
+/// Marks that the blocks of a cluster wait for each other. Without this mark, the passes may drop the cluster
+/// or pad it with idle blocks.
 void makeCooperative(Call& call) {
   Context& context = call.context;
   requireThreads(call);

@@ -86,9 +86,7 @@ Value copyVector(Call& call) {
       destination.axes.empty())
     fail("{} moves whole bytes between rows of one dtype, not from {} to {}; use T.view", call.name(),
          typeName(type), typeName(dtypeOf(*destination.buffer)));
-  const std::int64_t bytes = std::max(widthOf(type) / 8, 1U), count = call.integer("num_elems");
-  if (count < 1)
-    fail("{} must be at least 1, not {}", call.describeArgument("num_elems"), count);
+  const std::int64_t bytes = std::max(widthOf(type) / 8, 1U), count = call.count("num_elems", 1);
   const Scalar wanted =
       cast(context, truthOf(context, call.get("predicate", true)), context.builder.getI1Type());
   const std::int64_t width = std::gcd(count, kMostBytes / bytes);
@@ -125,9 +123,7 @@ void addCopiesByHand(Library& library) {
   });
   library.addWord("ptx_wait_group", "num", [](Call& call) {
     requireThreads(call);
-    if (call.integer("num") < 0)
-      fail("{} cannot be negative", call.describeArgument("num"));
-    call.context.create<tile::WaitOp>(tile::Queue::AsyncCopy, call.integer("num"), mlir::ValueRange());
+    call.context.create<tile::WaitOp>(tile::Queue::AsyncCopy, call.count("num", 0), mlir::ValueRange());
     return Value();
   });
 }

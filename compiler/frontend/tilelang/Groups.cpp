@@ -7,11 +7,11 @@
 namespace tlc::frontend::tilelang {
 namespace {
 
-constexpr std::int64_t kWarp = 32, kWarpgroup = 128, kNamedBarriers = 16, kMostPending = 7;
+constexpr std::int64_t kNamedBarriers = 16;
 
 std::int64_t threadsOfBlock(Context& context) { return tile::threadsAround(context.within.kernel); }
 
-/// The passes make the same of `if thread < 128:`.
+/// `with T.ws(0):` is just a branch on the thread's index, of which the passes make a group.
 Value chooseWarpgroups(Call& call) {
   Context& context = call.context;
   requireThreads(call);
@@ -51,15 +51,6 @@ Value requestRegisters(Call& call) {
     fail("{} must be a multiple of {} from {} to {}, not {}", call.describeArgument("reg_count"), kStep,
          kFewest, kMost, count);
   call.context.create<tile::RequestRegistersOp>(count);
-  return {};
-}
-
-Value waitForProducts(Call& call, std::string_view parameter) {
-  requireThreads(call);
-  const std::int64_t pending = call.integer(parameter);
-  if (pending < 0 || pending > kMostPending)
-    fail("{} must be from 0 to {}, not {}", call.describeArgument(parameter), kMostPending, pending);
-  call.context.create<tile::WaitOp>(tile::Queue::Gemm, pending, mlir::ValueRange());
   return {};
 }
 
@@ -104,8 +95,11 @@ void addGroups(Library& library) {
       llvm::cast<tile::GemmOp>(*std::prev(call.context.builder.getInsertionPoint())).setUnwaited(true);
       return Value();
     });
-  library.addWord("wait_wgmma", "id", [](Call& call) { return waitForProducts(call, "id"); });
-  library.addWord("warpgroup_wait", "num_mma", [](Call& call) { return waitForProducts(call, "num_mma"); });
+  for (const auto& [name, parameter] : {std::pair{"wait_wgmma", "id"}, {"warpgroup_wait", "num_mma"}})
+    library.addWord(name, parameter, [parameter](Call& call) {
+      requireThreads(call);
+      return waitForProducts(call, parameter);
+    });
   library.addWord("fence_proxy_async", "", [](Call& call) {
     requireThreads(call);
     call.context.create<tile::FenceOp>();

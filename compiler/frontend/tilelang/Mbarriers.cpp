@@ -11,9 +11,8 @@ constexpr std::int64_t kMostArrivals = (1 << 20) - 1;
 Value newMbarriers(Call& call) {
   Context& context = call.context;
   requireThreads(call);
-  const auto* list = call["arrive_count"].as<Sequence>();
   llvm::SmallVector<std::int64_t> arrivals;
-  for (const Value count : list ? list->items : Values{call["arrive_count"]}) {
+  for (const Value count : oneOrSeveral(call["arrive_count"])) {
     arrivals.push_back(toConstant(context, count, call.describeArgument("arrive_count")));
     if (arrivals.back() < 1 || arrivals.back() > kMostArrivals)
       fail("an mbarrier counts 1 to {} arrivals, not {}", kMostArrivals, arrivals.back());

@@ -308,7 +308,7 @@ Reducer reducerOf(Call& call, std::string_view parameter) {
 
 Value finalize(Call& call) {
   Context& context = call.context;
-  const Region whole = sharedOperand(call, "reducer");
+  const Region whole = collectiveOperand(call, "reducer");
   const Reducer reducer = reducerOf(call, "reducer");
   const std::vector<Update> updates = findUpdates(context, *reducer.buffer);
 
@@ -336,12 +336,9 @@ Value finalize(Call& call) {
 }
 
 Value allocateReducer(Call& call) {
-  constexpr std::array kKinds{Reduction::Sum, Reduction::Max, Reduction::Min,
-                              Reduction::And, Reduction::Or,  Reduction::Xor};
-  const Reduction kind = kKinds[call.choice("op", {"sum", "max", "min", "bitand", "bitor", "bitxor"})];
-  call.choice("replication", {"all", "none"});
-  const Value fragment = call.evaluator.invoke(Library::get().findBuiltin("tlc.language.alloc_fragment"),
-                                               {{"", call["shape"]}, {"", call["dtype"]}});
+  const Reduction kind = reductionArgument(call);
+  call.choice("replication", {"all", "none"}); // Only checked, since tlc chooses the layout itself.
+  const Value fragment = call.callWord("alloc_fragment", {{"", call["shape"]}, {"", call["dtype"]}});
   requireUnpacked(call, toRegion(fragment, ""));
   if (kind >= Reduction::And && isFloat(dtypeOf(*fragment.as<Buffer>())))
     fail("a reducer with op='{}' holds integers", call.text("op"));
@@ -356,8 +353,7 @@ void addReducers(Library& library) {
   library.addWord("finalize_reducer", "reducer dst? ~batch ~annotations", finalize);
   library.addWord("reducer_init", "reducer init?", [](Call& call) {
     const Value start = call.get("init", reducerOf(call, "reducer").identity(call.context));
-    return call.evaluator.invoke(Library::get().findBuiltin("tlc.language.fill"),
-                                 {{"", call["reducer"]}, {"", start}});
+    return call.callWord("fill", {{"", call["reducer"]}, {"", start}});
   });
   library.addWord("reducer_update", "target value", [](Call& call) {
     if (!isElement(call.region("target")))

@@ -74,8 +74,8 @@ Value reinterpretAsTileLang(Call& call, const std::function<Value(Call&)>& befor
   if (from.isSignlessInteger(32) && (widthOf(to) == 8 || widthOf(to) == 16) &&
       llvm::isa_and_present<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::ShLIOp, arith::ShRSIOp>(
           scalar->value.getDefiningOp()))
-    return call.evaluator.invoke(
-        Library::get().findBuiltin("tlc.language.reinterpret"),
+    return call.callWord(
+        "reinterpret",
         {{"", cast(context, number, context.builder.getIntegerType(widthOf(to)))}, {"", dtype}});
   return before(call);
 }

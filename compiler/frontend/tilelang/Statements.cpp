@@ -26,13 +26,12 @@ Value bindThread(Call& call) {
   const Value extent = extentsOfLaunch(call, axis < 3).as<Sequence>()->items[axis % 3];
   const Value start = hasStart ? call["start"] : 0,
               count = subtract(context, call[hasStart ? "stop" : "start"], start);
+  if (!isNumber(count))
+    fail("{} counts with integers, not with {}", call.name(), describe(count));
   if (integerOf(count) && integerOf(extent) && *integerOf(count) > *integerOf(extent))
     fail("{} asks for {} along this axis, but T.Kernel has {}", call.name(), *integerOf(count),
          *integerOf(extent));
-  const Value index =
-      call.evaluator.invoke(Library::get().findBuiltin(axis < 3 ? "tlc.language.get_thread_binding"
-                                                                : "tlc.language.get_block_binding"),
-                            {{"", axis % 3}});
+  const Value index = call.callWord(axis < 3 ? "get_thread_binding" : "get_block_binding", {{"", axis % 3}});
   return context.make(Loop{
       Loop::Kind::Thread, add(context, index, start),
       areSameShape({count}, {extent}) ? Value(true) : applyBinary(context, Operator::Less, index, count)});
@@ -43,55 +42,6 @@ Value grid(Call& call) {
     fail("T.grid needs at least one extent");
   return call.context.make(
       Loop{.kind = Loop::Kind::Grid, .extents = toShape(call.context, call.context.tuple(call.rest))});
-}
-
-/// Each operand is the first of four neighbours.
-Value dp4a(Call& call) {
-  Context& context = call.context;
-  const auto at = [&](std::string_view parameter, std::int64_t position) {
-    Region element = call.region(parameter);
-    if (element.axes.empty() && position > 0)
-      fail("{} must be a buffer, or the first of four of its elements", call.describeArgument(parameter));
-    return element.axes.empty() ? element
-                                : elementOf(context, element, {std::ssize(element.axes) - 1}, {position});
-  };
-  const mlir::Type wide = context.builder.getI32Type();
-  for (const auto& [parameter, bits] : {std::pair{"A", 8}, {"B", 8}, {"C", 32}})
-    if (!dtypeOf(*call.region(parameter).buffer).isSignlessInteger(bits))
-      fail("{} must hold int{}", call.describeArgument(parameter), bits);
-  Value total = load(context, at("C", 0));
-  for (const std::int64_t position : {0, 1, 2, 3})
-    total = add(context, total,
-                multiply(context, cast(context, load(context, at("A", position)), wide),
-                         cast(context, load(context, at("B", position)), wide)));
-  store(context, at("C", 0), total);
-  return {};
-}
-
-Value streamOf(Call& call) {
-  if (call.context.notes.randomStream.is<None>())
-    fail("{} needs a T.rng_init before it in the same kernel", call.name());
-  return call.context.notes.randomStream;
-}
-
-void addRandomStreams(Library& library) {
-  library.addWord("rng_init", "seed seq? off? generator?", [](Call& call) {
-    call.context.requireKernel(call.name());
-    call.choice("generator", {"curandStatePhilox4_32_10_t"});
-    call.context.notes.randomStream =
-        call.callWritten("streams", "Stream", {call["seed"], call["seq"], call.get("off", 0)});
-    return Value();
-  });
-  library.addWord("rng_rand", "", [](Call& call) {
-    return call.evaluator.invoke(call.evaluator.memberOf(streamOf(call), "word"), {});
-  });
-  library.addWord("rng_rand_float", "bit? dist?", [](Call& call) {
-    const std::int64_t bits = call.integer("bit", 32);
-    if (bits != 32 && bits != 64)
-      fail("{} must be 32 or 64, not {}", call.describeArgument("bit"), bits);
-    const char* method = call.choice("dist", {"uniform", "normal"}) == 0 ? "uniform" : "normal";
-    return call.evaluator.invoke(call.evaluator.memberOf(streamOf(call), method), {{"", bits}});
-  });
 }
 
 } // namespace
@@ -121,8 +71,6 @@ void addStatements(Library& library) {
   library.addWord("grid", "*", grid);
   library.addWord("get_thread_extents", "", [](Call& call) { return extentsOfLaunch(call, true); });
   library.addWord("get_block_extents", "", [](Call& call) { return extentsOfLaunch(call, false); });
-  library.addWord("dp4a", "A B C", dp4a);
-  addRandomStreams(library);
 }
 
 } // namespace tlc::frontend::tilelang

@@ -111,8 +111,7 @@ constexpr Row kHints[] = {
     {"T.Kernel", "name"},
     {"T.gemm", "mbar"},
     {"T.if_then_else T.min T.max T.abs T.pow T.exp T.exp2 T.log T.log2 T.sqrt T.rsqrt T.tanh T.sigmoid "
-     "T.floor T.ceil "
-     "T.round T.floordiv T.floormod T.truncdiv T.truncmod T.shift_left T.shift_right",
+     "T.floor T.ceil T.round T.floordiv T.floormod T.truncdiv T.truncmod T.shift_left T.shift_right",
      "dtype"},
     {"T.print", "warp_group_id warp_id"},
     {"T.device_assert", "no_stack_info"},
@@ -122,58 +121,48 @@ constexpr Row kHints[] = {
 /// Calls that only steer TileLang's passes. Their arguments are never evaluated.
 constexpr llvm::StringLiteral kIgnored =
     "T.warpgroup_arrive T.warpgroup_commit_batch T.warpgroup_fence_operand T.tma_store_arrive "
-    "T.tma_store_wait "
-    "T.ptx_fence_barrier_init T.pdl_sync T.pdl_trigger T.no_set_max_nreg T.disable_warp_group_reg_alloc "
-    "T.annotate_producer_reg_dealloc T.annotate_consumer_reg_alloc "
+    "T.tma_store_wait T.ptx_fence_barrier_init T.pdl_sync T.pdl_trigger T.no_set_max_nreg "
+    "T.disable_warp_group_reg_alloc T.annotate_producer_reg_dealloc T.annotate_consumer_reg_alloc "
     "T.annotate_l2_hit_ratio T.annotate_min_blocks_per_sm T.annotate_restrict_buffers "
-    "T.annotate_host_mapped_buffers T.annotate_ws_schedule "
-    "T.annotate_ws_pipeline_depth T.func_attr T.func_name T.reads T.writes T.block_attr T.sblock_attr "
-    "T.prefetch_l1 T.prefetchu_l1 T.prefetch_l2 tilelang.disable_cache tilelang.enable_cache "
-    "tilelang.set_log_level "
-    "tilelang.mark tilelang.payload tilelang.range_push tilelang.range_pop tilelang.range_start "
-    "tilelang.range_end";
+    "T.annotate_host_mapped_buffers T.annotate_ws_schedule T.annotate_ws_pipeline_depth T.func_attr "
+    "T.func_name T.reads T.writes T.block_attr T.sblock_attr T.prefetch_l1 T.prefetchu_l1 T.prefetch_l2 "
+    "tilelang.disable_cache tilelang.enable_cache tilelang.set_log_level tilelang.mark tilelang.payload "
+    "tilelang.range_push tilelang.range_pop tilelang.range_start tilelang.range_end";
 
 /// These give their first argument back.
 constexpr llvm::StringLiteral kTransparent =
     "T.evaluate T.likely T.bind T.StringImm T.tvm_thread_invariant T.meta_var T.meta_class tir.convert "
-    "tilelang.simplify_prim_func "
-    "tilelang.apply_simplify <str>.as_torch <function>.with_attr";
+    "tilelang.simplify_prim_func tilelang.apply_simplify <str>.as_torch <function>.with_attr";
 
 /// What the files under `words/` define, by file.
 constexpr Row kWritten[] = {
     {"T.Select T.And T.Or T.Not T.any_of T.all_of T.bitwise_not T.Div tir.const T.align_up "
-     "T.index_to_coordinates "
-     "T.BufferLoad T.buffer_store T.__ldg T.__ffs T.clamp_symmetric T.get_thread_bindings "
-     "T.get_block_bindings "
-     "T.get_thread_extent T.get_block_extent T.PersistentTileScheduler T.GemmWarpPolicy.from_warp_partition "
-     "T.__fns T.call_intrin T.tvm_storage_sync T.launch_thread <buffer>.vload <buffer>.vstore "
-     "<buffer>.access_ptr "
+     "T.index_to_coordinates T.BufferLoad T.buffer_store T.__ldg T.__ffs T.clamp_symmetric "
+     "T.get_thread_bindings T.get_block_bindings T.get_thread_extent T.get_block_extent "
+     "T.PersistentTileScheduler T.GemmWarpPolicy.from_warp_partition T.__fns T.call_intrin "
+     "T.tvm_storage_sync T.launch_thread <buffer>.vload <buffer>.vstore <buffer>.access_ptr "
      "<buffer>.get_flattened_buffer T.is_float4 T.is_float4_e2m1fn <str>.is_float4 <str>.is_float4_e2m1fn "
-     "textwrap.dedent "
-     "tilelang.get_buffer_elems tilelang.is_global tilelang.is_shared tilelang.is_fragment tilelang.is_local "
-     "tilelang.get_e_factor",
+     "textwrap.dedent tilelang.get_buffer_elems tilelang.is_global tilelang.is_shared tilelang.is_fragment "
+     "tilelang.is_local tilelang.get_e_factor",
      "helpers"},
     {"T.get_cluster_size T.get_cluster_id T.get_cluster_ids T.get_cluster_extent T.get_cluster_extents "
      "T.block_rank_in_cluster",
      "clusters"},
-    {"T.Broadcast T.Ramp T.Shuffle T.extract_lane T.add2 T.sub2 T.mul2 T.max2 T.min2 T.abs2 T.fma2 "
-     "T.ldg32 T.ldg64 T.ldg128 T.ldg256 T.stg32 T.stg64 T.stg128 T.stg256",
+    {"T.Broadcast T.Ramp T.Shuffle T.extract_lane T.add2 T.sub2 T.mul2 T.max2 T.min2 T.abs2 T.fma2 T.ldg32 "
+     "T.ldg64 T.ldg128 T.ldg256 T.stg32 T.stg64 T.stg128 T.stg256",
      "vectors"},
     {"torch.finfo torch.iinfo numpy.finfo numpy.iinfo torch.cuda.is_available torch.cuda.current_device "
-     "torch.cuda.device_count "
-     "torch.cuda.get_device_name torch.cuda.get_device_capability torch.cuda.get_device_properties "
-     "torch.cuda.is_bf16_supported tilelang.get_cuda_device_properties tilelang.get_device_name "
-     "tilelang.get_num_sms "
-     "tilelang.get_shared_memory_per_block tilelang.get_max_dynamic_shared_memory "
-     "tilelang.get_max_dynamic_shared_size_bytes tilelang.get_registers_per_block "
-     "tilelang.get_target_compute_version "
-     "tilelang.parse_compute_version tilelang.check_hip_availability tilelang.check_cuda_availability "
-     "tilelang.determine_target tilelang.target_is_cuda tilelang.target_is_hip tilelang.target_is_cdna "
-     "tilelang.target_is_rdna tilelang.target_is_gfx950 tilelang.target_is_ampere tilelang.target_is_hopper "
+     "torch.cuda.device_count torch.cuda.get_device_name torch.cuda.get_device_capability "
+     "torch.cuda.get_device_properties torch.cuda.is_bf16_supported tilelang.get_cuda_device_properties "
+     "tilelang.get_device_name tilelang.get_num_sms tilelang.get_shared_memory_per_block "
+     "tilelang.get_max_dynamic_shared_memory tilelang.get_max_dynamic_shared_size_bytes "
+     "tilelang.get_registers_per_block tilelang.get_target_compute_version tilelang.parse_compute_version "
+     "tilelang.check_hip_availability tilelang.check_cuda_availability tilelang.determine_target "
+     "tilelang.target_is_cuda tilelang.target_is_hip tilelang.target_is_cdna tilelang.target_is_rdna "
+     "tilelang.target_is_gfx950 tilelang.target_is_ampere tilelang.target_is_hopper "
      "tilelang.target_get_warp_size tilelang.target_has_bulk_copy tilelang.target_has_async_copy "
-     "tilelang.is_hopper "
-     "tilelang.have_tma tilelang.have_pdl tilelang.have_bf16 tilelang.have_fp8 tilelang.determine_fp8_type "
-     "tilelang.determine_torch_fp8_type",
+     "tilelang.is_hopper tilelang.have_tma tilelang.have_pdl tilelang.have_bf16 tilelang.have_fp8 "
+     "tilelang.determine_fp8_type tilelang.determine_torch_fp8_type",
      "device"},
 };
 
@@ -272,12 +261,14 @@ void addVocabulary(Library& library) {
   addAddresses(library);
   addAnnotations(library);
   addAtomics(library);
+  addBlockReductions(library);
   addClusters(library);
   addCopiesByHand(library);
   addDevice(library);
   addGridBarrier(library);
   addGroups(library);
   addMbarriers(library);
+  addRandomStreams(library);
   addReducers(library);
   addScalars(library);
   addStatements(library);

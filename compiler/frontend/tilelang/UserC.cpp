@@ -83,10 +83,7 @@ Value callC(Call& call, bool isPure) {
     fail("{} takes the result's dtype, the name of a C function, and its arguments", call.name());
   if (!isMentioned(context, llvm::StringRef(*name).split('<').first))
     if (const Value word = call.callWritten("externs", "find", {context.string(*name)}); !word.is<None>()) {
-      Arguments passed;
-      for (const Value argument : arguments)
-        passed.push_back({"", argument});
-      const Value result = call.evaluator.invoke(word, passed);
+      const Value result = call.evaluator.invoke(word, positional(arguments));
       return isNoType(dtype) || result.is<None>() ? Value() : cast(context, result, toDtype(context, dtype));
     }
   if (llvm::StringRef(*name).starts_with("tl::"))

@@ -1,5 +1,7 @@
 // TVM's vectors. The IR has none: `words/vectors.py` keeps a number for each lane, and the passes find the
-// wide accesses. This file leads the words that may meet a vector there.
+// wide accesses. This file hands a word over to it when one of the arguments is a vector.
+#include "compiler/frontend/ir/Arithmetic.h"
+#include "compiler/frontend/ir/Scalars.h"
 #include "compiler/frontend/ir/Types.h"
 #include "compiler/frontend/tilelang/Threads.h"
 #include "compiler/frontend/values/Classes.h"
@@ -40,6 +42,29 @@ Value runAt(Call& call) {
   return call.context.make(run);
 }
 
+/// Adds the dot product of two vectors of four int8 to `C`. `A` and `B` are their first elements.
+Value dp4a(Call& call) {
+  Context& context = call.context;
+  const auto at = [&](std::string_view parameter, std::int64_t position) {
+    Region element = call.region(parameter);
+    if (element.axes.empty() && position > 0)
+      fail("{} must be a buffer, or the first of four of its elements", call.describeArgument(parameter));
+    return element.axes.empty() ? element
+                                : elementOf(context, element, {std::ssize(element.axes) - 1}, {position});
+  };
+  const mlir::Type wide = context.builder.getI32Type();
+  for (const auto& [parameter, bits] : {std::pair{"A", 8}, {"B", 8}, {"C", 32}})
+    if (!dtypeOf(*call.region(parameter).buffer).isSignlessInteger(bits))
+      fail("{} must hold int{}", call.describeArgument(parameter), bits);
+  Value total = load(context, at("C", 0));
+  for (const std::int64_t position : {0, 1, 2, 3})
+    total = add(context, total,
+                multiply(context, cast(context, load(context, at("A", position)), wide),
+                         cast(context, load(context, at("B", position)), wide)));
+  store(context, at("C", 0), total);
+  return {};
+}
+
 } // namespace
 
 bool isVectorType(llvm::StringRef name) {
@@ -62,6 +87,7 @@ bool storeLanes(Evaluator& evaluator, Value buffer, Value index, Value value) {
 }
 
 void addVectors(Library& library) {
+  library.addWord("dp4a", "A B C", dp4a);
   library.add("tilelang.", "run_at", "start count", runAt);
   library.add("tilelang.", "dtype_at", "start", [](Call& call) {
     return call.context.string(typeName(dtypeOf(*elementAt(call["start"], "the place of a vector").buffer)));

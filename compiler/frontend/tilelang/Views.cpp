@@ -11,12 +11,8 @@ namespace {
 
 using Before = std::function<Value(Call&)>;
 
-Value callWord(Call& call, const std::string& word, Arguments arguments) {
-  return call.evaluator.invoke(Library::get().findBuiltin(Library::kLanguage + word), std::move(arguments));
-}
-
 Integer bitsOf(llvm::ArrayRef<Value> shape, mlir::Type dtype) {
-  Integer bits = widthOf(dtype);
+  Integer bits = isBool(dtype) ? 8 : widthOf(dtype);
   for (const Value size : shape)
     bits = std::min<Integer>(bits * *integerOf(size), INT64_MAX);
   return bits;
@@ -40,7 +36,7 @@ Value viewStart(Call& call, const Before& before) {
     slices.push_back(context.make(Slice{0, size}));
   shape[0] = room / row;
   return select(context,
-                callWord(call, "view", {{"", data->buffer}, {"", context.tuple(shape)}, {"", call["dtype"]}}),
+                call.callWord("view", {{"", data->buffer}, {"", context.tuple(shape)}, {"", call["dtype"]}}),
                 context.tuple(slices));
 }
 
@@ -63,12 +59,12 @@ Value newUnlessEmpty(Call& call, const Before& before) {
   return before(call);
 }
 
-/// Outside the kernels it is a scratch tensor.
+/// `T.alloc_buffer` gives a local buffer, or outside the kernels a scratch tensor.
 Value newBuffer(Call& call) {
   const Arguments type{{"", call["shape"]}, {"dtype", call.get("dtype", call.context.string("float32"))}};
   if (!call.context.within.launch)
-    return callWord(call, "alloc_global", type);
-  return callWord(call, "alloc_local", {type[0], type[1], {"scope", call["scope"]}});
+    return call.callWord("alloc_global", type);
+  return call.callWord("alloc_local", {type[0], type[1], {"scope", call["scope"]}});
 }
 
 } // namespace

@@ -1,7 +1,28 @@
-// Finds the members and fields of classes.
+// Finds the members, fields and operators of classes.
 #include "compiler/frontend/values/Classes.h"
 
+#include "compiler/frontend/ir/Arithmetic.h"
+
 namespace tlc::frontend {
+namespace {
+
+std::string methodName(Operator op, std::string_view prefix = "") {
+  static constexpr std::array kNames{"or",  "xor",     "and",      "lshift", "rshift", "add", "sub",
+                                     "mul", "truediv", "floordiv", "mod",    "matmul", "pow", "lt",
+                                     "le",  "gt",      "ge",       "eq",     "ne"};
+  return fmt::format("__{}{}__", prefix, kNames[static_cast<std::size_t>(op)]);
+}
+
+/// The method that Python asks of the right operand: `__radd__` for `+`, but `__gt__` for `<`.
+std::string reflectedName(Operator op) {
+  using enum Operator;
+  constexpr std::array kMirrors{Greater, GreaterEqual, Less, LessEqual, Equal, NotEqual};
+  return isComparison(op)
+             ? methodName(kMirrors[static_cast<std::size_t>(op) - static_cast<std::size_t>(Less)])
+             : methodName(op, "r");
+}
+
+} // namespace
 
 Class* classOf(Value object) {
   if (const auto* instance = object.as<Instance>())
@@ -55,8 +76,6 @@ void collectFields(Class& type) {
 }
 
 Values fieldsOf(Value object) {
-  if (const auto* tuple = object.as<Sequence>())
-    return tuple->items;
   const Instance& instance = *object.as<Instance>();
   Values values;
   for (const Field& field : instance.type->fields) {
@@ -64,6 +83,22 @@ Values fieldsOf(Value object) {
     values.push_back(found == instance.attributes.end() ? Value() : found->second);
   }
   return values;
+}
+
+std::optional<Value> applyMethod(Context& context, Operator op, Value left, Value right) {
+  if (op > Operator::NotEqual || (!classOf(left) && !classOf(right)))
+    return std::nullopt;
+  if (const std::optional<Value> result = context.callMethod(left, methodName(op), {right}))
+    return result;
+  if (const std::optional<Value> result = context.callMethod(right, reflectedName(op), {left}))
+    return result;
+  const std::optional<Value> isEqual =
+      op == Operator::NotEqual ? applyMethod(context, Operator::Equal, left, right) : std::nullopt;
+  return isEqual ? std::optional(applyUnary(context, Operator::Not, *isEqual)) : std::nullopt;
+}
+
+std::optional<Value> applyInPlaceMethod(Context& context, Operator op, Value left, Value right) {
+  return classOf(left) ? context.callMethod(left, methodName(op, "i"), {right}) : std::nullopt;
 }
 
 Value plainOf(Value value) {

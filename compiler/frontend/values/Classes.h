@@ -7,6 +7,8 @@
 
 namespace tlc::frontend {
 
+class Context;
+
 /// An attribute of a dataclass or a named tuple, and also what `dataclasses.field` gives.
 struct Field {
   std::string name;
@@ -27,12 +29,12 @@ struct Class {
 
   std::string name;
   Kind kind = Kind::Plain;
-  std::vector<const Class*> lineage; ///< Itself, then its bases in the order in which they are searched.
+  std::vector<const Class*> lineage; ///< Python's method resolution order: itself, then its bases.
   std::map<std::string, Member> members;
   std::vector<std::string> annotated; ///< The names that its own body annotates.
   std::vector<Field> fields;
   Values enumerators;
-  bool isCopy = false; ///< Python spelt it out, and may have done so more than once.
+  bool isCopy = false; ///< It was captured from Python, so other objects may stand for the same class.
   bool isFrozen = false;
   bool isScalar = false; ///< An enum whose members are also ints or strings.
 };
@@ -73,8 +75,15 @@ std::optional<Value> findMember(const Class& type, const std::string& name, cons
 /// Adds the names that the class annotates to the fields that it inherits.
 void collectFields(Class& type);
 
-/// The values of the fields of a dataclass or a named tuple.
+/// The values of the fields of a dataclass's instance.
 Values fieldsOf(Value object);
+
+/// `left op right` by a special method of either operand, such as `__add__` or `__radd__`; nothing if neither
+/// has one.
+std::optional<Value> applyMethod(Context& context, Operator op, Value left, Value right);
+
+/// The same for `left op= right`, by a method such as `__iadd__`.
+std::optional<Value> applyInPlaceMethod(Context& context, Operator op, Value left, Value right);
 
 /// The int or string that a member of an enum also is; any other value as it is.
 Value plainOf(Value value);

@@ -20,17 +20,27 @@ std::vector<std::string_view> charactersOf(std::string_view text) {
 }
 
 /// Keys that are equal have the same text.
-std::string keyText(Context& context, Value key) {
+std::string keyText(Context& context, Value key, int depth = 0) {
+  if (depth > limits::kNesting)
+    exceedLimit("nesting", limits::kNesting, "levels");
   key = plainOf(key);
   if (const auto* space = key.as<Namespace>())
     return space->path;
   if (key.is<Buffer>() || key.is<Function>() || key.is<const Builtin>() || key.is<Class>() ||
       (key.is<Instance>() && classOf(key)->kind == Class::Kind::Plain))
     return fmt::format("{}", key.identity());
-  if (isRunTime(key))
+  if (isRunTime(key) && (depth == 0 || !constantOf(key)))
     failAsRunTime(context, key, "a key");
   if (key.is<Dict>() || (key.is<Sequence>() && key.as<Sequence>()->kind != Sequence::Kind::Tuple))
     fail("{} cannot be a key", describe(key));
+  if (const auto* tuple = key.as<Sequence>()) {
+    std::string text = "(";
+    for (const Value item : tuple->items) {
+      context.spend(1);
+      Context::checkListSize((text += keyText(context, item, depth + 1) + ",").size());
+    }
+    return text + ")";
+  }
   const auto* real = key.as<double>();
   if (real && std::fabs(*real) < 0x1p100 && *real == std::floor(*real))
     key = static_cast<Integer>(*real);
@@ -78,6 +88,12 @@ Iterator iterate(Context& context, Value iterable) {
       return item;
     };
   }
+  // As in Python, a loop over a list also meets what its body appends.
+  if (const auto* sequence = iterable.as<Sequence>())
+    return [&context, sequence, next = std::size_t{0}]() mutable {
+      context.spend(1);
+      return next < sequence->items.size() ? std::optional(sequence->items[next++]) : std::nullopt;
+    };
   // A range is not made into a list, which has a limit of its own.
   const auto* range = iterable.as<Loop>();
   return [range, count = lengthOf(context, iterable), items = range ? Values{} : itemsOf(context, iterable),
@@ -121,8 +137,6 @@ Values itemsOf(Context& context, Value iterable) {
 }
 
 Integer lengthOf(Context& context, Value container) {
-  if (container.is<Generator>())
-    return itemsOf(context, container).size();
   if (const auto* sequence = container.as<Sequence>())
     return sequence->items.size();
   if (const auto* dict = container.as<Dict>())
@@ -141,6 +155,8 @@ Integer lengthOf(Context& context, Value container) {
 }
 
 Value contains(Context& context, Value container, Value item) {
+  if (const std::optional<Value> answer = context.callMethod(container, "__contains__", {item}))
+    return truthOf(context, *answer);
   if (const auto* dict = container.as<Dict>())
     return findEntry(context, *dict, item) != nullptr;
   if (const auto* text = container.as<std::string>()) {

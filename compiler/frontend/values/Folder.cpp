@@ -16,7 +16,7 @@ namespace tlc::frontend {
 namespace {
 
 [[noreturn]] void failOperands(Operator op, Value left, Value right) {
-  const auto isTile = [](Value value) { return value.is<Buffer>() || value.is<Region>(); };
+
   fail("'{}' cannot be applied to {} and {}{}", spelling(op), describe(left), describe(right),
        !isTile(left) && !isTile(right) ? ""
        : op == Operator::MatMul        ? "; use T.gemm"
@@ -77,6 +77,11 @@ Integer foldIntegers(Operator op, Integer a, Integer b) {
   return result;
 }
 
+bool isInSet(Context& context, Value set, Value item) {
+  return llvm::any_of(set.as<Sequence>()->items,
+                      [&](Value member) { return areEqual(context, member, item); });
+}
+
 /// With `needsOrder`, values that are merely different are an error.
 std::partial_ordering order(Context& context, Value left, Value right, bool needsOrder, int depth) {
   context.spend(1);
@@ -84,6 +89,12 @@ std::partial_ordering order(Context& context, Value left, Value right, bool need
     exceedLimit("nesting", limits::kNesting, "levels");
   if (!needsOrder && (isSameEnumerator(left, right) || isSameClass(left.as<Class>(), right.as<Class>())))
     return std::partial_ordering::equivalent;
+  // A user's `__eq__` could change the containers that are being walked, so it is not called from here.
+  for (const Value operand : {left, right})
+    if (const Class* type = classOf(operand);
+        type && !needsOrder && left.identity() != right.identity() && findMember(*type, "__eq__"))
+      fail("{} defines __eq__, which is not called for the items of a container; compare them one by one",
+           type->name);
   left = plainOf(left);
   right = plainOf(right);
   if (const Class* type = classOf(left);
@@ -104,6 +115,9 @@ std::partial_ordering order(Context& context, Value left, Value right, bool need
     context.spend(static_cast<std::int64_t>(a->size() / 64));
     return *a <=> *b;
   }
+  if (!needsOrder && left.is<Loop>() && right.is<Loop>())
+    return order(context, context.list(itemsOf(context, left)), context.list(itemsOf(context, right)), false,
+                 depth + 1);
   const auto *a = left.as<Sequence>(), *b = right.as<Sequence>();
   if (a && b && a->kind == b->kind && a->kind != Sequence::Kind::Set) {
     for (const auto [first, second] : llvm::zip(a->items, b->items))
@@ -112,7 +126,7 @@ std::partial_ordering order(Context& context, Value left, Value right, bool need
     return a->items.size() <=> b->items.size();
   }
   const auto isOpaque = [](Value value) {
-    return value.is<Namespace>() || value.is<Module>() || value.is<Buffer>() || value.is<Region>();
+    return value.is<Namespace>() || value.is<Module>() || isTile(value);
   };
   if (needsOrder || (isOpaque(left) && !right.is<None>()) || (isOpaque(right) && !left.is<None>()))
     fail("cannot compare {} with {}", describe(left), describe(right));
@@ -120,7 +134,7 @@ std::partial_ordering order(Context& context, Value left, Value right, bool need
   bool isEqual = left.is<None>() ? right.is<None>() : left.identity() && left.identity() == right.identity();
   if (a && b && a->kind == b->kind)
     isEqual = a->items.size() == b->items.size() &&
-              llvm::all_of(a->items, [&](Value item) { return *contains(context, right, item).as<bool>(); });
+              llvm::all_of(a->items, [&](Value item) { return isInSet(context, right, item); });
   if (const auto *first = left.as<Dict>(), *second = right.as<Dict>(); first && second)
     isEqual = first->keys.size() == second->keys.size() &&
               llvm::all_of(llvm::zip(first->keys, first->values), [&](const auto& entry) {
@@ -194,8 +208,7 @@ Value foldContainers(Context& context, Operator op, Value left, Value right) {
       (op <= Operator::BitAnd || op == Operator::Subtract)) {
     Values kept;
     for (const Value item : llvm::concat<const Value>(a->items, b->items)) {
-      const bool isInLeft = *contains(context, left, item).as<bool>(),
-                 isInRight = *contains(context, right, item).as<bool>();
+      const bool isInLeft = isInSet(context, left, item), isInRight = isInSet(context, right, item);
       if (integerOf(foldBinary(context, op, isInLeft, isInRight)) == 1)
         kept.push_back(item);
     }

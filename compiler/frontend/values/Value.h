@@ -251,6 +251,14 @@ inline bool isRunTime(Value value) { return value.is<Scalar>() || value.is<Varia
 
 inline bool isNumber(Value value) { return isRunTime(value) || realOf(value); }
 
+/// A buffer, or a slice of one.
+inline bool isTile(Value value) { return value.is<Buffer>() || value.is<Region>(); }
+
+/// The items of a tuple, list or set; for anything else, just the value.
+inline Values oneOrSeveral(Value value) {
+  return value.is<Sequence>() ? value.as<Sequence>()->items : Values{value};
+}
+
 /// A phrase for messages, such as "a tuple" or "the shared buffer 'a'".
 std::string describe(Value value);
 
