@@ -50,8 +50,9 @@ AccessIndex::AccessIndex(ArrayRef<const tile::Access*> accesses) {
   Numbering<SmallVector<int64_t>> cells;
   for (const tile::Access* access : accesses) {
     // Windows overlap each other, and packed elements share bytes.
+    const Place whole(access->buffer);
     const bool isElement =
-        !access->indices.empty() && access->fieldBits == 0 && !Place(access->buffer).windows();
+        !access->indices.empty() && access->fieldBits == 0 && !whole.windows() && !whole.hasChangingShape();
     SmallVector<int64_t> spacing, place;
     for (const Value index : isElement ? access->indices : ValueRange())
       locate(index, facts, spacing, place);

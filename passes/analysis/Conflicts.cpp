@@ -51,7 +51,8 @@ bool boxesMayMeet(const tile::Access& first, const tile::Access& second, Facts& 
   if (a.root != b.root)
     return mayOverlap(a.root) && mayOverlap(b.root);
   // Windows overlap each other, and packed elements share bytes.
-  if (a.whole != b.whole || a.windows() || first.fieldBits > 0 || second.fieldBits > 0)
+  if (a.whole != b.whole || a.windows() || a.hasChangingShape() || first.fieldBits > 0 ||
+      second.fieldBits > 0)
     return true;
   for (auto [x, y] : llvm::zip(boxOf(first), boxOf(second)))
     if (const int64_t lead = align(x.start, y.start); areApart(x, y, lead, facts))

@@ -1,5 +1,6 @@
 #include "passes/analysis/Owners.h"
 
+#include "passes/analysis/Place.h"
 #include "passes/support/Queries.h"
 
 #include <numeric>
@@ -54,7 +55,8 @@ bool Owners::isFixed(Value value, Operation* scope) const {
 }
 
 bool Owners::agree(const tile::Access& first, const tile::Access& second) {
-  if (first.buffer != second.buffer || first.indices.empty() || second.indices.empty())
+  if (first.buffer != second.buffer || first.indices.empty() || second.indices.empty() ||
+      Place(first.buffer).hasChangingShape())
     return false;
   if (first.op->getParentOfType<tile::ParallelOp>() || second.op->getParentOfType<tile::ParallelOp>())
     return agreeInLoops(first, second);

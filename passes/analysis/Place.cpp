@@ -1,5 +1,7 @@
 #include "passes/analysis/Place.h"
 
+#include "passes/support/Queries.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -25,6 +27,29 @@ Place::Place(Value operand) : buffer(cast<TypedValue<tile::BufferType>>(operand)
 bool Place::isEntire() const {
   return !isView && space() != tile::Space::Global &&
          buffer.getType().getElementCount() == whole.getType().getElementCount();
+}
+
+ValueRange Place::innerSizesOfView() const {
+  auto view = whole.getDefiningOp<tile::ViewOp>();
+  return view && !view.getSizes().empty() ? ValueRange(view.getSizes().drop_front()) : ValueRange();
+}
+
+bool Place::hasChangingShape() const {
+  const ValueRange inner = innerSizesOfView();
+  auto kernel = inner.empty() ? nullptr : whole.getDefiningOp()->getParentOfType<tile::KernelOp>();
+  if (!kernel)
+    return false;
+  const auto isLoopVariable = [&](Value value) {
+    return isa<BlockArgument>(value) && kernel->isProperAncestor(value.getParentBlock()->getParentOp());
+  };
+  const auto isSteady = [&](Operation* op) {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    tile::TensorOp source = load ? Place(load.getBuffer()).tensor() : nullptr;
+    return (source ? !source.getWritten() && !mayOverlap(source)
+                   : isArithmetic(op) && !isa<tile::ThreadIdOp>(op)) &&
+           llvm::none_of(op->getOperands(), isLoopVariable);
+  };
+  return llvm::any_of(inner, isLoopVariable) || !llvm::all_of(computationOf(inner, kernel), isSteady);
 }
 
 bool Place::endsLikeWhole(int count) const {

@@ -38,6 +38,12 @@ struct Place {
   /// The rows that each wave has to itself, or 0.
   int64_t warpRows() const { return alloc() ? static_cast<int64_t>(alloc().getWarpRows().value_or(0)) : 0; }
   bool isEntire() const;
+  /// The sizes of a tensor's view that decide where an element lies: all but the first. Empty for any other
+  /// buffer.
+  mlir::ValueRange innerSizesOfView() const;
+  /// Whether those may differ between a block's threads or iterations. Indices then do not tell which
+  /// accesses meet.
+  bool hasChangingShape() const;
   /// Its last `count` dimensions are the last ones of `whole`.
   bool endsLikeWhole(int count) const;
   bool startsAtMultiple(Facts& facts, int dimension, int64_t factor) const;

@@ -69,9 +69,8 @@ private:
   bool canLeaveItsPlace(const tile::Access& access) {
     if (access.indices.empty() || widestAtomic(access) == 1)
       return false;
-    // The vector is built before the loop, where the sizes of a view from inside it do not exist.
-    if (auto view = access.buffer.getDefiningOp<tile::ViewOp>();
-        view && llvm::any_of(view.getSizes(), [&](Value size) { return isInside(loop_, size); }))
+    // A vector is built outside the loop's body, where a view or a slot from inside it does not exist.
+    if (isInside(loop_, access.buffer))
       return false;
     for (Operation* parent = access.op->getParentOp(); parent != loop_; parent = parent->getParentOp())
       if (!isa<scf::IfOp>(parent))
@@ -188,9 +187,6 @@ SmallVector<VectorAccess> findVectorAccesses(Operation* loop, int64_t run) {
       }))
     return {};
   SmallVector<VectorAccess> vectors = groupsOf(loop);
-  llvm::erase_if(vectors, [&](const VectorAccess& vector) {
-    return isInside(loop, vector.first().buffer) && Place(vector.first().buffer).isMemory();
-  });
   Widener widener(loop, run);
   for (VectorAccess& vector : vectors)
     if (Place(vector.first().buffer).isMemory() && run * vector.memberCount() > 1)

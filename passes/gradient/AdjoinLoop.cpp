@@ -189,11 +189,13 @@ private:
       same->value = arith::AddFOp::create(inside_, same->value, cotangent);
   }
 
-  /// The dimensions along which all iterations have the same indices.
+  /// The dimensions along which all iterations have the same element.
   SmallVector<size_t> ignoredBy(const Term& term) {
+    Values place(term.indices);
+    place.push_back(term.buffer);
     return llvm::filter_to_vector(llvm::seq(loop_.getExtents().size()), [&](size_t dimension) {
       return loop_.getExtents()[dimension] > 1 &&
-             !dependsOn(term.indices, loop_.getBody()->getArgument(dimension), loop_);
+             !dependsOn(place, loop_.getBody()->getArgument(dimension), loop_);
     });
   }
 

@@ -198,6 +198,10 @@ bool touchAtMostOnce(ArrayRef<tile::Access> accesses) {
   if (accesses.empty())
     return true;
   auto kernel = accesses.front().op->getParentOfType<tile::KernelOp>();
+  const Place place(accesses.front().buffer);
+  const auto decidesShape = [&](Value block) { return dependsOn(place.innerSizesOfView(), block, kernel); };
+  if (place.hasChangingShape() || llvm::any_of(kernel.getBody()->getArguments(), decidesShape))
+    return false;
   const std::optional<Pattern> pattern = patternOf(accesses);
   return pattern && Decoding(kernel, variablesAround(accesses.front().op, kernel)).findsAll(*pattern);
 }

@@ -107,7 +107,8 @@ private:
 
   /// Nothing, unless this iteration certainly makes the access whenever any other does.
   std::optional<Element> elementOf(const tile::Access& access, Facts& facts) {
-    if (!isa<tile::LoadOp, tile::StoreOp>(access.op))
+    if (!isa<tile::LoadOp, tile::StoreOp>(access.op) ||
+        iteration_.anyVaries(Place(access.buffer).innerSizesOfView()))
       return std::nullopt;
     for (Operation* op = access.op; op->getParentOp() != loop_; op = op->getParentOp()) {
       auto branch = dyn_cast<scf::IfOp>(op->getParentOp());
