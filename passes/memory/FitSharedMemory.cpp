@@ -35,7 +35,9 @@ void restrict(tile::KernelOp kernel, Allowance allowance) {
     if (stagesOf(loop) <= allowance.stages)
       return;
     emitRemark(loop.getLoc()) << "uses " << std::max<int64_t>(allowance.stages, 1) << " of its "
-                              << stagesOf(loop) << " stages: shared memory holds no more";
+                              << stagesOf(loop) << " stages: "
+                              << (allowance.stages == kMaxStages ? "no loop has more"
+                                                                 : "shared memory holds no more");
     loop->setAttr(tile::kStagesAttribute, OpBuilder(loop).getI64IntegerAttr(allowance.stages));
   });
 }

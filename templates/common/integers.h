@@ -108,31 +108,6 @@ TLC_DEVICE T shift_right(T a, T count) {
   return is_negative(count) || count >= kBitsOf<T> ? T(is_negative(a) ? -1 : 0) : T(a >> count);
 }
 
-/// A negative exponent gives the reciprocal, rounded towards zero.
-template <class T>
-TLC_DEVICE T integer_pow(T base, T exponent) {
-  if (is_negative(exponent) && base != 1 && base != T(-1))
-    return 0;
-  u64 result = 1;
-  for (u64 square = base, rest = exponent; rest != 0; square *= square, rest >>= 1)
-    if (rest & 1)
-      result *= square;
-  return T(result);
-}
-
-/// The upper half of the full product.
-template <class T>
-TLC_DEVICE T multiply_high(T a, T b) {
-  if constexpr (sizeof(T) < 8) {
-    return T(u64(a) * u64(b) >> kBitsOf<T>);
-  } else {
-    const u64 a0 = u32(a), a1 = u64(a) >> 32, b0 = u32(b), b1 = u64(b) >> 32;
-    const u64 middle = a1 * b0 + (a0 * b0 >> 32);
-    const u64 high = a1 * b1 + (middle >> 32) + ((a0 * b1 + u32(middle)) >> 32);
-    return T(high - (is_negative(a) ? b : 0) - (is_negative(b) ? a : 0));
-  }
-}
-
 // Bits are counted in unsigned types.
 
 template <class T>

@@ -209,3 +209,34 @@ def test_errors(statement, message):
     """
     with pytest.raises(tlc.Error, match=message):
         tlc.compile(source([classes, statement]))
+
+
+class Flag:
+    def __len__(self):
+        return 3
+
+    def __bool__(self):
+        return False
+
+    def __neg__(self):
+        return 7
+
+    def __contains__(self, item):
+        return item == 5
+
+
+@dataclasses.dataclass
+class Named:
+    size: int
+    name: str = dataclasses.field(compare=False)
+
+
+def test_objects_from_python_keep_their_truth_and_equality():
+    @tlc.jit
+    def kernel(Y: T.Tensor(4, T.int32), flag, a, b):
+        with T.Kernel(1, threads=1):
+            Y[0], Y[1], Y[2], Y[3] = (1 if flag else 2), -flag, int(5 in flag), int(a == b)
+
+    y = np.zeros(4, np.int32)
+    kernel(y, Flag(), Named(1, "a"), Named(1, "b"))
+    assert y.tolist() == [2, 7, 1, 1]

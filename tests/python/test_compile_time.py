@@ -47,6 +47,15 @@ class Tile:
 class WideTile(Tile):
     columns: int = 8
 
+@dataclasses.dataclass
+class Labelled:
+    size: int
+    label: str = dataclasses.field(compare=False)
+
+@dataclasses.dataclass(eq=False)
+class Unique:
+    size: int
+
 Point = collections.namedtuple("Point", "x y")
 
 def scaled(factor):
@@ -89,6 +98,8 @@ SCRIPTS = [
     "math.lgamma(2), math.ldexp(3, 2), math.atan2(0, -1), math.fmod(-7, 2), math.copysign(2, -0.0)",
     "math.isclose(1, 1.05, rel_tol=0.1), math.isclose(0, 0.1, abs_tol=0.01), math.isclose(1, math.inf)",
     "COUNTED",
+    "one = Unique(1)\none == one, one == Unique(1), Labelled(1, 'a') == Labelled(1, 'b'), Labelled(1, 'a')",
+    "items = same = [1]\nitems *= 2\ntable = alias = {1: 2}\ntable |= {3: 4}\nsame, alias",
 ]
 
 

@@ -451,3 +451,16 @@ def test_a_fragment_that_is_declared_where_threads_have_parted(run):
     x, y = whole(128), nans(64, "f4")
     launch(run, body, X=x, Y=y)
     assert_close(y, x[126::-2], 0)
+
+
+def test_a_loop_has_at_most_sixteen_stages():
+    program = tlc.compile(
+        "import tlc.language as T\n"
+        "@T.prim_func\ndef main(X: T.Tensor(4096), Y: T.Tensor(4096)):\n  with T.Kernel(1):\n"
+        "    x = T.alloc_shared(64, T.float32)\n"
+        "    for k in T.Pipelined(64, num_stages=20):\n"
+        "      T.copy(X[64 * k], x)\n"
+        "      for i in T.Parallel(64): Y[64 * k + i] = 2 * x[i]\n",
+        target="sm_90a",
+    )
+    assert "uses 16 of its 20 stages: no loop has more" in [remark.message for remark in program.diagnostics]

@@ -45,3 +45,17 @@ def test_a_huge_file_is_not_read_to_its_end(tmp_path):
     with (path := tmp_path / "huge.py").open("wb") as file:
         file.truncate(65 << 20)
     assert "the file is over the limit on source size" in output_of(TLC, "compile", path, status=1)
+
+
+@pytest.mark.parametrize(
+    ("package", "is_tilelang"), [("tilelang", True), ("tlc.tilelang", True), ("tlc", False)]
+)
+def test_the_import_decides_how_float32_multiplies(package, is_tilelang):
+    program = tlc.compile(
+        f"import {package}.language as T\n"
+        "@T.prim_func\ndef main(X: T.Tensor((64, 64))):\n  with T.Kernel(1):\n"
+        "    a, c = T.alloc_shared((64, 64), T.float32), T.alloc_fragment((64, 64), T.float32)\n"
+        "    T.copy(X, a); T.gemm(a, a, c, clear_accum=True); T.copy(c, X)\n",
+        target="sm_90a",
+    )
+    assert ("tlc::wgmma" in program.source) == is_tilelang

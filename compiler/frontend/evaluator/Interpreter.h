@@ -145,6 +145,7 @@ private:
   Flow run(const Suite& suite);
   Flow run(const Statement& statement);
   void runUpdate(const Statement& update);
+  bool updateContainer(Operator op, Value container, Value operand);
   void runAnnotation(const Statement& annotation);
   void runAssert(const Statement& assertion);
   [[noreturn]] void runRaise(const Statement& raise);

@@ -172,7 +172,7 @@ Value Interpreter::importModule(llvm::StringRef name, const Module& importer) {
     if (!found)
       found = findNeighbour(main_->folder, root);
   }
-  if (!found && root == "tilelang")
+  if (!found && (root == "tilelang" || path.starts_with("tlc.tilelang")))
     context_.tileLangFiles.insert(context_.here.file);
   if (!found)
     return context_.make(

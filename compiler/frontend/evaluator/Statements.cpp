@@ -121,6 +121,20 @@ Flow Interpreter::runExpression(const Expression& expression) {
              : leaveLoop(directive->kind == Directive::Kind::Break);
 }
 
+/// Lists and dicts change in place, so that their other names see it too.
+bool Interpreter::updateContainer(Operator op, Value container, Value operand) {
+  const auto* sequence = container.as<Sequence>();
+  const bool isList = sequence && sequence->kind == Sequence::Kind::List;
+  if (isList && op == Operator::Multiply) {
+    operand = applyBinary(context_, op, container, operand);
+    invoke(getAttribute(context_, container, "clear"), {});
+  } else if (isList ? op != Operator::Add : !container.is<Dict>() || op != Operator::BitOr) {
+    return false;
+  }
+  invoke(getAttribute(context_, container, isList ? "extend" : "update"), {{"", operand}});
+  return true;
+}
+
 /// The target's subscript is evaluated once, since it may have effects.
 void Interpreter::runUpdate(const Statement& update) {
   const Expression& target = *update.operands[0];
@@ -146,11 +160,8 @@ void Interpreter::runUpdate(const Statement& update) {
 
   const Value old = read(context_, place);
   const Value operand = evaluate(*update.operands[1]);
-  if (const auto* list = old.as<Sequence>();
-      list && list->kind == Sequence::Kind::List && update.op == Operator::Add) {
-    invoke(getAttribute(context_, old, "extend"), {{"", operand}});
+  if (updateContainer(update.op, old, operand))
     return;
-  }
   const std::optional<Value> inPlace = applyInPlaceMethod(context_, update.op, old, operand);
   const Value result = inPlace ? *inPlace : applyBinary(context_, update.op, old, operand);
   if (const auto* variable = place.as<Variable>())

@@ -180,6 +180,10 @@ void addListMethods(Library& library) {
     items.erase(findItem(call));
     return Value();
   });
+  addChange("clear", "self", [](Call& /*call*/, Values& items) {
+    items.clear();
+    return Value();
+  });
   addChange("reverse", "self", [](Call& call, Values& items) {
     call.context.spend(std::ssize(items));
     std::ranges::reverse(items);

@@ -84,6 +84,7 @@ Value dataclass(Call& call) {
     fail("dataclass decorates a plain class, not {}", describe(call["cls"]));
   type->kind = Class::Kind::Data;
   type->isFrozen = call.flag("frozen");
+  type->comparesFields = call.flag("eq", true);
   collectFields(*type);
   for (Field& field : type->fields)
     field.isKeywordOnly |= call.flag("kw_only") && llvm::is_contained(type->annotated, field.name);
@@ -237,13 +238,13 @@ void addObjects(Library& library) {
         Accessor{Accessor::Kind::Property, call["self"].as<Accessor>()->function, call["function"]});
   });
 
-  library.add("dataclasses.", "dataclass", "cls * frozen? kw_only? init? ~", dataclass);
+  library.add("dataclasses.", "dataclass", "cls * frozen? kw_only? init? eq? ~", dataclass);
   library.add("<dataclass>.", "__init__", "self * **", initialiseFields);
-  library.add("dataclasses.", "field", "* default_factory? init? kw_only? **", [](Call& call) {
+  library.add("dataclasses.", "field", "* default_factory? init? kw_only? compare? **", [](Call& call) {
     const auto initial = std::ranges::find(call.keywords, "default", &Argument::keyword);
-    return call.context.make(
-        Field{"", initial == call.keywords.end() ? std::nullopt : std::optional(initial->value),
-              call["default_factory"], call.flag("init", true), call.flag("kw_only")});
+    return call.context.make(Field{
+        "", initial == call.keywords.end() ? std::nullopt : std::optional(initial->value),
+        call["default_factory"], call.flag("init", true), call.flag("kw_only"), call.flag("compare", true)});
   });
   library.add("", "dataclasses.replace object._replace", "self **", replaceFields);
   library.add("", "dataclasses.asdict object._asdict", "self", fieldsAsDict);

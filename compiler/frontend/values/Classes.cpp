@@ -85,6 +85,14 @@ Values fieldsOf(Value object) {
   return values;
 }
 
+Values comparedFieldsOf(Value object) {
+  Values compared;
+  for (const auto [field, value] : llvm::zip(classOf(object)->fields, fieldsOf(object)))
+    if (field.isCompared)
+      compared.push_back(value);
+  return compared;
+}
+
 std::optional<Value> applyMethod(Context& context, Operator op, Value left, Value right) {
   if (op > Operator::NotEqual || (!classOf(left) && !classOf(right)))
     return std::nullopt;

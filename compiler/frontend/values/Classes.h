@@ -16,6 +16,7 @@ struct Field {
   Value factory;
   bool isParameter = true;
   bool isKeywordOnly = false;
+  bool isCompared = true;
 };
 
 struct Class {
@@ -36,7 +37,8 @@ struct Class {
   Values enumerators;
   bool isCopy = false; ///< It was captured from Python, so other objects may stand for the same class.
   bool isFrozen = false;
-  bool isScalar = false; ///< An enum whose members are also ints or strings.
+  bool comparesFields = true; ///< Or else a dataclass's instance equals only itself.
+  bool isScalar = false;      ///< An enum whose members are also ints or strings.
 };
 
 struct Instance {
@@ -77,6 +79,8 @@ void collectFields(Class& type);
 
 /// The values of the fields of a dataclass's instance.
 Values fieldsOf(Value object);
+/// Those of them that comparisons look at.
+Values comparedFieldsOf(Value object);
 
 /// `left op right` by a special method of either operand, such as `__add__` or `__radd__`; nothing if neither
 /// has one.

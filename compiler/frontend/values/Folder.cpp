@@ -98,9 +98,9 @@ std::partial_ordering order(Context& context, Value left, Value right, bool need
   left = plainOf(left);
   right = plainOf(right);
   if (const Class* type = classOf(left);
-      type && type->kind == Class::Kind::Data && isSameClass(type, classOf(right)))
-    return order(context, context.tuple(fieldsOf(left)), context.tuple(fieldsOf(right)), needsOrder,
-                 depth + 1);
+      type && type->kind == Class::Kind::Data && type->comparesFields && isSameClass(type, classOf(right)))
+    return order(context, context.tuple(comparedFieldsOf(left)), context.tuple(comparedFieldsOf(right)),
+                 needsOrder, depth + 1);
   if (const auto a = integerOf(left), b = integerOf(right); a && b)
     return *a <=> *b;
   if (const auto a = realOf(left), b = realOf(right); a && b)

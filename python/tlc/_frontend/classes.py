@@ -21,8 +21,12 @@ LIBRARIES = sys.stdlib_module_names | {
 BUILT_IN = int, float, str, tuple, list, dict, set, frozenset, type, enum.Enum
 INITIALISERS = "__init__", "__post_init__"
 _OPERATORS = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor"
-_PROTOCOLS = "call", "getitem", "setitem", "len", "iter", "eq", "ne", "lt", "le", "gt", "ge"
-SPECIAL_METHODS = [f"__{name}__" for name in (*_PROTOCOLS, *_OPERATORS, *(f"r{name}" for name in _OPERATORS))]
+_UNARY = "bool", "neg", "pos", "invert"
+_PROTOCOLS = "call", "getitem", "setitem", "contains", "len", "iter", "eq", "ne", "lt", "le", "gt", "ge"
+SPECIAL_METHODS = [
+    *(f"__{name}__" for name in (*_PROTOCOLS, *_UNARY)),
+    *(f"__{form}{name}__" for form in ("", "r", "i") for name in _OPERATORS),  # Plain, reflected, in place.
+]
 
 
 def is_users(owner: type) -> bool:
@@ -104,11 +108,11 @@ def heading(
         ]
     elif "__dataclass_params__" in vars(owner) and dataclasses.is_dataclass(owner):
         module = imported("import dataclasses")
-        decorator = f"@{module}.dataclass(frozen={vars(owner)['__dataclass_params__'].frozen})\n"
+        settings = vars(owner)["__dataclass_params__"]
+        decorator = f"@{module}.dataclass(frozen={settings.frozen}, eq={settings.eq})\n"
         for field in dataclasses.fields(owner):
-            options = {
-                name: getattr(field, name) for name in ("default", "default_factory", "init", "kw_only")
-            }
+            names = "default", "default_factory", "init", "kw_only", "compare"
+            options = {name: getattr(field, name) for name in names}
             given = {name: value for name, value in options.items() if value is not dataclasses.MISSING}
             lines.append(f"{field.name}: 0 = {module}.field(**{spell(given)})")
     return f"{decorator}class {name_of(owner)}({', '.join(bases)}):\n" + "".join(

@@ -10,8 +10,8 @@ def shuffle(word):
 
 
 def atomic(word, return_prev=False):
-    """The last argument counts the memory orders as libcu++ does."""
-    orders = "relaxed", "consume", "acquire", "release", "acq_rel", "seq_cst"
+    """The last argument counts the memory orders as libcu++ does, whose `consume` acquires."""
+    orders = "relaxed", "acquire", "acquire", "release", "acq_rel", "seq_cst"
     return lambda pointer, value, order=0: word(
         run_at(pointer, 1)[0], value, memory_order=orders[order], return_prev=return_prev
     )
