@@ -167,11 +167,15 @@ def test_bad_options_are_named(device):
         tlc.torch.QuantizedLinear(weights, torch.ones(2, 1))
 
 
-def test_autocast_narrows_a_float32_input():
+@pytest.mark.parametrize(
+    "trace", [lambda layer: layer, torch.fx.symbolic_trace, lambda layer: compiled(layer, "cpu")]
+)
+def test_autocast_narrows_a_float32_input(trace):
     linear, x = torch.nn.Linear(128, 16), torch.randn(2, 128)
     layer = tlc.torch.QuantizedLinear.from_linear(linear)
     want = F.linear(x.bfloat16().float(), tlc.quantization.dequantize(layer.weights), linear.bias)
     with torch.autocast(x.device.type, torch.bfloat16):
-        got = layer(x)
+        got = trace(layer)(x)
+        assert trace(layer)(x.half()).dtype == torch.float16
     assert got.dtype == torch.bfloat16
     torch.testing.assert_close(got.float(), want, rtol=0.01, atol=0.01)

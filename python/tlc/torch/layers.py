@@ -10,6 +10,7 @@ from tlc import ops
 from tlc.ops._quantized import check_bitnet_weights
 from tlc.quantization import Quantized, quantize, ternarize
 from tlc.reports import Error
+from tlc.torch._autocast import autocast_operands
 
 
 @custom_op("tlc::quantized_matmul", mutates_args=())
@@ -48,6 +49,7 @@ def _bitnet_linear(
 
 for _op in _quantized_matmul, _bitnet_linear:
     _op.register_fake(lambda x, codes, *others: x.new_empty((*x.shape[:-1], codes.shape[0])))
+autocast_operands("quantized_matmul", 1, [torch.float32])
 
 
 def is_eager(x: Tensor) -> bool:
@@ -164,9 +166,9 @@ class QuantizedLinear(_PackedLinear):
         return cls(in_fastest_order(quantize(linear.weight, dtype, group_size, zero_point)), linear.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.dtype == torch.float32 and torch.is_autocast_enabled(x.device.type):
-            x = x.to(torch.get_autocast_dtype(x.device.type))
         if is_eager(x):
+            if x.dtype == torch.float32 and torch.is_autocast_enabled(x.device.type):
+                x = x.to(torch.get_autocast_dtype(x.device.type))
             tensors = self._tensors()
             return ops.quantized_matmul(x, self._weights_among(tensors), None, tensors["bias"])
         return _quantized_matmul(
