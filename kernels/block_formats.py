@@ -164,7 +164,7 @@ def scaled_matmul(
     M, groups, most = T.dynamic("M, groups, most")
     N, K = T.const("N, K")
     (a_type, a_block, a_scale_type), (w_type, w_block, w_scale_type) = FORMATS[a_format], FORMATS[w_format]
-    assert block_K % max(a_block, w_block) == 0, "a step along K must hold whole blocks"
+    assert block_K % max(a_block, w_block) == 0, f"block_K must be a multiple of {max(a_block, w_block)}"
     A: T.Tensor((M, K), a_type)
     ScalesA: T.Tensor((M, K // a_block), a_scale_type)
     W: T.Tensor((groups, N, K), w_type)

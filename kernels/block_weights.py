@@ -131,7 +131,8 @@ def block_matmul(
         return columns // 8 if element.bits == 4 else columns // 16 * 3 if as_words else columns
 
     assert block_K % depth == 0, "depth must divide block_K"
-    assert depth % (64 if element.bits == 6 else 32) == 0, "depth must give each of four threads whole words"
+    least = 64 if element.bits == 6 else 32  # It gives each of four threads whole words.
+    assert depth % least == 0, f"block_K and depth must be multiples of {least}"
     X: T.Tensor((M, K), FORMATS[x_format][0] if x_format else dtype)
     Codes: T.Tensor((groups, N, stored(K)), T.int32 if as_words else element)
     Scales: T.Tensor((groups, K // block, N), scale_type)
