@@ -8,6 +8,11 @@ execute_process(COMMAND ${TLC_LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm_prefix 
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${llvm_prefix}/lib/cmake/mlir)
 find_package(Threads REQUIRED)
 
+# A cross build takes only mlir-tblgen from this machine. Its sysroot has the rest, at the same paths.
+foreach(path LLVM_LIBRARY_DIR LLVM_INCLUDE_DIR LLVM_INCLUDE_DIRS MLIR_INCLUDE_DIRS)
+  list(TRANSFORM ${path} PREPEND "${CMAKE_SYSROOT}")
+endforeach()
+
 function(tlc_archive_group target)
   list(TRANSFORM ARGN REPLACE "(.+)" "${LLVM_LIBRARY_DIR}/lib\\1.a" OUTPUT_VARIABLE archives)
   list(JOIN archives "," archives)

@@ -3,6 +3,7 @@
 import importlib
 import json
 import re
+import shutil
 import sys
 
 import pytest
@@ -93,6 +94,19 @@ def test_examples_build_against_an_installed_tree(tmp_path, monkeypatch):
     assert output_of(built / "exported") == ("11 22 33\n" if tlc.gpu_count() else "1 2 3\n")
 
 
+def test_c_program_with_the_released_header_runs(tmp_path):
+    header, examples = ROOT / "tests/python/stored/c_api-v1.h", ROOT / "examples" / "embedding"
+    (tmp_path / "tlc").mkdir()
+    shutil.copy(header, tmp_path / "tlc" / "c_api.h")
+    # Each of these options makes the link fail if the library lacks that function.
+    functions = set(re.findall(r"TLC_API [^(]*\b(tlc_\w+)\(", header.read_text()))
+    assert "tlc_program_launch" in functions
+    required = [f"-Wl,--require-defined={name}" for name in functions]
+    paths = ["-I", tmp_path, "-I", ROOT / "include", "-L", BUILD / "lib", f"-Wl,-rpath,{BUILD / 'lib'}"]
+    output_of("cc", examples / "from_c.c", *paths, "-ltlc", *required, "-o", tmp_path / "from_c")
+    assert output_of(tmp_path / "from_c", input=(examples / "axpy.py").read_text()) == "11 22 33\n"
+
+
 @needs_cmake_build
 def test_stubs_describe_the_language(tmp_path, monkeypatch):
     monkeypatch.setenv("MYPYPATH", str(BUILD / "python"))
@@ -126,3 +140,18 @@ def test_files_of_a_wheel_stand_alone(tmp_path):
     assert loaded.startswith(tlc.__version__)
     assert str(tmp_path / "tlc" / "lib" / "libtlc.so") in loaded
     assert "sm_90a" in output_of(sys.executable, "-m", "tlc", "targets", cwd=tmp_path)
+
+
+@needs_cmake_build
+def test_source_distribution_has_all_that_a_build_reads(tmp_path):
+    """Compiling it takes minutes, which tools/package/build spends."""
+    script = "import sys; from scikit_build_core.build import build_sdist; build_sdist(sys.argv[1])"
+    output_of(sys.executable, "-c", script, tmp_path, cwd=ROOT)
+    (archive,) = tmp_path.glob("*.tar.gz")
+    assert archive.stat().st_size < 5e6
+    output_of("tar", "-xf", archive, "--strip-components=1", cwd=tmp_path)
+    output_of("cmake", "--preset=default", "-DTLC_BUILD_TESTS=OFF", cwd=tmp_path)
+    dependencies = output_of("ninja", "-C", BUILD, "-t", "deps")
+    read = set(re.findall(rf"^ +{re.escape(str(ROOT))}/((?!build|\.).*)$", dependencies, re.MULTILINE))
+    assert "include/tlc/tlc.h" in read
+    assert [name for name in read if (ROOT / name).exists() and not (tmp_path / name).exists()] == []
