@@ -123,6 +123,15 @@ def facts(tiling, box, step, mode):
         *(len(list(itertools.product(box, box))), list(itertools.accumulate(box))[-1], len(seen)),
         *(len(mode.name.rsplit("S", 1)[0]), len("a=bc".partition("=")[2]), len(dict.fromkeys("aba"))),
         *(len(hex(255) + bin(5) + format(7, "03d")), {"a": 4}.pop("a"), {}.setdefault(1, 6)),
+        *(
+            operator.neg(size),
+            operator.pos(size),
+            operator.invert(size),
+            operator.not_(seen),
+            operator.abs(-3),
+        ),
+        *(operator.getitem(box, 0), operator.itemgetter(1)(box), *operator.itemgetter(1, 0)(box)),
+        *(operator.attrgetter("mode.passes")(tiling), *operator.attrgetter("warps", "half")(tiling)),
     ]
 
 

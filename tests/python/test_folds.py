@@ -146,6 +146,22 @@ def test_extremes_can_propagate_nan(run):
     assert_close(y, [x[:, :20].max(1), abs(x[:, :20]).max(1), x.min(1)], 0)
 
 
+def test_a_thread_s_own_extremes_can_propagate_nan(run):
+    body = """
+        row = T.get_thread_binding()
+        x, y = T.alloc_local((2, 5), T.float32), T.alloc_local((2,), T.float32)
+        T.copy(X[row, :, :5], x)
+        T.reduce_absmax(x, y, nan_propagate=True)
+        T.copy(X[row, :, 5:], x)
+        T.reduce_max(x, y, clear=False, nan_propagate=True)
+        T.copy(y, Y[row, :])
+    """
+    x, y = whole(128, 2, 10, dtype=np.float32, low=-90, high=90), nans((128, 2))
+    x[1, 0, 3] = x[2, 1, 9] = x[3] = np.nan
+    launch(run, body, X=x, Y=y)
+    assert_close(y, np.maximum(abs(x[..., :5]).max(2), x[..., 5:].max(2)), 0)
+
+
 @pytest.mark.parametrize(
     ("statement", "message"),
     [

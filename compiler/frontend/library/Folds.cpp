@@ -12,8 +12,8 @@ namespace {
 /// The lines of a tile, and the checks of what is made of them.
 class Lines {
 public:
-  Lines(Call& call, Value source, std::int64_t usualDimension)
-      : call_(call), source_(operand(source, "src")), shape_(shapeOf(source_)),
+  Lines(Call& call, Value source, std::int64_t usualDimension, bool isInThread = false)
+      : call_(call), isInThread_(isInThread), source_(operand(source, "src")), shape_(shapeOf(source_)),
         dimension_(dimensionArgument(call, source_, usualDimension)) {}
 
   Value source() { return call_.context.make(source_); }
@@ -46,13 +46,14 @@ public:
 
 private:
   Region operand(Value value, std::string_view parameter) {
-    const Region region = collectiveOperand(call_, parameter, value);
+    const Region region = isInThread_ ? call_.region(parameter) : collectiveOperand(call_, parameter, value);
     if (parameter != "src")
       requireUnpacked(call_, region);
     return region;
   }
 
   Call& call_;
+  bool isInThread_; ///< The tiles are local buffers, and each thread folds its own.
   Region source_;
   Values shape_;
   std::int64_t dimension_;
@@ -148,10 +149,11 @@ void addFolds(Library& library) {
     library.extend(path, "* nan_propagate?", [path](Call& call, const auto& ignoringNan) {
       if (!call.flag("nan_propagate") || !isFloat(dtypeOf(*call.region("dst").buffer)))
         return ignoringNan(call);
-      Lines lines(call, call["src"], -1);
+      const bool isInThread = isBetweenLocals(call);
+      Lines lines(call, call["src"], -1, isInThread);
       return call.callWritten("folding", "spread_nan",
                               {lines.source(), lines.tileWith(1, call["dst"], "dst"), lines.dimension(),
-                               call.flag("clear", true), Library::get().findBuiltin(path)});
+                               call.flag("clear", true), Library::get().findBuiltin(path), isInThread});
     });
   }
 }

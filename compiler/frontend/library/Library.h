@@ -87,6 +87,9 @@ Scalar updateAtomically(Call& call, tile::AtomicKind kind, tile::MemoryOrder ord
 /// The thread's index among all of its block's, whatever their dimensions.
 Scalar threadIndex(Context& context);
 
+/// Whether the parameters `src` and `dst` are both local buffers, so that each thread works by itself.
+bool isBetweenLocals(Call& call);
+
 /// An operand of something that the block's threads do together: the argument, or an item of it.
 Region collectiveOperand(Call& call, std::string_view parameter, std::optional<Value> item = {});
 

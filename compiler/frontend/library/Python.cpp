@@ -212,7 +212,8 @@ void addIteration(Library& library) {
 void addModules(Library& library) {
   library.addWritten("python", "filter hex bin format functools.partial functools.reduce itertools.product "
                                "itertools.chain itertools.accumulate itertools.permutations "
-                               "itertools.combinations copy.copy copy.deepcopy types.SimpleNamespace");
+                               "itertools.combinations copy.copy copy.deepcopy types.SimpleNamespace "
+                               "operator.getitem operator.itemgetter operator.attrgetter");
   constexpr std::array kOperators{"or_", "xor",     "and_",     "lshift", "rshift", "add", "sub",
                                   "mul", "truediv", "floordiv", "mod",    "matmul", "pow", "lt",
                                   "le",  "gt",      "ge",       "eq",     "ne"};
@@ -220,6 +221,11 @@ void addModules(Library& library) {
     library.add("operator.", name, "a b", [op = static_cast<Operator>(position)](Call& call) {
       return applyBinary(call.context, op, call["a"], call["b"]);
     });
+  for (const auto& [name, op] : {std::pair{"neg", Operator::Negate},
+                                 {"pos", Operator::Plus},
+                                 {"invert", Operator::Invert},
+                                 {"not_", Operator::Not}})
+    library.add("operator.", name, "a", [op](Call& call) { return applyUnary(call.context, op, call["a"]); });
   library.add("", "typing.cast", "type@ value", [](Call& call) { return call["value"]; });
   library.addConstant("typing.TYPE_CHECKING", 0.0);
   library.add("", "warnings.warn", "message ~", [](Call& call) {
@@ -256,7 +262,8 @@ void addPythonFunctions(Library& library) {
   addModules(library);
   library.add("", "min", "* key? default?", [](Call& call) { return extremeOf(call, false); });
   library.add("", "max", "* key? default?", [](Call& call) { return extremeOf(call, true); });
-  library.add("", "abs tlc.language.abs", "x", [](Call& call) { return absolute(call.context, call["x"]); });
+  library.add("", "abs operator.abs tlc.language.abs", "x",
+              [](Call& call) { return absolute(call.context, call["x"]); });
   library.add("", "round", "number ndigits?", roundNumber);
   library.add("", "divmod", "a b", [](Call& call) {
     return call.context.tuple(

@@ -117,8 +117,7 @@ Value reduceInThread(Call& call, tile::Reduction kind) {
 }
 
 Value reduce(Call& call, tile::Reduction kind) {
-  if (spaceOf(*call.region("src").buffer) == Space::Local &&
-      spaceOf(*call.region("dst").buffer) == Space::Local)
+  if (isBetweenLocals(call))
     return reduceInThread(call, kind);
   const Region source = collectiveOperand(call, "src");
   const Region destination = collectiveOperand(call, "dst");
@@ -172,6 +171,11 @@ void copyRegion(Context& context, const Region& source, const Region& destinatio
   const mlir::Value from = sliceOf(context, match.source, match.sourceAxes);
   const mlir::Value to = sliceOf(context, match.destination, match.destinationAxes);
   context.create<tile::CopyOp>(from, to, boundsOfCopy(context, match, bounds));
+}
+
+bool isBetweenLocals(Call& call) {
+  return spaceOf(*call.region("src").buffer) == Space::Local &&
+         spaceOf(*call.region("dst").buffer) == Space::Local;
 }
 
 Region collectiveOperand(Call& call, std::string_view parameter, std::optional<Value> item) {

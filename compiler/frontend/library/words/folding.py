@@ -82,21 +82,22 @@ def scan(sources, results, combine, dim, reverse, threads):
         T.copy(tile, result)
 
 
-def spread_nan(src, dst, dim, clear, reduce_numbers):
+def spread_nan(src, dst, dim, clear, reduce_numbers, in_thread):
     """`reduce_numbers` ignores NaN, so a second reduction finds the lines that have one."""
-    numbers = in_registers(src)
-    marks = T.alloc_fragment(src.shape, T.int32)
-    found = T.alloc_fragment(replaced(src.shape, dim, 1), T.int32)
-    extreme = T.alloc_fragment(found.shape, dst.dtype)
-    for (*at,) in T.Parallel(*src.shape):
+    allocate, over = (T.alloc_local, T.grid) if in_thread else (T.alloc_fragment, T.Parallel)
+    numbers = src if in_thread else in_registers(src)
+    marks = allocate(src.shape, T.int32)
+    found = allocate(replaced(src.shape, dim, 1), T.int32)
+    extreme = allocate(found.shape, dst.dtype)
+    for (*at,) in over(*src.shape):
         marks[at] = T.isnan(numbers[at])
     if not clear:
         T.copy(dst, extreme)
-        for (*at,) in T.Parallel(*found.shape):
+        for (*at,) in over(*found.shape):
             found[at] = T.isnan(extreme[at])
     T.reduce_max(marks, found, dim, clear)
     reduce_numbers(numbers, extreme, dim, clear)
-    for (*at,) in T.Parallel(*found.shape):
+    for (*at,) in over(*found.shape):
         if found[at]:
             extreme[at] = float("nan")
     T.copy(extreme, dst)

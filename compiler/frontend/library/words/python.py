@@ -46,6 +46,21 @@ def combinations(items, r):
     return [tuple(items[i] for i in row) for row in places if list(row) == sorted(row)]
 
 
+def getitem(container, key):
+    return container[key]
+
+
+def itemgetter(key, *more):
+    return lambda value: tuple(value[one] for one in (key, *more)) if more else value[key]
+
+
+def attrgetter(path, *more):
+    def follow(value, path):
+        return reduce(getattr, path.split("."), value)
+
+    return lambda value: tuple(follow(value, one) for one in (path, *more)) if more else follow(value, path)
+
+
 def copy(value, copy_item=lambda item: item):
     if isinstance(value, dict):
         return {key: copy_item(item) for key, item in value.items()}
