@@ -19,6 +19,7 @@ tlc_component(tlc_passes USES_MLIR
   analysis/Registers.cpp
   analysis/Rings.cpp
   analysis/RowGroups.cpp
+  analysis/RowWalk.cpp
   analysis/Runs.cpp
   analysis/Stores.cpp
   analysis/StagedBuffers.cpp
@@ -79,6 +80,7 @@ tlc_component(tlc_passes USES_MLIR
   layout/FoldViews.cpp
   layout/HoistLoads.cpp
   layout/InferLayouts.cpp
+  layout/InterchangeAxes.cpp
   layout/PrepareFragments.cpp
   layout/ResolveLayouts.cpp
   layout/RotateRows.cpp
@@ -124,6 +126,9 @@ tlc_component(tlc_passes USES_MLIR
   prepare/CheckVariables.cpp
   prepare/ExpandClusterReductions.cpp
   prepare/FoldWindows.cpp
+  prepare/ForwardVariables.cpp
+  prepare/LiftIndices.cpp
+  prepare/MergeBranches.cpp
   prepare/Simplify.cpp
   prepare/UnpackBuffers.cpp
   roles/AssignLoads.cpp

@@ -25,11 +25,19 @@ def : Pass<"apply-assumptions", [{
 }]>;
 def : Pass<"check-accesses", "Refuses a provable overrun of a buffer, or clash between parallel iterations.">;
 def : Pass<"check-variables", "Warns where a result depends on which iterations of a parallel loop a thread happened to run.">;
+def : Pass<"forward-variables", "Within an iteration of a parallel loop, replaces the reads of an integer variable by what it was given.">;
 def : Pass<"bound-variables", "Finds the range and a divisor of all that each integer variable is ever given.">;
+def : Pass<"lift-indices", [{
+  Redoes typed arithmetic such as `T.int64(block) * 128 + i` on indices, for the subscripts and comparisons that use it, where that gives the same number.
+}]>;
 def : Pass<"unroll-loads", "Unrolls a short loop that only loads the parts of a pipelined tile, such as its pages.">;
 def : Pass<"unroll-neighbours", "Unrolls a short loop over `Y[4 * j + n]` within a parallel one, so that several j can share a vector.">;
 def : Pass<"simplify", [{
   Uses ranges and divisibility to decide comparisons, and to make divisions cheap or remove them. Takes `pow` and the like out of loops that do not change them.
+}]>;
+def : Pass<"merge-branches", [{
+  In a parallel loop, makes one store of those that both arms of a branch make to one element. Where data choose between two values,
+  loads both from the tensors that nobody writes.
 }]>;
 def : Pass<"fold-windows", "Makes a plain view of windows that only reshape a contiguous image.">;
 def : Pass<"form-groups", "Makes a group of each arm of a branch on the thread's index that holds tile statements or barriers.">;
@@ -44,6 +52,7 @@ def : Pass<"assign-fragments", [{
 def : Pass<"merge-groups", "Gives each range of threads one group, with its own copy of the loops around its pieces.">;
 def : Pass<"isolate-groups", "Has each group number its threads from 0, and declare its own fragments.">;
 def : Pass<"bind-lanes", "Gives the iterations of a parallel loop that exchanges values between lanes to the threads in order.">;
+def : Pass<"interchange-axes", "Makes the variable of a parallel loop that runs along the rows in memory its last one.">;
 def : Pass<"settle-hand-sync", [{
   Checks barriers that are written by hand against the target, and keeps their loops in order. In a kernel with none, drops the
   waits and fences that its user has spelt out.

@@ -18,10 +18,13 @@ const Pass kDistribute[] = {
     {"apply-assumptions", applyAssumptions},
     {"check-accesses", checkAccesses}, // Before folding hides what the user wrote.
     {"check-variables", checkVariables},
+    {"forward-variables", forwardVariables},
     {"bound-variables", boundVariables},
+    {"lift-indices", liftIndices}, // Leaves unused arithmetic for `simplify` to remove.
     {"unroll-loads", unrollLoads}, // Simplifying then makes their places constants.
     {"unroll-neighbours", unrollNeighbours},
     {"simplify", simplify},
+    {"merge-branches", mergeBranches},
     {"fold-windows", foldWindows},
     {"form-groups", formGroups},
     {"agree-on-control", agreeOnControl},
@@ -29,6 +32,7 @@ const Pass kDistribute[] = {
     {"merge-groups", mergeGroups},
     {"isolate-groups", isolateGroups}, // Common subexpressions would now merge two groups' thread indices.
     {"bind-lanes", bindLanes},
+    {"interchange-axes", interchangeAxes}, // Of the loops that count on no order of threads.
     {"settle-hand-sync", settleHandSync},
     {"expand-per-thread-copies", expandPerThreadCopies},
     {"prepare-fragments", prepareFragments},

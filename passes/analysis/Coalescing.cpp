@@ -1,7 +1,7 @@
 #include "passes/analysis/Coalescing.h"
 
-#include "passes/analysis/LinearForm.h"
 #include "passes/analysis/Neighbours.h"
+#include "passes/analysis/RowWalk.h"
 
 #include <numeric>
 
@@ -27,7 +27,7 @@ bool storesAreAligned(Operation* scope, int64_t run, Facts& facts) {
       return true;
     return llvm::all_of(groupsOf(op), [&](const VectorAccess& vector) {
       const ValueRange indices = vector.first().indices;
-      return indices.empty() || LinearForm(indices.back()).take(variableOf(op)) == 0 ||
+      return indices.empty() || RowWalk(indices.back(), variableOf(op)).step == 0 ||
              isAligned(vector.first(), alignedWidth(vector, variableOf(op), facts));
     });
   };
@@ -46,16 +46,19 @@ tile::Layout coalescedLayout(Operation* op, ArrayRef<int64_t> extents, Facts& fa
       checkedRun = std::max(checkedRun, alignedWidth(access, facts));
     }
   } else if (!extents.empty()) {
+    Runs runs(op, variableOf(op));
     for (const VectorAccess& vector : groupsOf(op)) {
       const tile::Access& access = vector.first();
-      if (access.indices.empty() ||
-          LinearForm(access.indices.back()).take(variableOf(op)) != vector.memberCount())
+      if (access.indices.empty())
         continue;
+      const int64_t neighbours =
+          runs.progression(LinearForm(access.indices.back()), vector.memberCount()).length;
       const auto spanOf = [&](int64_t width) { return width / std::gcd(width, vector.memberCount()); };
       // A word of packed elements is enough: they take far more room once they are decoded.
       const int64_t limit =
           llvm::isPowerOf2_32(access.fieldBits) ? 32 / access.fieldBits : widestAtomic(access);
-      run = std::max(run, std::gcd(spanOf(std::gcd(widestRun(access, facts), limit)), extents.back()));
+      const int64_t span = std::gcd(spanOf(std::gcd(widestRun(access, facts), limit)), neighbours);
+      run = std::max(run, std::gcd(span, extents.back()));
       if (Place(access.buffer).tensor())
         checkedRun = std::max(checkedRun, spanOf(alignedWidth(vector, variableOf(op), facts)));
     }

@@ -1,7 +1,7 @@
 #include "passes/analysis/Neighbours.h"
 
 #include "dialects/target/Target.h"
-#include "passes/analysis/LinearForm.h"
+#include "passes/analysis/RowWalk.h"
 
 #include <numeric>
 
@@ -127,17 +127,19 @@ int64_t alignedWidth(const VectorAccess& vector, Value variable, Facts& facts) {
   const Place place(access.buffer);
   if (access.indices.empty() || access.fieldBits > 0)
     return 1;
-  LinearForm start(access.indices.back());
-  const int64_t widest = place.tensor() ? widestCheckedRun(access, facts) : widestRun(access, facts);
-  if (start.take(variable) != vector.memberCount() || widest == 1)
+  RowWalk walk(access.indices.back(), variable);
+  int64_t width = place.tensor() ? widestCheckedRun(access, facts) : widestRun(access, facts);
+  if (walk.step != vector.memberCount() || width == 1)
     return 1;
   if (const std::optional<int64_t> rotated = rotatedRunOf(access.op))
-    return std::gcd(widest, *rotated);
-  // An offset that the program is given, or loads, is more often aligned than not.
-  if (place.tensor() && !access.writes())
-    start.terms.remove_if(
-        [](const auto& term) { return isa_and_present<arith::IndexCastOp>(term.first.getDefiningOp()); });
-  const int64_t width = std::gcd(widest, start.fact(facts).divisor);
+    return std::gcd(width, *rotated);
+  for (LinearForm& offset : walk.offsets) {
+    // An offset that the program is given, or loads, is more often aligned than not.
+    if (place.tensor() && !access.writes())
+      offset.terms.remove_if(
+          [](const auto& term) { return isa_and_present<arith::IndexCastOp>(term.first.getDefiningOp()); });
+    width = std::gcd(width, offset.fact(facts).divisor);
+  }
   return place.tensor() ? std::gcd(width, rowAlignment(place, access.indices, facts)) : width;
 }
 

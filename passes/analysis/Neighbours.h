@@ -6,6 +6,7 @@
 #pragma once
 
 #include "passes/analysis/Place.h"
+#include "passes/analysis/Runs.h"
 
 namespace tlc {
 
@@ -25,8 +26,7 @@ struct VectorAccess {
   /// Whether a run is wanted, inside, contiguous and aligned is tested at run time. If it is not, each
   /// element is moved alone.
   bool isChecked = false;
-  /// Of a checked vector: comparisons that must come out the same in its first iteration as in its last.
-  Values bounds;
+  Bounds bounds; ///< Of a checked vector.
 
   const tile::Access& first() const { return members.front(); }
   int64_t memberCount() const { return static_cast<int64_t>(members.size()); }

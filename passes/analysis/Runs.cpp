@@ -1,6 +1,7 @@
 #include "passes/analysis/Runs.h"
 
 #include "passes/analysis/Place.h"
+#include "passes/analysis/RowWalk.h"
 #include "passes/support/Queries.h"
 
 #include <numeric>
@@ -15,12 +16,26 @@ constexpr int64_t kLongestRun = 8 * kVectorBytes;
 
 int64_t asRun(int64_t divisor) { return std::gcd(divisor, kLongestRun); }
 
-/// The constant that a shift divides by, or that a mask leaves the remainder of; 0 if there is none.
-int64_t radixOfBits(Operation* op) {
-  const int64_t operand = getConstantIntValue(op->getOperand(1)).value_or(-1);
-  if (isa<arith::AndIOp>(op))
-    return operand > 0 && operand < INT64_MAX && llvm::isPowerOf2_64(operand + 1) ? operand + 1 : 0;
-  return operand >= 0 && operand < 62 ? int64_t{1} << operand : 0;
+bool isQuotient(Operation* op) {
+  return isa<arith::FloorDivSIOp, arith::DivUIOp, arith::ShRSIOp>(op) && op->getResult(0).getType().isIndex();
+}
+
+bool comparesOrder(Operation* op) {
+  using enum arith::CmpIPredicate;
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  return compare && llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate());
+}
+
+/// A form with the same low bits as a typed integer, in which the indices that it is made of show.
+LinearForm modularForm(Value integer) {
+  const LinearForm typed(integer);
+  LinearForm form;
+  for (auto [term, coefficient] : typed.terms) {
+    auto narrowing = term.getDefiningOp<arith::TruncIOp>();
+    auto cast = (narrowing ? narrowing.getIn() : term).getDefiningOp<arith::IndexCastOp>();
+    form.add(cast ? cast.getIn() : term, coefficient);
+  }
+  return form;
 }
 
 } // namespace
@@ -59,7 +74,7 @@ int64_t Runs::constancyOfResult(Operation* op) {
   int64_t length = kLongestRun;
   for (const Value operand : op->getOperands())
     length = std::min(length, constancy(operand));
-  if (isa<arith::FloorDivSIOp, arith::DivUIOp, arith::ShRSIOp>(op))
+  if (isQuotient(op))
     return std::max(length, withinOneQuotient(op));
   if (auto compare = dyn_cast<arith::CmpIOp>(op);
       compare && compare.getLhs().getType().isIndex() &&
@@ -89,27 +104,8 @@ Runs::Progression Runs::progression(const LinearForm& form, int64_t step) {
   return {length, asRun(rest.fact(facts_).divisor)};
 }
 
-std::optional<LinearForm> Runs::differenceOf(Operation* op) {
-  using enum arith::CmpIPredicate;
-  auto compare = dyn_cast<arith::CmpIOp>(op);
-  if (!compare || !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
-    return std::nullopt;
-  LinearForm difference;
-  for (auto [side, sign] : {std::pair(compare.getLhs(), 1), std::pair(compare.getRhs(), -1)}) {
-    auto cast = side.getDefiningOp<arith::IndexCastOp>();
-    if (cast && (side.getType().isInteger(64) ||
-                 (side.getType().isInteger(32) && facts_.of(cast.getIn()).fitsInt32())))
-      side = cast.getIn();
-    if (side.getType().isIndex())
-      difference.add(side, sign);
-    else // Narrower arithmetic may wrap, so it is not looked into.
-      difference.terms[side] += sign;
-  }
-  return difference;
-}
-
-std::optional<Values> Runs::boundsToSteady(ValueRange values, int64_t length) {
-  Values bounds;
+std::optional<Bounds> Runs::boundsToSteady(ValueRange values, int64_t length) {
+  Bounds bounds;
   llvm::SetVector<Value> needed(values.begin(), values.end());
   for (size_t next = 0; next < needed.size(); ++next) {
     const Value value = needed[next];
@@ -118,13 +114,34 @@ std::optional<Values> Runs::boundsToSteady(ValueRange values, int64_t length) {
       continue;
     if (!op || !canRepeat(op))
       return std::nullopt;
-    if (std::optional<LinearForm> difference = differenceOf(op)) {
-      // With its other terms steady it only rises or only falls, and so changes sign once at most.
-      if (difference->take(variable_) != 0)
-        bounds.push_back(value);
-      needed.insert_range(llvm::make_first_range(difference->terms));
-    } else {
+    if (isQuotient(op)) {
+      // With its other terms steady it only rises or only falls, so it is steady if its ends are equal.
+      LinearForm dividend(op->getOperand(0));
+      if (dividend.take(variable_) != 0)
+        bounds.push_back({value});
+      needed.insert_range(llvm::make_first_range(dividend.terms));
+      needed.insert(op->getOperand(1));
+    } else if (!comparesOrder(op)) {
       needed.insert_range(op->getOperands());
+    } else if (op->getOperand(0).getType().isIndex()) {
+      LinearForm difference(op->getOperand(0));
+      difference.add(op->getOperand(1), -1);
+      // Likewise, the difference changes sign once at most.
+      if (difference.take(variable_) != 0)
+        bounds.push_back({value});
+      needed.insert_range(llvm::make_first_range(difference.terms));
+    } else {
+      // So does the difference of two typed sums, unless one wraps. In small steps, that changes its sign.
+      bounds.push_back({value});
+      for (const Value side : op->getOperands()) {
+        LinearForm sum = modularForm(side);
+        const int64_t step = sum.take(variable_);
+        if (std::abs(step) > llvm::maxIntN(side.getType().getIntOrFloatBitWidth()) / length)
+          return std::nullopt;
+        if (step != 0)
+          bounds.push_back({side, Bound::KeepsSign});
+        needed.insert_range(llvm::make_first_range(sum.terms));
+      }
     }
   }
   return bounds;
@@ -134,9 +151,14 @@ int64_t Runs::contiguityOfTerm(Value term) {
   if (term == variable_)
     return kLongestRun;
   Operation* op = term.getDefiningOp();
-  return neighbours_.varies(term) && isa_and_present<tile::ModOp, arith::RemUIOp, arith::AndIOp>(op)
-             ? withinOneQuotient(op)
-             : 1;
+  if (!op || !neighbours_.varies(term))
+    return 1;
+  // `j ^ 64` and `base | j` leave the low bits to one side.
+  if (isa<arith::XOrIOp, arith::OrIOp>(op))
+    for (const int side : {0, 1})
+      if (const Value high = op->getOperand(side); !neighbours_.varies(high))
+        return std::min(asRun(facts_.of(high).divisor), contiguity(LinearForm(op->getOperand(1 - side))));
+  return isa<tile::ModOp, arith::RemUIOp, arith::AndIOp>(op) ? withinOneQuotient(op) : 1;
 }
 
 int64_t Runs::withinOneQuotient(Operation* division) {

@@ -12,6 +12,14 @@ namespace tlc {
 /// The buffer's root; or null, which stands for all arguments together, if they may overlap.
 mlir::Value memoryOf(mlir::Value buffer);
 
+/// A value to look at in a run's first and last iterations, and what must be seen there.
+struct Bound {
+  enum Test : uint8_t { StaysEqual, KeepsSign, CountsUp };
+  mlir::Value value;
+  Test test = StaysEqual;
+};
+using Bounds = llvm::SmallVector<Bound, 2>;
+
 class Runs {
 public:
   /// `variable` counts the loop's iterations from 0.
@@ -29,17 +37,15 @@ public:
   /// The same for any step.
   Progression progression(const LinearForm& form, int64_t step);
 
-  /// Comparisons such that, if each is the same at both ends of a run of this length, the values are the same
-  /// throughout it. For `j < n`, that is the comparison itself. Nothing if there are none such.
-  std::optional<Values> boundsToSteady(mlir::ValueRange values, int64_t length);
+  /// Bounds such that, if a run of this length passes their tests, the values are the same throughout it. For
+  /// `j < n` or `j // n`, that is the value itself. Nothing if there are none such.
+  std::optional<Bounds> boundsToSteady(mlir::ValueRange values, int64_t length);
 
   /// Whether the op gives the same when it is run again, earlier or later in the loop.
   bool canRepeat(mlir::Operation* op) const;
 
 private:
   int64_t constancyOfResult(mlir::Operation* op);
-  /// The left side minus the right, if the op is a signed `<`, `<=`, `>` or `>=`.
-  std::optional<LinearForm> differenceOf(mlir::Operation* op);
   int64_t contiguityOfTerm(mlir::Value term);
   /// The longest runs that a division does not cut.
   int64_t withinOneQuotient(mlir::Operation* division);

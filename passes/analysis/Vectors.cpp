@@ -1,6 +1,7 @@
 #include "passes/analysis/Vectors.h"
 
 #include "passes/analysis/Place.h"
+#include "passes/analysis/RowWalk.h"
 #include "passes/analysis/Runs.h"
 #include "passes/support/Queries.h"
 
@@ -100,25 +101,27 @@ private:
 
   /// Whether its alignment is only hoped for, of an offset that nothing is known of.
   bool restsOnAGuess(const VectorAccess& vector) {
-    LinearForm start(vector.first().indices.back());
-    start.take(variableOf(loop_));
-    return !rotatedRunOf(vector.first().op) && !start.fact(facts_).isMultipleOf(vector.width);
+    const RowWalk walk(vector.first().indices.back(), variableOf(loop_));
+    return !rotatedRunOf(vector.first().op) && !llvm::all_of(walk.offsets, [&](const LinearForm& offset) {
+      return offset.fact(facts_).isMultipleOf(vector.width);
+    });
   }
 
   /// Whether a look at its first and last iterations can tell that the vector's run is whole.
   bool findBounds(VectorAccess& vector) {
-    LinearForm start(vector.first().indices.back());
-    start.take(variableOf(loop_));
+    const RowWalk walk(vector.first().indices.back(), variableOf(loop_));
     Values steady(vector.first().indices.drop_back());
-    llvm::append_range(steady, llvm::make_first_range(start.terms));
+    llvm::append_range(steady, walk.inputs);
     for (const tile::Access& member : vector.members)
       llvm::append_range(steady, llvm::make_first_range(masksOf(member.op, loop_)));
-    const std::optional<Values> bounds = runs_.boundsToSteady(steady, vector.span);
+    const std::optional<Bounds> bounds = runs_.boundsToSteady(steady, vector.span);
     llvm::append_range(steady, vector.first().indices);
     if (!bounds ||
         !llvm::all_of(computationOf(steady, loop_), [&](Operation* op) { return isSafeUnmasked(op); }))
       return false;
     vector.bounds = *bounds;
+    if (!walk.isEven)
+      vector.bounds.push_back({vector.first().indices.back(), Bound::CountsUp});
     return true;
   }
 
@@ -204,7 +207,7 @@ SmallVector<VectorAccess> findVectorAccesses(Operation* loop, int64_t run) {
 
 std::string obstacleToVectors(const tile::Access& access, Operation* loop, int64_t run) {
   if (access.indices.empty() || loop->getRegion(0).getNumArguments() == 0 ||
-      LinearForm(access.indices.back()).take(variableOf(loop)) == 0)
+      RowWalk(access.indices.back(), variableOf(loop)).step == 0)
     return "";
   for (const VectorAccess& vector : groupsOf(loop))
     if (vector.has(access.op))

@@ -223,11 +223,11 @@ private:
     for (const tile::Access& member : vector.members)
       for (const Mask& mask : masksOf(member.op, loop_))
         require(holds(mask, mapping));
-    const Values atStart = recompute(builder_, loop_, vector.bounds, mapping);
-    const Values atEnd =
-        recompute(builder_, loop_, vector.bounds, iteration(first, start + (vector.span - 1)));
-    for (auto [early, late] : llvm::zip_equal(atStart, atEnd))
-      require(Index(builder_, early).equals(late));
+    const Values bounds = llvm::map_to_vector<6>(vector.bounds, std::mem_fn(&Bound::value));
+    const Values atStart = recompute(builder_, loop_, bounds, mapping);
+    const Values atEnd = recompute(builder_, loop_, bounds, iteration(first, start + (vector.span - 1)));
+    for (auto [bound, early, late] : llvm::zip_equal(vector.bounds, atStart, atEnd))
+      require(passes(bound.test, {builder_, early}, {builder_, late}, vector.span));
     const Place place(vector.first().buffer);
     if (!place.tensor()) // A shared vector's alignment is proved, and it has no bounds to test.
       return whole;
@@ -240,6 +240,14 @@ private:
       offset = offset + Index(builder_, index) * stride;
     require(Index(builder_, tile::ModOp::create(builder_, offset, Index(builder_, vector.width))).equals(0));
     return whole;
+  }
+
+  Value passes(Bound::Test test, Index early, Index late, int64_t span) {
+    if (test == Bound::KeepsSign) {
+      const Index differing = early ^ late;
+      return differing >= zeroOf(builder_, Value(early).getType());
+    }
+    return (test == Bound::CountsUp ? early + (span - 1) : early).equals(late);
   }
 
   void moveElement(const tile::Access& member, const IRMapping& mapping, Value array, Value position) {

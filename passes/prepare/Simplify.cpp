@@ -4,6 +4,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Facts.h"
 #include "passes/analysis/LinearForm.h"
+#include "passes/support/Build.h"
 #include "passes/support/Queries.h"
 
 #include "mlir/IR/Dominance.h"
@@ -15,6 +16,9 @@ using namespace mlir;
 
 namespace tlc {
 namespace {
+
+/// Whether all bits that `low` may have lie below all that `high` may have.
+bool liesBelowBitsOf(Fact low, Fact high) { return low.isWithin(0, (high.divisor & -high.divisor) - 1); }
 
 class Simplifier {
 public:
@@ -40,12 +44,17 @@ public:
     if (isa<arith::MinSIOp, arith::MaxSIOp>(op) && (left.max <= right.min || right.max <= left.min))
       return (left.max <= right.min) == isa<arith::MinSIOp>(op) ? a : b;
 
-    const bool isQuotient = isa<arith::FloorDivSIOp, arith::DivUIOp>(op);
-    const bool isRemainder = isa<tile::ModOp, arith::RemUIOp>(op);
+    if (isa<arith::OrIOp>(op) && (liesBelowBitsOf(left, right) || liesBelowBitsOf(right, left)))
+      return a + b;
+    if (isa<arith::ShLIOp>(op) && right.constant() && right.isWithin(0, 16) && left.fitsInt32())
+      return a * (int64_t{1} << right.min);
+
+    const bool isQuotient = isa<arith::FloorDivSIOp, arith::DivSIOp, arith::DivUIOp>(op);
+    const bool isRemainder = isa<tile::ModOp, arith::RemSIOp, arith::RemUIOp>(op);
     if (left.min >= 0 && right.min >= 0) {
       if ((isQuotient || isRemainder) && right.constant() > 0)
         return divideTerms(builder, op, right.min, isQuotient);
-      if (isa<arith::FloorDivSIOp, tile::ModOp>(op))
+      if (isa<arith::FloorDivSIOp, arith::DivSIOp, tile::ModOp, arith::RemSIOp>(op))
         return isQuotient ? a / b : a % b;
       // Rounding up would hide what divides an exact quotient, such as the bytes of a packed row.
       if (isa<arith::CeilDivSIOp>(op) && right.constant() > 0 && left.isMultipleOf(right.min))
@@ -129,19 +138,6 @@ void propagateConditions(Operation* op, DenseMap<Value, bool>& known) {
       propagateConditions(&inner, known);
   }
   known.erase(condition);
-}
-
-/// Moves the computation of a value before the loop, if it is only arithmetic on what is known there.
-bool hoistFrom(Operation* loop, Value value) {
-  const SmallVector<Operation*> steps = computationOf(value, loop);
-  const auto changes = [&](Value operand) { return isa<BlockArgument>(operand) && isInside(loop, operand); };
-  if (llvm::any_of(steps, [&](Operation* op) {
-        return !isPure(op) || op->getNumRegions() > 0 || llvm::any_of(op->getOperands(), changes);
-      }))
-    return false;
-  for (Operation* op : steps)
-    op->moveBefore(loop);
-  return true;
 }
 
 /// The vendor's library computes these with branches, which keep its compiler from taking them out of loops.

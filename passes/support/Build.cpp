@@ -195,6 +195,18 @@ void moveTo(Value buffer, tile::Space space) {
       moveTo(user->getResult(0), space);
 }
 
+bool hoistFrom(Operation* scope, ValueRange values) {
+  const SmallVector<Operation*> steps = computationOf(values, scope);
+  const auto changes = [&](Value value) { return isa<BlockArgument>(value) && isInside(scope, value); };
+  if (llvm::any_of(values, changes) || llvm::any_of(steps, [&](Operation* op) {
+        return !isArithmetic(op) || llvm::any_of(op->getOperands(), changes);
+      }))
+    return false;
+  for (Operation* op : steps)
+    op->moveBefore(scope);
+  return true;
+}
+
 void eraseDeadCode(Operation* scope) {
   scope->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation* op) {
     const bool isPlain = isa<tile::LoadOp, tile::ParallelOp, scf::IfOp, scf::ForOp>(op) || isArithmetic(op);

@@ -60,6 +60,10 @@ void unrollFully(mlir::scf::ForOp loop);
 /// Changes the space of a buffer, and of its slices and views.
 void moveTo(mlir::Value buffer, tile::Space space);
 
+/// Moves the computation of the values before a loop or a branch, if it is all arithmetic on what is known
+/// there. Returns whether it is.
+bool hoistFrom(mlir::Operation* scope, mlir::ValueRange values);
+
 /// Erases the arithmetic, loads and empty branches that nothing needs.
 void eraseDeadCode(mlir::Operation* scope);
 

@@ -21,6 +21,10 @@ INTERLEAVED = {
         for j in T.Parallel(1024):
             Y[2 * j] = X[2 * j] - X[2 * j + 1]
             Y[2 * j + 1] = X[2 * j] + 2 * X[2 * j + 1]""",
+    "bits": """
+        for j in T.Parallel(1024):
+            Y[j << 1] = X[j << 1 | 1]
+            Y[j << 1 | 1] = X[j << 1]""",
     "backwards": """
         for j in T.Parallel(512):
             for k in (3, 1, 2, 0):

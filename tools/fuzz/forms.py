@@ -78,6 +78,7 @@ class Form(StrEnum):
     SCATTER = "a product's result whose rows are scattered"
     LONG_ROWS = "rows that are long enough to be rotated"
     INTERLEAVED = "an iteration that takes several neighbours"
+    SPELT_SUBSCRIPTS = "a subscript that is typed, divided, clamped or kept in a variable"
     ROW_ATOMIC = "an atomic addition along a row"
     MISALIGNED = "a misaligned argument"
     GAPS = "an argument with strides that the program does not declare"

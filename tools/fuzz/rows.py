@@ -8,7 +8,7 @@ from .tiles import plus, times
 DTYPES = ["float16", "float16", "bfloat16", "float32", "float32", "int8", "int32", "float64"]
 
 
-def _block_number(draft: Draft) -> tuple[str, int]:
+def block_number(draft: Draft) -> tuple[str, int]:
     """Each block's own number, and how many there are."""
     number, count = "0", 1
     for block in draft.blocks:
@@ -38,7 +38,7 @@ def _store(draft: Draft, dtype: str, place: str, value: str) -> None:
 
 def long_rows(draft: Draft) -> None:
     """Rows go from one tensor to another of the same shape, straight or through a tile."""
-    block, blocks = _block_number(draft)
+    block, blocks = block_number(draft)
     rows, dtype = draft.pick([1, 1, 2, 3]), draft.pick(DTYPES)
     length = min(draft.pick([128, 256, 512, draft.between(130, 600)]), 64 * draft.threads)
     width = max(length + draft.pick([0, 0, draft.between(-9, 9)]), 1)
@@ -62,7 +62,7 @@ def long_rows(draft: Draft) -> None:
 
 def interleaved(draft: Draft) -> None:
     """Each iteration takes a few neighbours."""
-    block, blocks = _block_number(draft)
+    block, blocks = block_number(draft)
     count, dtype = draft.pick([2, 2, 3, 4, 4, 8]), draft.pick(DTYPES)
     length = min(draft.threads, 128) * draft.pick([1, 2, 4])
     shape = (blocks, count * length + draft.pick([0, 0, 16, -3]) * (length > 1))
