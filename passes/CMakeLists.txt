@@ -73,6 +73,8 @@ tlc_component(tlc_passes USES_MLIR
   groups/IsolateGroups.cpp
   groups/MergeGroups.cpp
   groups/SettleHandSync.cpp
+  layout/AbsorbLoops.cpp
+  layout/ArrangeAxes.cpp
   layout/Conversion.cpp
   layout/DeferReductions.cpp
   layout/ExpandReductions.cpp
@@ -80,7 +82,6 @@ tlc_component(tlc_passes USES_MLIR
   layout/FoldViews.cpp
   layout/HoistLoads.cpp
   layout/InferLayouts.cpp
-  layout/InterchangeAxes.cpp
   layout/PrepareFragments.cpp
   layout/ResolveLayouts.cpp
   layout/RotateRows.cpp

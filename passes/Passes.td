@@ -37,7 +37,7 @@ def : Pass<"simplify", [{
 }]>;
 def : Pass<"merge-branches", [{
   In a parallel loop, makes one store of those that both arms of a branch make to one element. Where data choose between two values,
-  loads both from the tensors that nobody writes.
+  or a gather between one and a constant, loads both from the tensors that nobody writes.
 }]>;
 def : Pass<"fold-windows", "Makes a plain view of windows that only reshape a contiguous image.">;
 def : Pass<"form-groups", "Makes a group of each arm of a branch on the thread's index that holds tile statements or barriers.">;
@@ -52,12 +52,13 @@ def : Pass<"assign-fragments", [{
 def : Pass<"merge-groups", "Gives each range of threads one group, with its own copy of the loops around its pieces.">;
 def : Pass<"isolate-groups", "Has each group number its threads from 0, and declare its own fragments.">;
 def : Pass<"bind-lanes", "Gives the iterations of a parallel loop that exchanges values between lanes to the threads in order.">;
-def : Pass<"interchange-axes", "Makes the variable of a parallel loop that runs along the rows in memory its last one.">;
 def : Pass<"settle-hand-sync", [{
   Checks barriers that are written by hand against the target, and keeps their loops in order. In a kernel with none, drops the
   waits and fences that its user has spelt out.
 }]>;
 def : Pass<"expand-per-thread-copies", "Turns the copies and fills of one thread's own arrays into its own loops.">;
+def : Pass<"absorb-loops", "Makes a serial loop over a row, or over short rows, an axis of the parallel loop around it or inside it, if its iterations are independent.">;
+def : Pass<"arrange-axes", "Splits, joins and reorders the axes of a parallel loop, so that they are those of its buffers and the last runs along their rows.">;
 def : Pass<"prepare-fragments", [{
   Folds a fragment's views into its subscripts, or else moves it to shared memory. Moves a reduction's source to a fragment.
 }]>;

@@ -32,9 +32,10 @@ const Pass kDistribute[] = {
     {"merge-groups", mergeGroups},
     {"isolate-groups", isolateGroups}, // Common subexpressions would now merge two groups' thread indices.
     {"bind-lanes", bindLanes},
-    {"interchange-axes", interchangeAxes}, // Of the loops that count on no order of threads.
     {"settle-hand-sync", settleHandSync},
     {"expand-per-thread-copies", expandPerThreadCopies},
+    {"absorb-loops", absorbLoops}, // A thread's own copies are loops by now.
+    {"arrange-axes", arrangeAxes},
     {"prepare-fragments", prepareFragments},
     {"dispatch-gemms", dispatchGemms}, // Matrix instructions anchor the layouts.
     {"unpack-buffers", unpackBuffers},

@@ -26,7 +26,7 @@ struct VectorAccess {
   /// Whether a run is wanted, inside, contiguous and aligned is tested at run time. If it is not, each
   /// element is moved alone.
   bool isChecked = false;
-  Bounds bounds; ///< Of a checked vector.
+  RunBounds bounds; ///< Of a checked vector.
 
   const tile::Access& first() const { return members.front(); }
   int64_t memberCount() const { return static_cast<int64_t>(members.size()); }

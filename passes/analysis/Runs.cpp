@@ -104,8 +104,8 @@ Runs::Progression Runs::progression(const LinearForm& form, int64_t step) {
   return {length, asRun(rest.fact(facts_).divisor)};
 }
 
-std::optional<Bounds> Runs::boundsToSteady(ValueRange values, int64_t length) {
-  Bounds bounds;
+std::optional<RunBounds> Runs::boundsToSteady(ValueRange values, int64_t length) {
+  RunBounds bounds;
   llvm::SetVector<Value> needed(values.begin(), values.end());
   for (size_t next = 0; next < needed.size(); ++next) {
     const Value value = needed[next];
@@ -139,7 +139,7 @@ std::optional<Bounds> Runs::boundsToSteady(ValueRange values, int64_t length) {
         if (std::abs(step) > llvm::maxIntN(side.getType().getIntOrFloatBitWidth()) / length)
           return std::nullopt;
         if (step != 0)
-          bounds.push_back({side, Bound::KeepsSign});
+          bounds.push_back({side, RunBound::KeepsSign});
         needed.insert_range(llvm::make_first_range(sum.terms));
       }
     }

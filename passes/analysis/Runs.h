@@ -13,12 +13,12 @@ namespace tlc {
 mlir::Value memoryOf(mlir::Value buffer);
 
 /// A value to look at in a run's first and last iterations, and what must be seen there.
-struct Bound {
+struct RunBound {
   enum Test : uint8_t { StaysEqual, KeepsSign, CountsUp };
   mlir::Value value;
   Test test = StaysEqual;
 };
-using Bounds = llvm::SmallVector<Bound, 2>;
+using RunBounds = llvm::SmallVector<RunBound, 2>;
 
 class Runs {
 public:
@@ -39,7 +39,7 @@ public:
 
   /// Bounds such that, if a run of this length passes their tests, the values are the same throughout it. For
   /// `j < n` or `j // n`, that is the value itself. Nothing if there are none such.
-  std::optional<Bounds> boundsToSteady(mlir::ValueRange values, int64_t length);
+  std::optional<RunBounds> boundsToSteady(mlir::ValueRange values, int64_t length);
 
   /// Whether the op gives the same when it is run again, earlier or later in the loop.
   bool canRepeat(mlir::Operation* op) const;

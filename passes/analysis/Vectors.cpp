@@ -114,14 +114,14 @@ private:
     llvm::append_range(steady, walk.inputs);
     for (const tile::Access& member : vector.members)
       llvm::append_range(steady, llvm::make_first_range(masksOf(member.op, loop_)));
-    const std::optional<Bounds> bounds = runs_.boundsToSteady(steady, vector.span);
+    const std::optional<RunBounds> bounds = runs_.boundsToSteady(steady, vector.span);
     llvm::append_range(steady, vector.first().indices);
     if (!bounds ||
         !llvm::all_of(computationOf(steady, loop_), [&](Operation* op) { return isSafeUnmasked(op); }))
       return false;
     vector.bounds = *bounds;
     if (!walk.isEven)
-      vector.bounds.push_back({vector.first().indices.back(), Bound::CountsUp});
+      vector.bounds.push_back({vector.first().indices.back(), RunBound::CountsUp});
     return true;
   }
 

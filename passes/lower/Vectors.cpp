@@ -223,7 +223,7 @@ private:
     for (const tile::Access& member : vector.members)
       for (const Mask& mask : masksOf(member.op, loop_))
         require(holds(mask, mapping));
-    const Values bounds = llvm::map_to_vector<6>(vector.bounds, std::mem_fn(&Bound::value));
+    const Values bounds = llvm::map_to_vector<6>(vector.bounds, std::mem_fn(&RunBound::value));
     const Values atStart = recompute(builder_, loop_, bounds, mapping);
     const Values atEnd = recompute(builder_, loop_, bounds, iteration(first, start + (vector.span - 1)));
     for (auto [bound, early, late] : llvm::zip_equal(vector.bounds, atStart, atEnd))
@@ -242,12 +242,12 @@ private:
     return whole;
   }
 
-  Value passes(Bound::Test test, Index early, Index late, int64_t span) {
-    if (test == Bound::KeepsSign) {
+  Value passes(RunBound::Test test, Index early, Index late, int64_t span) {
+    if (test == RunBound::KeepsSign) {
       const Index differing = early ^ late;
       return differing >= zeroOf(builder_, Value(early).getType());
     }
-    return (test == Bound::CountsUp ? early + (span - 1) : early).equals(late);
+    return (test == RunBound::CountsUp ? early + (span - 1) : early).equals(late);
   }
 
   void moveElement(const tile::Access& member, const IRMapping& mapping, Value array, Value position) {

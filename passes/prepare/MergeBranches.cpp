@@ -80,14 +80,31 @@ scf::IfOp sinkCommonStore(scf::IfOp branch) {
 }
 
 /// A load from a tensor that nobody writes has no effect, and is safe at any subscript.
-bool speculateLoads(scf::IfOp choice, tile::ParallelOp loop) {
+bool isSafeLoad(Operation* op) {
+  auto load = dyn_cast<tile::LoadOp>(op);
+  const std::optional<Place> place = load ? std::optional(Place(load.getBuffer())) : std::nullopt;
+  return place && place->tensor() && !place->tensor().getWritten() && !mayOverlap(place->root);
+}
+
+/// A gather is known by a `select` between an element and 0. Its cp.async still loads only what is wanted.
+void speculateGather(scf::IfOp choice) {
+  const Values yielded{choice.thenYield().getOperand(0), choice.elseYield().getOperand(0)};
+  const SmallVector<Operation*> steps = computationOf(yielded, choice);
+  auto store = dyn_cast<tile::StoreOp>(choice->getNextNode());
+  if (choice.getNumResults() == 1 && store && Place(store.getBuffer()).space() == tile::Space::Shared &&
+      llvm::any_of(yielded, [](Value value) { return matchPattern(value, m_Constant()); }) &&
+      llvm::all_of(steps, [](Operation* op) { return isArithmetic(op) || isSafeLoad(op); }))
+    for (Operation* op : steps)
+      op->moveBefore(choice);
+}
+
+bool speculateRows(scf::IfOp choice, tile::ParallelOp loop) {
   const Value variable = loop.getBody()->getArguments().back();
   SmallVector<tile::LoadOp> loads;
   for (Block* arm : {choice.thenBlock(), choice.elseBlock()})
     for (tile::LoadOp load : arm->getOps<tile::LoadOp>())
-      if (const Place place(load.getBuffer()); place.tensor() && !place.tensor().getWritten() &&
-                                               !mayOverlap(place.root) && !load.getIndices().empty() &&
-                                               RowWalk(load.getIndices().back(), variable).step == 1)
+      if (isSafeLoad(load) && !load.getIndices().empty() &&
+          RowWalk(load.getIndices().back(), variable).step == 1)
         loads.push_back(load);
   // Under a bound such as `j < n`, whole runs are loaded or left out already.
   if (loads.empty() || Runs(loop, variable).boundsToSteady(choice.getCondition(), /*length=*/4))
@@ -113,9 +130,10 @@ LogicalResult mergeBranches(tile::ProgramOp program, const PassContext& /*contex
     while (const scf::IfOp choice = sinkCommonStore(branch)) {
       branch = choice;
       changed = true;
+      speculateGather(branch);
     }
     if (branch.getNumResults() > 0)
-      changed |= speculateLoads(branch, loop);
+      changed |= speculateRows(branch, loop);
   });
   if (changed)
     cleanUp(program);

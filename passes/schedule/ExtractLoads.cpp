@@ -35,6 +35,17 @@ bool isNeeded(tile::LoadOp load, tile::ParallelOp loop) {
   });
 }
 
+/// A gather whose mask cuts its runs would move single elements. It does better to mask what has arrived.
+bool runsAheadAsItIs(Operation* op) {
+  std::optional<TileLoad> load = TileLoad::of(op);
+  if (!load)
+    return false;
+  Facts facts;
+  const int64_t masked = load->width(facts);
+  load->conditions.clear();
+  return masked * Place(load->source).elementBytes() >= kMinAsyncBytes || masked == load->width(facts);
+}
+
 /// The layout that `resolve-layouts` will give the loop.
 tile::Layout likelyLayoutOf(tile::ParallelOp parallel) {
   Facts facts;
@@ -216,7 +227,7 @@ LogicalResult extractLoads(tile::KernelOp kernel, const PassContext& context) {
     for (Operation* op : llvm::to_vector(llvm::make_pointer_range(*loop.getBody())))
       if (auto copy = dyn_cast<tile::CopyOp>(op))
         extractor.extractFrom(copy);
-      else if (auto parallel = dyn_cast<tile::ParallelOp>(op); parallel && !TileLoad::of(op))
+      else if (auto parallel = dyn_cast<tile::ParallelOp>(op); parallel && !runsAheadAsItIs(op))
         extractor.extractFrom(parallel);
   }
   eraseDeadCode(kernel);

@@ -10,6 +10,9 @@ from convolving import Conv
 from harness import assert_close, nans
 from programs import check, launch, messages, source, whole
 
+GATHER = """
+        for i, j in T.Parallel(64, 32):
+            a[i, j] = {}"""
 PRODUCT = """
     a = T.alloc_shared((64, 32), T.float16)
     b = T.alloc_shared((32, 32), T.float16)
@@ -18,18 +21,21 @@ PRODUCT = """
     T.copy(Rows, rows)
     T.clear(total)
     for k in T.Pipelined(5, num_stages=3):
-        for i, j in T.Parallel(64, 32):
-            a[i, j] = {}
+{}
         T.copy(B[k * 32, 0], b)
         T.gemm(a, b, total)
     T.copy(total, C)
 """
 
 
-def check_product(run, element):
+def check_gather(run, gather):
     a, b = whole(70, 160, dtype=np.float16), whole(160, 32, dtype=np.float16)
     rows = whole(64, dtype=np.int32, low=0, high=69)
-    check(run, PRODUCT.format(element), A=a, B=b, Rows=rows, C=nans((64, 32), np.float32))
+    check(run, PRODUCT.format(gather), A=a, B=b, Rows=rows, C=nans((64, 32), np.float32))
+
+
+def check_product(run, element):
+    check_gather(run, GATHER.format(element))
 
 
 @pytest.mark.parametrize(
@@ -50,9 +56,51 @@ def test_a_gather_is_pipelined(run, element, size):
         assert "is not pipelined" not in messages(run)
 
 
-@pytest.mark.parametrize(
-    "element", ["A[i, k * 32 + 31 - j]", "A[i, k * 32 + j] if j < 7 else 0", "A[j, k + i]"]
-)
+SPELLINGS = {
+    "both arms": """
+        for i, j in T.Parallel(64, 32):
+            if Rows[i] < 50:
+                a[i, j] = A[Rows[i], k * 32 + j]
+            else:
+                a[i, j] = 0""",
+    "flat": """
+        for p in T.Parallel(64 * 32):
+            a[p // 32, p % 32] = A[Rows[p // 32], k * 32 + p % 32]""",
+    "runs": """
+        for i, p in T.Parallel(64, 4):
+            for q in T.vectorized(8):
+                a[i, p * 8 + q] = A[Rows[i], k * 32 + p * 8 + q]""",
+    "columns first": """
+        for j, i in T.Parallel(32, 64):
+            a[i, j] = A[Rows[i], k * 32 + j]""",
+    "a row for each thread": """
+        for i in T.Parallel(64):
+            for j in range(32):
+                a[i, j] = A[Rows[i], k * 32 + j]""",
+    "a copy for each thread": """
+        for i in T.Parallel(64):
+            T.copy(A[Rows[i], k * 32 : k * 32 + 32], a[i, :])""",
+    "a copy for each row": """
+        for i in range(64):
+            T.copy(A[Rows[i], k * 32 : k * 32 + 32], a[i, :])""",
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_a_gather_is_pipelined_however_it_is_spelt(run, name):
+    check_gather(run, SPELLINGS[name])
+    if run.target in ("sm_90a", "sm_80"):
+        assert "cp_async<16>" in run.program.source
+        assert "is not pipelined" not in messages(run)
+
+
+def test_a_mask_that_cuts_runs_is_applied_after_the_load(run):
+    check_product(run, "A[i, k * 32 + j] if j < 7 else 0")
+    assert "`A` 2 bytes at a time" not in messages(run)
+    assert re.search("one iteration ahead|loads by (TMA|cp.async)", messages(run))
+
+
+@pytest.mark.parametrize("element", ["A[i, k * 32 + 31 - j]", "A[j, k + i]"])
 def test_single_elements_come_through_registers(run, element):
     check_product(run, element)
     assert "one iteration ahead" in messages(run)
@@ -65,7 +113,7 @@ def test_a_load_inside_other_work_runs_ahead_too(run, element):
 
 
 def test_places_that_the_loop_changes_are_not_read_early(run):
-    body = PRODUCT.format("A[rows[i], k * 32 + j]")
+    body = PRODUCT.format(GATHER.format("A[rows[i], k * 32 + j]"))
     body = body.replace(
         "T.gemm(a, b, total)",
         "T.gemm(a, b, total)\n        for i in T.Parallel(64): rows[i] = (rows[i] + 7) % 70",

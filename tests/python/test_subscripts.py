@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import assert_close, nans
-from programs import launch, messages, whole_halves
+from programs import check, launch, messages, whole_halves
 
 SIZE = 4096
 AT = np.arange(SIZE)
@@ -72,14 +72,36 @@ def test_a_flat_index_into_rows_of_unknown_length(run, n):
     assert_close(y, x[AT // n, AT % n], 0)
 
 
-def test_the_loop_s_first_variable_runs_along_the_rows(run):
-    body = """
-        for j, i in T.Parallel(512, 4):
-            Y[4 * block + i, j] = X[4 * block + i, j] * Scales[i]
-    """
+NESTS = {
+    "columns first": "for j, i in T.Parallel(512, 4):",
+    "a row for each thread": "for i in T.Parallel(4):\n  for j in range(512):",
+    "row after row": "for i in range(4):\n  for j in T.Parallel(512):",
+    "short runs": "for i, p, q in T.Parallel(4, 256, 2):\n    j = 2 * p + q",
+}
+
+
+@pytest.mark.parametrize("name", NESTS)
+def test_a_nest_of_loops(run, name):
+    body = f"{NESTS[name]}\n    Y[4 * block + i, j] = X[4 * block + i, j] * Scales[i]"
     x, y, scales = whole_halves(8, 512), nans((8, 512), np.float16), whole_halves(4)
     launch_wide(run, body, X=x, Y=y, Scales=scales)
     assert_close(y, x * np.tile(scales, 2)[:, None], 0)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for i in T.Parallel(8):\n  for j in range(64):\n    Y[i, j] = Y[i, T.max(j - 1, 0)] + X[i, j]",
+        "for i in T.Parallel(8):\n  for j in range(64):\n    Y[i, j // 2] += X[i, j]",
+        "for i in T.Parallel(8):\n  for j in range(64):\n    Y[i, j] = X[i, j]\n  Y[i, 5] = 9",
+        "for i in range(8):\n  for j in T.Parallel(56):\n    Y[0, i + j] += X[i, j]",
+        "for i in range(8):\n  for j in T.Parallel(64):\n    Y[i // 2, j] = X[i, j]",
+        "for i in range(7):\n  T.copy(Y[i, :], Y[i + 1, :])",
+    ],
+)
+def test_a_serial_loop_whose_order_matters_keeps_it(run, body):
+    check(run, body, X=whole_halves(8, 64), Y=whole_halves(8, 64))
+    assert "is spread over the threads" not in messages(run)
 
 
 BRANCHES = {

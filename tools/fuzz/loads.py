@@ -7,6 +7,7 @@ from functools import partial
 from .copies import emit_copy
 from .draft import Draft
 from .forms import Form
+from .nests import over_matrix
 from .storage import allocate, condition, input_tile, own_tile
 from .stores import TABLE_SPAN, entry_of
 from .tiles import ON_CHIP, Index, Level, Shape, Tile, times
@@ -74,10 +75,14 @@ def by_table(draft: Draft, around: Surroundings, tile: Tile) -> None:
     entry = _table_entry(draft, around, -(-rows // page), f"i // {page}")
     source = _source(draft, around, (rows + TABLE_SPAN * page, columns), tile.dtype)
     value = source.at([f"{entry} * {page} + {draft.pick(['i', f'i % {page}'])}", "j"])
-    if draft.chance(0.3):
-        value += f" if i < {draft.scalar(draft.between(0, rows))} + {draft.loops[-1].text} else 0"
-    with draft.block(f"for i, j in T.Parallel({rows}, {columns})"):
-        draft.emit(f"{tile.at(['i', 'j'])} = {value}")
+    place, roll = tile.at(["i", "j"]), draft.random.random()
+    mask = f"i < {draft.scalar(draft.between(0, rows))} + {draft.loops[-1].text}" if roll < 0.4 else ""
+    with over_matrix(draft, rows, columns):
+        if roll < 0.15:
+            draft.emit(f"if {mask}: {place} = {value}")
+            draft.emit(f"else: {place} = 0")
+        else:
+            draft.emit(f"{place} = {value} if {mask} else 0" if mask else f"{place} = {value}")
     draft.forms.add(Form.TABLE_GATHER)
 
 

@@ -2,6 +2,7 @@
 
 from .draft import Draft
 from .forms import Form
+from .nests import over_matrix
 from .rows import DTYPES, block_number
 from .storage import declare_tensor, uniform
 from .tiles import times
@@ -65,21 +66,6 @@ def _condition(draft: Draft, index: str, width: int, element: str) -> str:
     )
 
 
-def _headers(draft: Draft, rows: int, width: int) -> tuple[str, str, str]:
-    """A loop over a tile, and its row and column."""
-    if draft.chance(0.5):
-        flat = f"for p in T.Parallel({rows * width})"
-        divisor = draft.pick([str(width), str(width), draft.scalar(width)])
-        if draft.chance(0.3):
-            return flat, f"T.truncdiv(p, {divisor})", f"T.truncmod(p, {divisor})"
-        return flat, f"p // {divisor}", f"p % {divisor}"
-    across = draft.chance(0.5)
-    header = (
-        f"for j, i in T.Parallel({width}, {rows})" if across else f"for i, j in T.Parallel({rows}, {width})"
-    )
-    return header, "i", "j"
-
-
 def spelt_subscripts(draft: Draft) -> None:
     block, blocks = block_number(draft)
     rows, dtype = draft.pick([1, 2, 4, 8]), draft.pick(DTYPES)
@@ -88,11 +74,13 @@ def spelt_subscripts(draft: Draft) -> None:
     )
     source, other, result = (declare_tensor(draft, (blocks * rows, width), dtype) for _ in range(3))
     offset = draft.pick([_number(draft, -8, 16), draft.bind(f"T.int64({uniform(draft, 3)}) * 8")])
-    header, row, column = _headers(draft, rows, width)
-    with draft.block(header):
-        row, column = _typed(draft, f"{times(block, rows)} + {row}"), _typed(draft, column)
+    top = times(block, rows)
+    with over_matrix(draft, rows, width, oddness=0.8) as serial:
+        row, column = _typed(draft, f"{top} + i"), _typed(draft, "j")
         place, element = f"{result}[{row}, {column}]", f"{source}[{row}, {column}]"
         moved = [f"{tensor}[{row}, {_moved(draft, column, width, offset)}]" for tensor in (source, other)]
+        if serial and draft.chance(0.3):  # The serial loop must then stay one.
+            moved[0] = f"{result}[{top} + i, j - 1]" if serial == "j" else f"{result}[{top} + i // 2, j]"
         first, second = (_condition(draft, column, width, element) for _ in range(2))
         if draft.chance(0.2):
             with draft.block(f"if {_condition(draft, column, width, element)}"):

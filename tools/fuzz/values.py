@@ -9,6 +9,7 @@ from .copies import emit_copy, may_stay_partly, run_time_lengths
 from .draft import PACKED, Draft
 from .dtypes import bits_of, is_packed
 from .forms import Form, Theme
+from .nests import over_matrix
 from .storage import allocate, condition, input_tile, part_of, uniform
 from .tiles import ANYWHERE, ON_CHIP, RING_BUFFER, Level, Shape, Tile, unravel, whole
 from .windows import im2col, source_tile, wants_windows
@@ -104,7 +105,7 @@ def gather(draft: Draft, tile: Tile) -> None:
     )
     bound = draft.pick([8, 3, f"{uniform(draft, 3)} * 8"])
     forms = [f"{value} if j < {bound} else 0", f"0.0 if i % 3 == 1 or j >= {bound} else {value}"]
-    with draft.block(f"for i, j in T.Parallel({rows}, {columns})"):
+    with over_matrix(draft, rows, columns):
         draft.emit(f"{tile.at(['i', 'j'])} = {draft.pick([value, value, *forms])}")
 
 
