@@ -24,6 +24,8 @@ Place::Place(Value operand) : buffer(cast<TypedValue<tile::BufferType>>(operand)
   }
 }
 
+bool Place::isConstantTensor() const { return tensor() && !tensor().getWritten() && !mayOverlap(root); }
+
 bool Place::isEntire() const {
   return !isView && space() != tile::Space::Global &&
          buffer.getType().getElementCount() == whole.getType().getElementCount();
@@ -44,9 +46,8 @@ bool Place::hasChangingShape() const {
   };
   const auto isSteady = [&](Operation* op) {
     auto load = dyn_cast<tile::LoadOp>(op);
-    tile::TensorOp source = load ? Place(load.getBuffer()).tensor() : nullptr;
-    return (source ? !source.getWritten() && !mayOverlap(source)
-                   : isArithmetic(op) && !isa<tile::ThreadIdOp>(op)) &&
+    return (load ? Place(load.getBuffer()).isConstantTensor()
+                 : isArithmetic(op) && !isa<tile::ThreadIdOp>(op)) &&
            llvm::none_of(op->getOperands(), isLoopVariable);
   };
   return llvm::any_of(inner, isLoopVariable) || !llvm::all_of(computationOf(inner, kernel), isSteady);

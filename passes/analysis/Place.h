@@ -35,6 +35,9 @@ struct Place {
 
   /// Whether other threads can see it.
   bool isMemory() const { return space() != tile::Space::Fragment && space() != tile::Space::Local; }
+  /// Whether it is a tensor that the program never writes. A load from one is safe anywhere, at any
+  /// subscript.
+  bool isConstantTensor() const;
   /// The rows that each wave has to itself, or 0.
   int64_t warpRows() const { return alloc() ? static_cast<int64_t>(alloc().getWarpRows().value_or(0)) : 0; }
   bool isEntire() const;

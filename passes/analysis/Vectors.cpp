@@ -132,7 +132,7 @@ private:
       return true;
     const Place place(load.getBuffer());
     if (place.isMemory())
-      return place.tensor() && !place.tensor().getWritten() && !mayOverlap(place.root);
+      return place.isConstantTensor();
     return areInBounds(load.getBuffer(), load.getIndices(), facts_);
   }
 

@@ -54,7 +54,7 @@ struct Load {
 bool mayRunAnyway(tile::LoadOp load, tile::ParallelOp loop) {
   const Place place(load.getBuffer());
   if (place.tensor())
-    return !place.tensor().getWritten() && !mayOverlap(place.root);
+    return place.isConstantTensor();
   Facts facts;
   return areInBounds(load.getBuffer(), load.getIndices(), facts) && isFilledBefore(loop, place);
 }

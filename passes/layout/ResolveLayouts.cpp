@@ -6,6 +6,7 @@
 #include "passes/analysis/Uniformity.h"
 #include "passes/layout/Conversion.h"
 #include "passes/layout/HoistLoads.h"
+#include "passes/schedule/Labels.h"
 #include "passes/support/Queries.h"
 
 using namespace mlir;
@@ -35,6 +36,12 @@ bool toleratesReplicas(const TileLoop& loop) {
 }
 
 int64_t costOf(const TileLoop& loop, const tile::Layout& layout, const Target& target) {
+  // A load that runs ahead must not be waited for by a conversion.
+  if (llvm::any_of(loop.uses, [&](const FragmentUse& use) {
+        return use.effect != tile::Effect::Read && use.fragment->hasAttr(label::kPrefetched) &&
+               !use.fits(layout);
+      }))
+    return INT64_MAX;
   int64_t cost = layout.registerCount();
   for (Operation* fragment : mismatchedFragments(loop, layout))
     cost += Conversion(loop, layout, cast<tile::AllocOp>(fragment), target).cost;

@@ -79,11 +79,8 @@ scf::IfOp sinkCommonStore(scf::IfOp branch) {
   return {};
 }
 
-/// A load from a tensor that nobody writes has no effect, and is safe at any subscript.
 bool isSafeLoad(Operation* op) {
-  auto load = dyn_cast<tile::LoadOp>(op);
-  const std::optional<Place> place = load ? std::optional(Place(load.getBuffer())) : std::nullopt;
-  return place && place->tensor() && !place->tensor().getWritten() && !mayOverlap(place->root);
+  return isa<tile::LoadOp>(op) && Place(op->getOperand(0)).isConstantTensor();
 }
 
 /// A gather is known by a `select` between an element and 0. Its cp.async still loads only what is wanted.

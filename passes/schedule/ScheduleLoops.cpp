@@ -28,7 +28,8 @@ public:
   LoopScheduler(scf::ForOp loop, const Target& target) : loop_(loop), target_(target) {
     for (const auto& [root, accesses] : accessesByRoot(loop))
       if (Operation* alloc = root.getDefiningOp();
-          alloc->hasAttr(label::kPrefetched) && accesses.size() == 2 && alloc->getBlock() == loop->getBlock())
+          alloc->hasAttr(label::kPrefetched) && accesses.size() == 2 &&
+          alloc->getBlock() == loop->getBlock() && standsAlone(statementOf(accesses[0].op)))
         prefetches_[statementOf(accesses[1].op)].push_back(statementOf(accesses[0].op));
     DenseSet<Operation*> prefetched;
     for (const auto& [reader, loads] : prefetches_)
@@ -79,6 +80,13 @@ public:
 
 private:
   Operation* statementOf(Operation* op) { return loop_.getBody()->findAncestorOpInBlock(*op); }
+
+  /// Whether a load needs nothing that the iteration leaves on the chip, such as a converted layout.
+  bool standsAlone(Operation* load) {
+    return llvm::all_of(tile::accessesWithin(load), [&](const tile::Access& access) {
+      return access.writes() || Place(access.buffer).tensor() || isConstant(access.buffer);
+    });
+  }
 
   /// Arithmetic, allocations, and loads of what the loop leaves alone.
   bool canBeRepeated(Operation* op) {

@@ -234,6 +234,22 @@ def test_a_loop_that_cannot_run_ahead_says_why(run):
     assert "is not pipelined: the loop may first write the same elements of `Own`" in messages(run)
 
 
+def test_a_load_that_runs_ahead_into_a_layout_that_does_not_suit_it(run):
+    """The odd slice gives each row of `best` to one thread, and a conversion of the load would be cheaper."""
+    body = """
+        best = T.alloc_fragment((64, 64), T.float32)
+        T.clear(best[:, 25:57])
+        for k in T.Pipelined(4, num_stages=2):
+            row, column = Rows[k], Rows[k + 1]
+            for i, j in T.Parallel(64, 32):
+                best[i, 25 + j] = 2 * best[i, 25 + j] + X[row + i, column * 32 + j]
+        T.copy(best[:, 25:57], Y)
+    """
+    rows = np.array([1, 0, 1, 1, 0], np.int32)
+    check(run, body, X=whole(66, 64, dtype=np.int8), Rows=rows, Y=nans((64, 32), np.float32))
+    assert "`X_next` changes its layout" not in messages(run)
+
+
 def test_stages_are_a_ceiling(run):
     body = """
         x = T.alloc_shared((64, 256), T.float32)

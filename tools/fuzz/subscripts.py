@@ -85,10 +85,10 @@ def spelt_subscripts(draft: Draft) -> None:
         if draft.chance(0.2):
             with draft.block(f"if {_condition(draft, column, width, element)}"):
                 draft.emit("continue")
-        arms = draft.pick(
+        arms: dict[str, str] = draft.pick(
             [
-                {None: moved[0]},
-                {None: f"{moved[0]} if {first} else {moved[1]}"},
+                {"": moved[0]},
+                {"": f"{moved[0]} if {first} else {moved[1]}"},
                 {f"if {first}": moved[0]},
                 {f"if {first}": moved[0], "else": moved[1]},
                 {f"if {first}": moved[0], f"elif {second}": f"{place} * 0 + 1", "else": moved[1]},
