@@ -81,6 +81,7 @@ tlc_component(tlc_passes USES_MLIR
   layout/ExpandScans.cpp
   layout/FoldViews.cpp
   layout/HoistLoads.cpp
+  layout/HoistLoops.cpp
   layout/InferLayouts.cpp
   layout/PrepareFragments.cpp
   layout/ResolveLayouts.cpp

@@ -38,6 +38,7 @@ KernelPass settleHandSync;
 KernelPass expandPerThreadCopies;
 KernelPass absorbLoops;
 KernelPass arrangeAxes;
+KernelPass hoistLoops;
 KernelPass prepareFragments;
 KernelPass dispatchGemms;
 ProgramPass unpackBuffers;

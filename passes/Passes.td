@@ -59,6 +59,7 @@ def : Pass<"settle-hand-sync", [{
 def : Pass<"expand-per-thread-copies", "Turns the copies and fills of one thread's own arrays into its own loops.">;
 def : Pass<"absorb-loops", "Makes a serial loop over a row, or over short rows, an axis of the parallel loop around it or inside it, if its iterations are independent.">;
 def : Pass<"arrange-axes", "Splits, joins and reorders the axes of a parallel loop, so that they are those of its buffers and the last runs along their rows.">;
+def : Pass<"hoist-loops", "Moves a serial loop that walks down a tensor's columns out of its parallel loop, whose variables become fragments.">;
 def : Pass<"prepare-fragments", [{
   Folds a fragment's views into its subscripts, or else moves it to shared memory. Moves a reduction's source to a fragment.
 }]>;

@@ -36,6 +36,7 @@ const Pass kDistribute[] = {
     {"expand-per-thread-copies", expandPerThreadCopies},
     {"absorb-loops", absorbLoops}, // A thread's own copies are loops by now.
     {"arrange-axes", arrangeAxes},
+    {"hoist-loops", hoistLoops}, // The last axis is now the one along the rows.
     {"prepare-fragments", prepareFragments},
     {"dispatch-gemms", dispatchGemms}, // Matrix instructions anchor the layouts.
     {"unpack-buffers", unpackBuffers},

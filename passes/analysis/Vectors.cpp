@@ -54,6 +54,9 @@ public:
       return "the target has no vector form of this atomic, or it is ordered, or its result is used";
     if (widestCheckedRun(access, facts_) == 1)
       return "the tensor is not known to start on a 16-byte boundary, with contiguous rows";
+    if (auto serial = access.op->getParentOfType<LoopLikeOpInterface>();
+        serial && loop_->isProperAncestor(serial))
+      return "it stands in a serial loop; put that outside T.Parallel, with a fragment for what it carries";
     if (alignedWidth(vector, variableOf(loop_), facts_) == 1)
       return "its runs are not known to cover neighbours from an aligned address";
     if (run_ * vector.memberCount() == 1)

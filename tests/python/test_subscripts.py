@@ -1,5 +1,6 @@
 """However its subscripts, masks and stores are spelt, an elementwise loop moves 16 bytes a thread."""
 
+import itertools
 import re
 
 import numpy as np
@@ -102,6 +103,40 @@ def test_a_nest_of_loops(run, name):
 def test_a_serial_loop_whose_order_matters_keeps_it(run, body):
     check(run, body, X=whole_halves(8, 64), Y=whole_halves(8, 64))
     assert "is spread over the threads" not in messages(run)
+
+
+@pytest.mark.parametrize("mask", ["True", "j < 4001"])
+@pytest.mark.parametrize("trips", ["5", "n"])
+def test_a_serial_loop_down_the_columns(run, trips, mask):
+    body = f"""
+        for i in T.Parallel(2048):
+            j = block * 2048 + i
+            if {mask}:
+                state, weight = T.alloc_var(T.float32, init=1), X[0, j]
+                for k in range({trips}):
+                    state = X[k, j] * weight - state
+                    Y[k, j] = state
+                Z[j] = state + weight
+    """
+    x, y, z = whole_halves(5, SIZE), whole_halves(5, SIZE), whole_halves(SIZE)
+    states = np.array(
+        list(itertools.accumulate(x * x[0], lambda state, term: term - state, initial=np.ones(SIZE)))
+    )
+    wanted = (SIZE if mask == "True" else 4001) > AT
+    want = np.where(wanted, [*states[1:], states[-1] + x[0]], [*y, z])
+    launch_wide(run, body, X=x, Y=y, Z=z, n=5)
+    assert_close(np.vstack([y, z]), want, 0)
+
+
+def test_a_serial_loop_that_needs_an_overwritten_element_stays_inside(run):
+    body = """
+        for j in T.Parallel(1024):
+            weight = Y[j]
+            for k in range(5):
+                Y[j] += X[k, j] * weight
+    """
+    check(run, body, X=whole_halves(5, 1024), Y=whole_halves(1024))
+    assert "it stands in a serial loop" in messages(run)
 
 
 BRANCHES = {

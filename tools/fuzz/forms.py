@@ -79,6 +79,7 @@ class Form(StrEnum):
     LONG_ROWS = "rows that are long enough to be rotated"
     INTERLEAVED = "an iteration that takes several neighbours"
     SPELT_SUBSCRIPTS = "a subscript that is typed, divided, clamped or kept in a variable"
+    COLUMN_WALK = "a serial loop down the columns, inside a parallel one"
     ROW_ATOMIC = "an atomic addition along a row"
     MISALIGNED = "a misaligned argument"
     GAPS = "an argument with strides that the program does not declare"

@@ -75,3 +75,29 @@ def interleaved(draft: Draft) -> None:
         other = draft.pick([column, f"{count} * j + {count - 1} - n"])
         _store(draft, dtype, f"{result}[{block}, {column}]", f"T.int32({source}[{block}, {other}]) + n")
     draft.forms.add(Form.INTERLEAVED)
+
+
+def column_walk(draft: Draft) -> None:
+    """Each iteration goes down a column, with a variable or an element as its state."""
+    block, blocks = block_number(draft)
+    rows, dtype = draft.pick([1, 3, 4]), draft.pick(["float16", "float32", "int32"])
+    length = min(draft.threads, 128) * draft.pick([2, 4, 8, 8]) + draft.pick([0, 0, 8, -3]) * (
+        draft.threads > 2
+    )
+    source, result = (declare_tensor(draft, (blocks * rows, length), dtype) for _ in range(2))
+    first, scale, total = times(block, rows), draft.name("w"), draft.name("v")
+    trips = draft.pick([str(rows), draft.scalar(draft.between(0, rows)), f"j % {rows + 1}", str(rows)])
+    declaration, is_outside = f"{total} = T.alloc_var(T.int32)", draft.chance(0.3)
+    if is_outside:
+        draft.emit(declaration)
+    with draft.block(f"for j in T.Parallel({length})", *_mask(draft, "j", length)):
+        draft.emit(f"{total} = j % 2" if is_outside else declaration)
+        draft.emit(f"{scale} = T.int32({draft.pick([source, source, result])}[{first}, j])")
+        for _ in range(draft.pick([1, 1, 2])):
+            inner = ["for turn in range(2)"] * draft.chance(0.2)
+            with draft.block(f"for k in {draft.pick(['range', 'T.serial'])}({trips})", *inner):
+                draft.emit(f"{total} = ({total} + {scale} * T.int32({source}[{first} + k, j])) % 5 - 2")
+                if draft.chance(0.5):
+                    draft.emit(f"{result}[{first} + {draft.pick(['k', '0'])}, j] = {total}")
+        draft.emit(f"{result}[{first}, j] = {draft.pick([total, f'{total} * {scale} % 3'])}")
+    draft.forms.add(Form.COLUMN_WALK)

@@ -11,7 +11,7 @@ from .draft import PACKED, WARP, Draft
 from .dtypes import FLOAT4, elements_filling, is_packed, stored_shape
 from .forms import Form, Theme
 from .overlaps import overlap, two_arguments
-from .rows import interleaved, long_rows
+from .rows import column_walk, interleaved, long_rows
 from .storage import allocate, condition, own_tile, part_of, uniform
 from .subscripts import spelt_subscripts
 from .tiles import ANYWHERE, ON_CHIP, RING_BUFFER, VIEW, Index, Level, Shape, Tile, times, whole
@@ -59,7 +59,7 @@ def statement(draft: Draft) -> None:
         if groups.can_split(draft):
             kinds |= {group: 8 * (draft.depth < DEEPEST_NESTING), groups.hand_over: 12 * (draft.depth == 0)}
     if Theme.ROWS in draft.themes:
-        kinds |= {long_rows: 8, interleaved: 4, spelt_subscripts: 8}
+        kinds |= {long_rows: 8, interleaved: 4, spelt_subscripts: 8, column_walk: 4}
     if Theme.OVERLAP in draft.themes:
         kinds[overlap] = 12
     if draft.loops and draft.loops[-1].may_leave:
