@@ -48,6 +48,10 @@ void RowWalk::addOffset(const LinearForm& offset) {
   llvm::append_range(inputs, llvm::make_first_range(offset.terms));
 }
 
+bool runsAlong(const tile::Access& access, Value variable) {
+  return !access.indices.empty() && RowWalk(access.indices.back(), variable).step == 1;
+}
+
 int64_t radixOfBits(Operation* op) {
   const int64_t operand = getConstantIntValue(op->getOperand(1)).value_or(-1);
   if (isa<arith::AndIOp>(op))

@@ -25,6 +25,9 @@ private:
   void addOffset(const LinearForm& offset);
 };
 
+/// Whether neighbouring values of the variable touch neighbouring elements.
+bool runsAlong(const tile::Access& access, mlir::Value variable);
+
 /// The constant that a shift divides by, or that a mask leaves the remainder of; 0 if there is none.
 int64_t radixOfBits(mlir::Operation* op);
 

@@ -76,7 +76,7 @@ bool walksRows(scf::ForOp loop) {
   int64_t tensorBytes = 0;
   bool fillsShared = false;
   for (const tile::Access& access : tile::accessesWithin(loop)) {
-    if (access.indices.empty() || RowWalk(access.indices.back(), loop.getInductionVar()).step != 1)
+    if (!runsAlong(access, loop.getInductionVar()))
       continue;
     const Place place(access.buffer);
     tensorBytes = std::max(tensorBytes, place.tensor() ? tripsOf(loop) * place.elementBytes() : 0);

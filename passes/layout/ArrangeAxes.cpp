@@ -88,10 +88,6 @@ void joinAxes(tile::ParallelOp loop) {
   });
 }
 
-bool runsAlong(const tile::Access& access, Value variable) {
-  return !access.indices.empty() && RowWalk(access.indices.back(), variable).step == 1;
-}
-
 /// Whether memory gains by it, and no buffer loses: a transposition is right for one side either way. A row
 /// or a column that is broadcast has no say.
 bool isBetterLast(tile::ParallelOp loop, Value variable) {
@@ -124,8 +120,8 @@ LogicalResult arrangeAxes(tile::KernelOp kernel, const PassContext& /*context*/)
   kernel.walk([](tile::ParallelOp loop) {
     if (loop.getLayout() || loop.getExtents().empty())
       return;
-    while (splitAxis(loop)) {
-    }
+    while (splitAxis(loop)) // Once more for each further dimension of the tile.
+      continue;
     const auto others = loop.getBody()->getArguments().drop_back();
     if (const auto* better = llvm::find_if(others, [&](Value other) { return isBetterLast(loop, other); });
         better != others.end())

@@ -50,8 +50,7 @@ public:
     const int64_t columns =
         ShapedType::getNumElements(parallel_.getExtents()) / tile::threadsAround(parallel_);
     const auto readsRow = [&](const tile::Access& access) {
-      return Place(access.buffer).tensor() && !access.indices.empty() &&
-             RowWalk(access.indices.back(), variableOf(parallel_)).step == 1;
+      return Place(access.buffer).tensor() && runsAlong(access, variableOf(parallel_));
     };
     return columns >= kFewestColumns && llvm::any_of(tile::accessesWithin(loop_), readsRow) &&
            findVariables() && columns * static_cast<int64_t>(variables_.size()) <= kMostRegisters;

@@ -26,9 +26,8 @@ public:
         result.replaceAllUsesWith(index);
     } else if (auto compare = dyn_cast<arith::CmpIOp>(op); compare && hasTwinOperand(op)) {
       liftComparison(builder, compare);
-    } else if (isa<arith::IndexCastOp>(op)) {
-      if (result.getType().isInteger(64))
-        twins_[result] = source;
+    } else if (isa<arith::IndexCastOp>(op) && result.getType().isInteger(64)) {
+      twins_[result] = source;
     } else if (hasTwinOperand(op) && isExact(op)) {
       const Value twin = makeTwin(builder, op);
       twins_[result] = twin;

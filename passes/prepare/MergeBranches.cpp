@@ -95,13 +95,13 @@ void speculateGather(scf::IfOp choice) {
       op->moveBefore(choice);
 }
 
+/// Where data choose between two values, loads the rows of both. Returns whether there were any.
 bool speculateRows(scf::IfOp choice, tile::ParallelOp loop) {
   const Value variable = loop.getBody()->getArguments().back();
   SmallVector<tile::LoadOp> loads;
   for (Block* arm : {choice.thenBlock(), choice.elseBlock()})
     for (tile::LoadOp load : arm->getOps<tile::LoadOp>())
-      if (isSafeLoad(load) && !load.getIndices().empty() &&
-          RowWalk(load.getIndices().back(), variable).step == 1)
+      if (isSafeLoad(load) && runsAlong(tile::accessesWithin(load).front(), variable))
         loads.push_back(load);
   // Under a bound such as `j < n`, whole runs are loaded or left out already.
   if (loads.empty() || Runs(loop, variable).boundsToSteady(choice.getCondition(), /*length=*/4))
