@@ -33,6 +33,7 @@ struct Function {
 
 constexpr int kGpus = 2;
 constexpr unsigned kSharedBytes = 64 << 10;
+constexpr int kAmdGpu = 224; // EM_AMDGPU, which older C libraries lack.
 constexpr unsigned kMachineGfx942 = 0x4c;
 
 pid_t initializer = 0; ///< The process that called hipInit. Its forked children cannot use the runtime.
@@ -111,7 +112,7 @@ Status hipEventElapsedTime(float* time, memory::Event* start, memory::Event* end
 }
 
 Status hipModuleLoadData(Module** module, const Elf64_Ehdr* image) {
-  if (image->e_machine != EM_AMDGPU || (image->e_flags & 0xff) != kMachineGfx942 || record.device != 1)
+  if (image->e_machine != kAmdGpu || (image->e_flags & 0xff) != kMachineGfx942 || record.device != 1)
     return NoBinary;
   record.images.emplace_back(reinterpret_cast<const char*>(image), image->e_shoff);
   *module = &modules.emplace_back(Module{record.device, record.images.back()});
