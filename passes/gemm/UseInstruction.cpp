@@ -2,6 +2,7 @@
 #include "passes/gemm/Dispatch.h"
 #include "passes/gemm/Operands.h"
 #include "passes/support/Build.h"
+#include "passes/support/Queries.h"
 
 using namespace mlir;
 
@@ -24,6 +25,16 @@ void moveToRegisters(Builder& builder, Operand& operand, const tile::Layout& lay
   claim(operand.buffer, oriented);
 }
 
+/// Whether some product takes the buffer's rows along M or N. Its atoms may then be as narrow as a group's
+/// part.
+bool isReadAcrossK(const Place& place) {
+  return holds(place.alloc()->getParentOp(), [&](Operation* op) {
+    auto gemm = dyn_cast<tile::GemmOp>(op);
+    return gemm && ((gemm.getTransposeA() && tile::rootOf(gemm.getA()) == place.root) ||
+                    (!gemm.getTransposeB() && tile::rootOf(gemm.getB()) == place.root));
+  });
+}
+
 bool suitsDescriptor(const Operand& operand, const MatrixInstruction& instruction) {
   Facts facts;
   const Place place(operand.buffer);
@@ -36,7 +47,8 @@ bool suitsDescriptor(const Operand& operand, const MatrixInstruction& instructio
     return !instruction.needsKMajor;
   // A sparse instruction's K must lie within one atom.
   return place.startsAtMultiple(facts, 1, operand.k) &&
-         (!instruction.isSparse || place.whole.getType().getShape().back() % operand.k == 0);
+         (!instruction.isSparse ||
+          (place.whole.getType().getShape().back() % operand.k == 0 && !isReadAcrossK(place)));
 }
 
 bool startsOnByte(const Operand& operand) {

@@ -163,3 +163,25 @@ def test_empty_matrices(run, m, k):
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(tlc.Error, match=message):
         tlc.ops.sparse_matmul(*change(*sparse(8, 32, np.float16)[1:], np.ones((32, 8), np.float16)))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_buffer_that_a_dense_product_reads_the_other_way(run, order):
+    """Two groups each take 16 of its columns there, and the sparse instruction needs all 32 in one atom."""
+    dense, values, metadata = sparse(64, 32, np.float16)
+    x, b, c = whole(64, 32, dtype=np.float16), whole(32, 32, dtype=np.float16), whole(2, 64, 32)
+    products = [
+        "T.gemm(x, b, first, clear_accum=True)",
+        "T.gemm_sp(a, e, b, second, transpose_B=True, clear_accum=True)",
+    ]
+    body = f"""
+        a, e, b, x = (T.alloc_shared(tensor.shape, tensor.dtype) for tensor in (A, E, B, X))
+        first, second = T.alloc_fragment((64, 32), T.float32), T.alloc_fragment((64, 32), T.float32)
+        for tensor, tile in zip((A, E, B, X), (a, e, b, x)):
+            T.copy(tensor, tile)
+        {"; ".join(products[::order])}
+        T.copy(first, C[0, :, :])
+        T.copy(second, C[1, :, :])
+    """
+    launch(run, body, threads=256, A=values, E=metadata, B=b, X=x, C=c)
+    assert_close(c, [wide(x) @ wide(b), wide(dense) @ wide(b).T], 0)
