@@ -8,9 +8,11 @@
   [](auto... operands) { return library_result<is_exact(#function)>(__builtin_##function(operands...)); }
 
 namespace tlc {
-/// C's rint would follow the rounding mode of a perturbed run, and glibc before 2.25 has no roundeven.
+/// C's rint would follow the rounding mode of a perturbed run, as an old glibc's remainder does, and glibc
+/// before 2.25 has no roundeven.
 inline double round_to_even(double x) {
-  return __builtin_isfinite(x) ? __builtin_copysign(x - __builtin_remainder(x, 1), x) : x;
+  const bool is_tie = __builtin_fabs(x - __builtin_trunc(x)) == 0.5;
+  return is_tie ? 2 * __builtin_round(x / 2) : __builtin_round(x);
 }
 } // namespace tlc
 #define __builtin_rint tlc::round_to_even
