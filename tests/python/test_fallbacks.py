@@ -178,13 +178,14 @@ STORES = {
         "stores straight from registers: the atomic is ordered",
         "blocks share no loads: its blocks may wait for each other",
     ],
-    "for copy in range(n): C[y * 64 + i, copy * 32 + j] = total[i, j]": [
+    "for copy in range(n): C[y * 64 + i, copy * 32 + j] = total[i, j]": ["runs outside its T.Parallel"],
+    "for copy in range(n - i % 2): C[y * 64 + i, copy * 32 + j] = total[i, j]": [
         "stores straight from registers: it stands in an inner loop"
     ],
 }
 
 
-@pytest.mark.parametrize("epilogue", STORES, ids=["atomic", "loop"])
+@pytest.mark.parametrize("epilogue", STORES, ids=["atomic", "loop", "uneven loop"])
 def test_stores_of_a_product(run, epilogue):
     check(run, product(epilogue), A=whole_halves(64, 64), B=whole_halves(64, 32), C=whole(64, 64), n=2)
     assert all(remark in messages(run) for remark in STORES[epilogue])
