@@ -77,7 +77,8 @@ def Simt_KernelOp : Simt_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
   }];
   let arguments = (ins StrAttr:$name, Index:$blocks, Variadic<AnyType>:$inputs, I64Attr:$threads,
                        I64Attr:$shared_bytes, I64Attr:$resident_blocks, UnitAttr:$persistent,
-                       ArrayAttr:$shared_buffers, DefaultValuedAttr<I64Attr, "1">:$cluster, UnitAttr:$emulated);
+                       ArrayAttr:$shared_buffers, DefaultValuedAttr<I64Attr, "1">:$cluster, UnitAttr:$emulated,
+                       UnitAttr:$starts_late);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = [{
     $name `blocks` $blocks (`inputs` `(` $inputs^ `:` type($inputs) `)`)? attr-dict-with-keyword $bodyRegion

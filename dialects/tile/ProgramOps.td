@@ -77,14 +77,14 @@ def Tile_KernelOp : Tile_Op<"kernel", [NoTerminator, SingleBlock, HasParent<"Pro
     The body has one `index` argument for each dimension of the grid, x first. With a `panel`, blocks are
     started in panels of that many rows (y), or of columns (x) with `column_panels`, so that neighbours share
     their loads in L2. `cluster` says how many neighbours along each dimension run together: the front end gives what
-    the user asked for, and `form-clusters` what is used. In a `cooperative` kernel they wait for each other. The other
-    attributes are set by passes; `direct_stores` says
+    the user asked for, and `form-clusters` what is used. In a `cooperative` kernel they wait for each other. One that
+    `starts_late` does not overlap the launch before it. The other attributes are set by passes; `direct_stores` says
     that there is no room to stage stores in shared memory.
   }];
   let arguments = (ins Variadic<Index>:$grid, I64Attr:$threads, OptionalAttr<I64Attr>:$panel,
                        UnitAttr:$column_panels, UnitAttr:$persistent, OptionalAttr<I64Attr>:$shared_bytes,
                        OptionalAttr<I64Attr>:$resident_blocks, UnitAttr:$direct_stores,
-                       OptionalAttr<DenseI64ArrayAttr>:$cluster, UnitAttr:$cooperative);
+                       OptionalAttr<DenseI64ArrayAttr>:$cluster, UnitAttr:$cooperative, UnitAttr:$starts_late);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = "`grid` `(` $grid `)` `threads` $threads attr-dict-with-keyword $bodyRegion";
   let builders = [OpBuilder<(ins "mlir::ValueRange":$grid, "int64_t":$threads)>];

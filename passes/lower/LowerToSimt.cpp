@@ -51,6 +51,7 @@ simt::KernelOp createKernel(tile::KernelOp kernel) {
       builder, kernel.getParentOp().getName(), kernel.getGrid().front(), ValueRange(), blockThreads(kernel),
       *kernel.getSharedBytes(), kernel.getResidentBlocks().value_or(1), kernel.getPersistent(),
       builder.getArrayAttr(buffers), kernel.getCluster() ? kernel.getCluster()->front() : 1);
+  lowered.setStartsLate(kernel.getStartsLate());
   Block& body = lowered.getBodyRegion().emplaceBlock();
   body.getOperations().splice(body.end(), kernel.getBody()->getOperations());
   return lowered;

@@ -104,7 +104,9 @@ LogicalResult overlapLaunches(tile::ProgramOp program, const PassContext& contex
     // The program's own next kernel is known to wait, so it may set itself up even behind this one's wait.
     if (kernel != kernels.back())
       simt::AllowNextLaunchOp::create(builder);
-    if (Operation* load = loadAfterStore(kernel)) {
+    if (kernel.getStartsLate()) {
+      emitRemark(kernel.getLoc()) << "starts once the previous kernel has ended, as start_early=False asks";
+    } else if (Operation* load = loadAfterStore(kernel)) {
       emitRemark(load->getLoc())
           << "keeps the kernel from starting while the previous one ends: this load follows a "
              "store, and could then not move above it; load before the first store to lift that";

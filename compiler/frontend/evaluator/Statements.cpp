@@ -275,6 +275,7 @@ Flow Interpreter::runKernel(const Statement& with, const Launch* launch) {
     kernel->setAttr(tile::kLooseOrderAttribute, context_.builder.getUnitAttr());
   if (!launch->cluster.empty())
     kernel.setCluster(launch->cluster);
+  kernel.setStartsLate(!launch->startsEarly);
 
   const mlir::OpBuilder::InsertionGuard place(context_.builder);
   const llvm::SaveAndRestore inside(context_.within, Surroundings{kernel, launch});

@@ -44,6 +44,7 @@ Value describeLaunch(Call& call) {
     fail("a block needs at least one thread");
   if (call.has("cluster"))
     launch.cluster = clusterArgument(call, launch.grid.size());
+  launch.startsEarly = call.flag("start_early", true);
   return context.make(std::move(launch));
 }
 
@@ -131,7 +132,7 @@ Loop* makeRange(Call& call, Loop::Kind kind) {
 }
 
 void addControl(Library& library) {
-  library.addWord("Kernel", "* threads? cluster?", describeLaunch);
+  library.addWord("Kernel", "* threads? cluster? start_early?", describeLaunch);
   library.addWord("use_swizzle", "panel_size order? enable?", useSwizzle);
   library.addWord("get_thread_binding", "dim?", threadBinding);
   library.addWord("get_block_binding", "dim?", blockBinding);

@@ -216,6 +216,7 @@ struct Launch {
   Values grid;
   std::vector<std::int64_t> threads;
   std::vector<std::int64_t> cluster; ///< Empty unless one is asked for.
+  bool startsEarly = true;
 };
 
 /// Shared buffers whose slots one role hands to others.
