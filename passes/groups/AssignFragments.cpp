@@ -50,12 +50,17 @@ void lend(tile::AllocOp fragment, ThreadRange outer, ArrayRef<tile::Access> acce
   }
 }
 
-/// Has each of the holders run the statement, or only the first if it changes no fragment.
-LogicalResult handOver(Operation* statement, tile::AllocOp fragment, ArrayRef<ThreadRange> holders) {
+/// Several holders can only repeat a statement that changes their own fragments and nothing else.
+bool canHandOver(Operation* statement, std::size_t holders) {
   bool writesFragments = false, writesElse = false;
   for (const tile::Access& access : tile::accessesWithin(statement))
     (Place(access.buffer).space() == tile::Space::Fragment ? writesFragments : writesElse) |= access.writes();
-  if (isa<tile::LoadOp, tile::StoreOp>(statement) || (holders.size() > 1 && (writesElse || !writesFragments)))
+  return !isa<tile::LoadOp, tile::StoreOp>(statement) && (holders == 1 || (writesFragments && !writesElse));
+}
+
+/// Has each of the holders run the statement.
+LogicalResult handOver(Operation* statement, tile::AllocOp fragment, ArrayRef<ThreadRange> holders) {
+  if (!canHandOver(statement, holders.size()))
     return emitError(statement->getLoc())
            << "`" << fragment.getName() << "` is held by "
            << (holders.size() > 1 ? "several groups of threads, each with its own values"
@@ -91,19 +96,25 @@ LogicalResult narrowDown(tile::AllocOp fragment, const AccessesByRange& byRange)
   for (const auto& [outer, accesses] : byRange) {
     SmallVector<ThreadRange> inner;
     SmallVector<tile::Access> innerAccesses;
-    bool isTakenOver = false;
+    int writers = 0;
     for (const auto& [range, others] : byRange)
       if (range != outer && outer.contains(range)) {
-        isTakenOver |= range.count > 1 && anyWrites(others);
+        writers += range.count > 1 && anyWrites(others) ? 1 : 0;
         llvm::append_range(innerAccesses, others);
         inner.push_back(range);
       }
     if (inner.empty())
       continue;
-    // Single elements that the outer threads use must be in all of them.
-    isTakenOver &= inner.size() > 1 || llvm::none_of(accesses, [](const tile::Access& access) {
-                     return isa<tile::LoadOp, tile::StoreOp>(statementOf(access));
-                   });
+    const auto holders = llvm::filter_to_vector(inner, [&](ThreadRange range) {
+      return llvm::none_of(inner, [&](ThreadRange other) { return other != range && other.contains(range); });
+    });
+    llvm::SetVector<Operation*> statements;
+    statements.insert_range(llvm::map_range(accesses, statementOf));
+    // With one writer, the fragment has one set of values, which may as well stay with the outer threads.
+    const bool isTakenOver =
+        writers > 1 || (writers == 1 && llvm::all_of(statements, [&](Operation* statement) {
+                          return canHandOver(statement, holders.size());
+                        }));
     // Only what the outer threads' own statements surround can be lent by them.
     if (!isTakenOver && llvm::all_of(innerAccesses, [&](const tile::Access& access) {
           Operation* op = access.op;
@@ -114,11 +125,6 @@ LogicalResult narrowDown(tile::AllocOp fragment, const AccessesByRange& byRange)
       lend(fragment, outer, innerAccesses);
       return success();
     }
-    const auto holders = llvm::filter_to_vector(inner, [&](ThreadRange range) {
-      return llvm::none_of(inner, [&](ThreadRange other) { return other != range && other.contains(range); });
-    });
-    llvm::SetVector<Operation*> statements;
-    statements.insert_range(llvm::map_range(accesses, statementOf));
     return success(llvm::all_of(
         statements, [&](Operation* statement) { return succeeded(handOver(statement, fragment, holders)); }));
   }

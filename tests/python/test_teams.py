@@ -39,6 +39,17 @@ GROUPS = {
         """,
         with_a_corner,
     ),
+    "one group reads a fragment, and then one that overlaps it writes": (
+        """
+        T.copy(X, f)
+        if t >= 128:
+            T.copy(f, s)
+        if t < 192:
+            for i, j in T.Parallel(8, 32): f[i, j] += s[7 - i, j]
+        T.copy(f, Y)
+        """,
+        lambda x: x + x[::-1],
+    ),
     "all threads take an arm, or none": (
         """
         if t % 2 + (t + 1) % 2 == 1:
