@@ -93,7 +93,7 @@ def main() -> int:
         if outcome.verdict == "fails" and options.reduce:
             source = reduce(source, outcome, bench)
             outcome = bench.compare(source)
-        if outcome.verdict not in ("agrees", "too large", "needs TMA", "not smooth"):
+        if outcome.verdict not in ("agrees", "too large", "refused", "needs TMA", "not smooth"):
             report = f"{program}: {outcome.verdict} {outcome.target}".rstrip() + f"\n{outcome.message}\n"
             if outcome.verdict == "fails":
                 path = folder / f"{Path(program).stem}{'-reduced' * options.reduce}.py"

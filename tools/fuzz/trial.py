@@ -20,15 +20,25 @@ OVER_A_LIMIT = re.compile(
     r"error: .*(shared memory|registers).* limit|error: .*limit.*(shared memory|registers)"
     r"|error: the products leave no registers for a producer"
 )
+# Rules of the manual that the generator breaks once in thousands of programs.
+AGAINST_A_RULE = re.compile(r"error: .*(is held by several groups|has no length that is known at launch)")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`undefined` and `invalid` are the generator's mistakes; `too large` is a stated limit's refusal."""
+    """`undefined` and `invalid` are the generator's mistakes; `too large` and `refused` meet limits."""
 
-    verdict: Literal["agrees", "fails", "undefined", "invalid", "too large", "needs TMA", "not smooth"]
+    verdict: Literal[
+        "agrees", "fails", "undefined", "invalid", "too large", "refused", "needs TMA", "not smooth"
+    ]
     target: str = ""
     message: str = ""
+
+
+def outcome_of_error(text: str, target: str) -> Outcome:
+    if OVER_A_LIMIT.search(text):
+        return Outcome("too large", target, from_error(text))
+    return Outcome("refused" if AGAINST_A_RULE.search(text) else "fails", target, from_error(text))
 
 
 @dataclass(frozen=True)
@@ -83,9 +93,11 @@ class Bench:
             got = self.launch(source, arguments, target)
             if isinstance(got, str) and launcher.refuses_target(got, target):
                 continue
-            if isinstance(got, str) and OVER_A_LIMIT.search(got):
-                outcome = Outcome("too large", target, from_error(got))
-            elif problem := from_error(got) if isinstance(got, str) else arguments.difference(got, want):
+            if isinstance(got, str):
+                outcome = outcome_of_error(got, target)
+                if outcome.verdict == "fails":
+                    return outcome
+            elif problem := arguments.difference(got, want):
                 return Outcome("fails", target, problem)
             elif outcome.verdict == "needs TMA":
                 outcome = Outcome("agrees")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..trial import OVER_A_LIMIT, UNDEFINED_STATUS, Bench, Outcome, from_error
+from ..trial import UNDEFINED_STATUS, Bench, Outcome, from_error, outcome_of_error
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -149,8 +149,7 @@ class Trial:
             "tlc", *command, "--emit=input", "-o", "gradient.mlir", folder=self.folder
         )
         if status != 0:
-            verdict = Outcome("too large" if OVER_A_LIMIT.search(text) else "fails", target, from_error(text))
-            raise NoResultError(verdict)
+            raise NoResultError(outcome_of_error(text, target))
         return (self.folder / "gradient.mlir").read_text()
 
     def interpret_gradient(self, inputs: Arrays, target: str) -> Arrays:
