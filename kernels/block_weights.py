@@ -35,12 +35,16 @@ def source_column(k, depth, element):
 
 
 def shrunk_nibbles(word, pair, dtype, one):
-    """Two copies of each nibble are laid over the float's sign and the end of its exponent, then masked."""
-    shift = T.uint32(pair % 2 * 4)
-    nibbles = word >> T.uint32(pair // 2 * 8) & T.uint32(0x000F000F) << shift
-    if dtype == T.bfloat16:  # The copies do not meet, so a product makes both.
-        return nibbles * ((T.uint32(0x1040) >> shift) * one) & T.uint32(0x81C081C0)
-    return (nibbles << 12 - shift | nibbles << 9 - shift) & T.uint32(0x8E008E00)
+    """A nibble's sign and its magnitude move by different distances. Two pairs make that move together.
+
+    The `leader` lands in place, and the other lies `gap` nibbles below it, where none of their bits meet.
+    """
+    low, gap = (6, 1) if dtype == T.bfloat16 else (9, 2)
+    leader, magnitudes = pair | gap, T.uint32(0x70007 << low)
+    of_both = (magnitudes | magnitudes >> 4 * gap) * one
+    moved = word >> 12 - low if leader == 3 else word << low - 4 * gap
+    both = moved & of_both | word << T.uint32(12 - 4 * leader) & ~of_both
+    return both << T.uint32(4 * (leader - pair)) & (magnitudes | T.uint32(0x80008000))
 
 
 def shrunk_sixes(twelve, element, dtype):
@@ -120,7 +124,7 @@ def block_matmul(
 ):
     """Unless it is `grouped`, the weights have one group. Tokens of an `x_format` first become `dtype`.
 
-    `one` is 1. It keeps a multiplication from being turned into slower shifts.
+    `one` is 1. It hides a mask from NVRTC, which would otherwise move each pair of nibbles by itself.
     """
     M, groups, most = T.dynamic("M, groups, most")
     N, K = T.const("N, K")
