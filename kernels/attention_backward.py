@@ -14,6 +14,7 @@ from .block_mask import BlockMask
 from .dealing import deal
 from .extras import extra_types_of
 from .flash import Rows, hide, padded, steps_of
+from .places import unravel
 from .scores import LOG2E, Scores
 from .sequences import KEYS, QUERIES, Batched, Packed
 from .stream_k import place_of
@@ -174,8 +175,9 @@ def key_gradients(work, dK, dV, Sums, tiles):
         T.clear(dk)
         T.clear(dv)
         for step in T.Pipelined(count * group, num_stages=tiles.stages):
-            # From the last query on, so that neighbouring blocks need the same ones at the same time.
-            at, member = count - 1 - step // group, step % group
+            # Head by head from the last query on, so that neighbouring blocks need the same ones at once.
+            member, done = (0, step) if group == 1 else unravel(step, [group, T.max(count, 1)])
+            at = count - 1 - done
             tile, needs_mask = entry(at) if blocks else (begin + at, True)
             head, first = (
                 key_head * group + member,

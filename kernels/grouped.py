@@ -10,7 +10,7 @@ import tlc.language as T
 from .matmul import ACTIVATIONS, oriented
 from .stream_k import place_of
 
-PANEL_ROWS = 8
+PANEL_ROWS = 16
 PANEL_BYTES = 8 * 2**20  # Of 8-bit rows of A that stay in the cache, while the weights stream by.
 SCALE_BLOCK = 128
 
@@ -93,7 +93,9 @@ def product(A, Weights, C, tables, tile, workers, transpose_w, finish, Rows=None
         if is_grouped:
             for_each_tile(C, tables, block_M, block_N, (x, across, worker, workers), compute)
         else:
-            T.use_swizzle(min(max(PANEL_BYTES // max(block_M * A.shape[1], 1), PANEL_ROWS), 4 * PANEL_ROWS))
+            T.use_swizzle(
+                min(max(PANEL_BYTES // max(block_M * A.shape[1], 1), PANEL_ROWS // 2), 2 * PANEL_ROWS)
+            )
             compute(0, worker, worker * block_M, None, x * block_N)
 
 
