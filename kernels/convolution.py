@@ -108,6 +108,7 @@ def forward(
     merged=False,
     partial=False,
     parts=None,
+    start_early=True,
 ):
     N = T.dynamic("N")
     space, _ = spaces_from_input(space, kernel, stride, dilation, pad)
@@ -127,11 +128,8 @@ def forward(
     Rows = T.reshape(Y, (count, pixels, *channel_dimensions(G, K, 1, bundle > 1)))
     columns, pieces = T.ceildiv(K, block_N), T.ceildiv(C if merged else Filters.shape[-1], block_K)
 
-    with T.Kernel(columns * count, T.ceildiv(G, bundle), T.ceildiv(pixels, block_M), threads=threads) as (
-        x,
-        y,
-        z,
-    ):
+    grid = columns * count, T.ceildiv(G, bundle), T.ceildiv(pixels, block_M)
+    with T.Kernel(*grid, threads=threads, start_early=start_early) as (x, y, z):
         part, k, row = x // columns if partial else 0, x % columns * block_N, z * block_M
         first, steps = share_of(pieces * (math.prod(kernel) if merged else 1), part, count)
         kept, channel = channel_corner(y, C, bundle, merged)
@@ -187,6 +185,7 @@ def backward_data(
     workers=None,
     partial=False,
     parts=None,
+    start_early=True,
 ):
     """A stride cuts the input into phases. Each meets only some taps, and is a dense product with those.
 
@@ -287,7 +286,7 @@ def backward_data(
                 z, y, x = unravel(tile, grid[::-1])
                 multiply(x, y, T.min(z, grid[2]))
     else:
-        with T.Kernel(*grid, threads=threads) as (x, y, z):
+        with T.Kernel(*grid, threads=threads, start_early=start_early) as (x, y, z):
             multiply(x, y, z)
     return dX
 
@@ -317,6 +316,7 @@ def backward_weight(
     merged=False,
     partial=False,
     parts=None,
+    start_early=True,
 ):
     """The sum over pixels is long and its result small, so `splits` blocks share it, or the launch's `parts`.
 
@@ -350,7 +350,8 @@ def backward_weight(
     steps = T.ceildiv(T.ceildiv(Patches.shape[0], block_K), count)
 
     rows, columns = T.ceildiv(bundle * K, block_M), T.ceildiv(taps * of_tap, block_N)
-    with T.Kernel(rows * columns, T.ceildiv(G, bundle), count, threads=threads) as (x, y, z):
+    grid = rows * columns, T.ceildiv(G, bundle), count
+    with T.Kernel(*grid, threads=threads, start_early=start_early) as (x, y, z):
         k, column = x % rows * block_M, x // rows * block_N
         (kept, first_k), (_, first_c) = (channel_corner(y, channels, bundle, merged) for channels in (K, C))
         pieces = [(j, *unravel(column + j, [0, of_tap])) for j in range(0, block_N, piece)]

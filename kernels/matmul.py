@@ -27,15 +27,16 @@ def kept(items, repeats):
     return [item for item, is_repeated in list(zip(items, repeats, strict=True)) if not is_repeated]
 
 
-def product(operands, C, Bias, finish, tile, division, swapped, promote):
+def product(operands, C, Bias, finish, tile, division, swapped, promote, start_early=True):
     """Stores `finish(sum + bias, row, column)`.
 
     An operand is a tensor, whether it is transposed, and where in the batch it repeats.
     """
     (A, transpose_a, repeats_a), (B, transpose_b, repeats_b) = operands
-    block_M, block_N, block_K, stages, threads, (down, across) = tile
+    block_M, block_N, block_K, stages, threads, (down, across, deep) = tile
     *batch, M, N = *C.shape[:-1], B.shape[-2 if transpose_b else -1]
     # A cluster works on `down` by `across` neighbouring tiles, and fetches what they share once.
+    # Or its `deep` blocks each take a part of one tile's steps, and it adds their sums.
     rows, columns = T.ceildiv(M, down * block_M), T.ceildiv(N, across * block_N)
     tiles, steps = math.prod(batch) * rows * columns, T.ceildiv(A.shape[-2 if transpose_a else -1], block_K)
     workers, whole, share, span = division
@@ -52,8 +53,9 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
             span_of(column * across + x, columns * across, block_N, N, 16 if transpose_b else 64),
         )
 
-    cluster = (across, down, 1) if down * across > 1 else None
-    with T.Kernel(across, down, workers, threads=threads, cluster=cluster) as (x, y, worker):
+    cluster = (across, down, deep) if down * across * deep > 1 else None
+    launch = T.Kernel(across, down, deep * workers, threads=threads, cluster=cluster, start_early=start_early)
+    with launch as (x, y, worker):
         a = T.alloc_shared(oriented(transpose_a, block_M, block_K), A.dtype)
         b = T.alloc_shared(oriented(transpose_b, block_K, block_N), B.dtype)
         # An instruction has 64 rows but as few as 8 columns, so few rows of C are best computed as columns.
@@ -84,13 +86,20 @@ def product(operands, C, Bias, finish, tile, division, swapped, promote):
                 if promote:
                     for p, q in T.Parallel(*total.shape):
                         total[p, q] += latest[p, q]
+            if deep > 1:
+                T.cluster_reduce(total)
             if is_whole:
-                store(item, row, row_end, column, column_end)
+                if deep == 1 or worker % deep == 0:
+                    store(item, row, row_end, column, column_end)
             else:
                 for p, q in T.Parallel(*total.shape):
                     Parts[(part, y * across + x, *oriented(swapped, p, q))] = total[p, q]
 
-        for_each_piece(worker, division, tiles, steps, multiply)
+        if deep > 1:
+            first, end = (T.int32(steps * (worker % deep + n) // deep) for n in (0, 1))
+            multiply(worker // deep, first, end, True, None)
+        else:
+            for_each_piece(worker, division, tiles, steps, multiply)
 
     if share is not None:
         height = max(512 // block_N, 1)
@@ -141,6 +150,8 @@ def gemm(
     extra_types=(),
     row_multiple=1,
     layer=None,
+    deep=1,
+    start_early=True,
 ):
     """All sizes are bound at launch, like the division of stream_k.py, unless `layer` gives N and K.
 
@@ -165,8 +176,8 @@ def gemm(
         return epilogue(activated, row, column, *Extras) if epilogue else activated
 
     operands = (A, transpose_a, repeats_a), (B, transpose_b, repeats_b)
-    tile = block_M, block_N, block_K, stages, threads, cluster
-    product(operands, C, Bias, finish, tile, (workers, whole, share, span), swapped, promote)
+    tile = block_M, block_N, block_K, stages, threads, (*cluster, deep)
+    product(operands, C, Bias, finish, tile, (workers, whole, share, span), swapped, promote, start_early)
     return C
 
 
@@ -223,7 +234,7 @@ def matmul(
         T.reshape(C, (*batch, M, N)) if broadcast else C,
         Bias,
         lambda value, row, column: ACTIVATIONS[activation](value) if activation else value,
-        (block_M, block_N, block_K, stages, threads, (down, 1)),
+        (block_M, block_N, block_K, stages, threads, (down, 1, 1)),
         (tiles * splits, None, share if splits > 1 else None, share * splits),
         False,
         promote,

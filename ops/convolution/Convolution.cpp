@@ -77,14 +77,19 @@ bool planPointwise(const Convolution& conv, const Arguments& in, Recipe& recipe)
   constexpr std::int64_t kFewestChannels = 256, kMostPixels = 16384;
   const std::int64_t pixels = conv.batch * productOf(conv.space);
   if (conv.groups > 1 || conv.taps() * productOf(conv.stride) > 1 || conv.space != conv.places ||
-      !conv.writesImage() || std::min(conv.channels, conv.filters) < kFewestChannels || pixels > kMostPixels)
+      std::min(conv.channels, conv.filters) < kFewestChannels || pixels > kMostPixels)
     return false;
-  const std::optional<Operand> rows = conv.source().viewed({pixels, conv.reads()});
-  if (!rows)
+  const std::optional<Operand> x = conv.x.viewed({pixels, conv.channels}),
+                               y = conv.y.viewed({pixels, conv.filters});
+  if (!x || !y)
     return false;
   const Operand w = recipe.reshaped(conv.w, {conv.filters, conv.channels});
-  planMatmul(*rows, conv.pass == Pass::Forward ? w.transposed() : w,
-             recipe.reshaped(conv.result(), {pixels, conv.writes()}), in, recipe);
+  if (conv.pass == Pass::Forward)
+    planMatmul(*x, w.transposed(), *y, in, recipe);
+  else if (conv.pass == Pass::BackwardData)
+    planMatmul(*y, w, *x, in, recipe);
+  else
+    planMatmul(y->transposed(), *x, w, in, recipe);
   return true;
 }
 

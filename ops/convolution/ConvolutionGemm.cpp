@@ -12,6 +12,7 @@ using Pass = Convolution::Pass;
 constexpr std::int64_t kRowBytes = 128; ///< Of the pieces in which TMA loads a tile.
 constexpr std::int64_t kRingBytes = 192 * 1024;
 constexpr double kMargin = 0.04;
+constexpr double kLongRound = 20000; ///< In cycles.
 
 class Planner {
 public:
@@ -44,6 +45,8 @@ public:
                            {"block_K", depth},
                            {"stages", in_.integer("stages").value_or(stagesOf(tile, depth))},
                            {"threads", in_.integer("threads").value_or(threadsOf(tile))}});
+    if (parts == 1 && estimateOf(tile).tile.startsLate)
+      choice.defines["start_early"] = false;
     if (isAsync_ && hasUnevenPhases() && estimateOf(tile).division.whole >= 2 * machine_.processors) {
       int workers = machine_.processors;
       while (std::gcd(workers, phases()) > 1)
@@ -156,8 +159,18 @@ private:
 
   Estimate estimateOf(const Tile& tile) const {
     const std::int64_t depth = depthOf(tile);
-    return estimate(asProduct(depth), tile, static_cast<int>(depth * groupsSideBySide()),
-                    groupsSideBySide() > 1 ? Splitting::None : Splitting::Even, machine_);
+    const auto starting = [&](bool late) {
+      return estimate(asProduct(depth), {.rows = tile.rows, .columns = tile.columns, .startsLate = late},
+                      static_cast<int>(depth * groupsSideBySide()),
+                      groupsSideBySide() > 1 ? Splitting::None : Splitting::Even, machine_);
+    };
+    Estimate best = std::ranges::min(starting(false), starting(isAsync_), {}, &Estimate::cycles);
+    // Neighbours share their windows too, which the model leaves out. On an H100, a long round with room to
+    // spare gains up to a quarter from keeping them together.
+    const double filled = static_cast<double>(best.division.workers) / machine_.processors;
+    best.tile.startsLate |=
+        isAsync_ && !best.division.splitsK() && best.cycles > kLongRound && filled > 0.5 && filled < 0.85;
+    return best;
   }
 
   /// The largest first.

@@ -197,6 +197,8 @@ void multiply(Factor a, Factor b, const Operand& result, KernelChoice choice, In
                          {"stages", in.integer("stages").value_or(staging.stages)},
                          {"threads", staging.threads},
                          {"cluster", std::vector{tile.down, tile.across}},
+                         {"deep", tile.deep},
+                         {"start_early", !tile.startsLate},
                          {"swapped", tile.swapped},
                          {"splits_k", division.splitsK()},
                          {"keeps_whole", division.splitsK() && division.whole > 0},

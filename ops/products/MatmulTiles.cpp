@@ -11,6 +11,7 @@
 #include <cmath>
 #include <map>
 #include <mutex>
+#include <numeric>
 
 namespace tlc::ops {
 namespace {
@@ -19,8 +20,7 @@ constexpr int kInstructionRows = 64;
 constexpr int kWarpgroup = 128;
 /// Rows up to here are counted as a layer's tokens, which share a portfolio.
 constexpr std::int64_t kMostTokens = 4096;
-/// Two more programs may copy unaligned rows.
-constexpr std::size_t kPortfolioSize = 22;
+constexpr std::size_t kMostPrograms = 24; ///< Of a layer.
 constexpr std::size_t kMostPortfolios = 1024;
 
 bool usesWgmma(const Product& product, const Machine& machine) {
@@ -67,8 +67,14 @@ std::vector<Tile> plainTiles(const Product& product, const Machine& machine) {
   return tiles;
 }
 
+/// The ways in which the blocks of a tile's size can work together.
 void addClusters(Tile tile, const Product& product, std::vector<Tile>& tiles) {
   constexpr int kSwizzleRows = 8, kLargestInLargeCluster = 176 * 128;
+  constexpr int kMostReceivedSums = 64 * 128; // They take shared memory from the stages.
+  tiles.emplace_back(tile).startsLate = true;
+  for (const int deep : {2, 3, 4})
+    if (tile.rows * tile.columns * deep <= kMostReceivedSums)
+      tiles.emplace_back(tile).deep = deep;
   for (const int down : {1, 2, 4})
     for (const int across : {1, 2, 4}) {
       tile.down = down, tile.across = across;
@@ -96,12 +102,12 @@ std::vector<Tile> allTiles(const Product& product, const Machine& machine) {
     for (int rows = step; rows <= roundUp((swapped ? 4 : 3) * kInstructionRows, step); rows += step)
       for (int columns = swapped ? 8 : 32; columns <= 256;
            columns += swapped && (product.bits == 16 || columns < 16) ? 8 : 16) {
-        // An operand whose rows run across K is loaded in whole cache lines.
+        // An operand whose rows run across K is loaded in halves of cache lines.
         const bool isFine = swapped ? product.loadsRowsOfA : product.loadsRowsOfB;
         // A swapped tile that could as well be unswapped stores more slowly.
         const bool isNew = !swapped || columns % step != 0;
-        if ((isFine || columns % kInstructionRows == 0) && isNew &&
-            columns % machine.instructionColumns == 0 && fitsRegisters(rows, columns, product.promotes))
+        if ((isFine || columns % 32 == 0) && isNew && columns % machine.instructionColumns == 0 &&
+            fitsRegisters(rows, columns, product.promotes))
           addClusters(swapped ? Tile{columns, rows, true} : Tile{rows, columns}, product, tiles);
       }
   return tiles;
@@ -125,42 +131,61 @@ ProgramKey keyOf(const Estimate& estimate) {
   return {estimate.tile, estimate.division.splitsK(), estimate.division.whole > 0};
 }
 
-/// Adds one program at a time: the one that most lessens the slowdown, summed over token counts that are
-/// spread evenly in their logarithm. The first is one that can run them all.
-std::vector<ProgramKey> selectPortfolio(Product layer, const Machine& machine) {
-  constexpr std::size_t kSamplesPerOctave = 12, kSamples = 9 * kSamplesPerOctave + 1; // Down to 8 tokens.
-  constexpr double kCannot = 1e6;
+/// For token counts that are spread evenly in their logarithm, how much slower each program is than the best,
+/// to a high power: one count that is much slower weighs more than several that are a little.
+using Losses = std::vector<double>;
+constexpr std::size_t kSamplesPerOctave = 12, kSamples = 9 * kSamplesPerOctave + 1; // Down to 8 tokens.
+constexpr double kCannot = 1e6;
+
+std::map<ProgramKey, Losses> lossesOf(Product layer, const Machine& machine) {
+  constexpr double kPower = 12;
   const std::vector<Tile> tiles = allTiles(layer, machine);
-  std::map<ProgramKey, std::vector<double>> slowdowns;
+  std::map<ProgramKey, Losses> losses;
   for (std::size_t sample = 0; sample < kSamples; ++sample) {
     layer.m = std::llround(kMostTokens / std::exp2(static_cast<double>(sample) / kSamplesPerOctave));
     const std::vector<Estimate> all = estimatesOf(layer, tiles, machine);
     const double least = std::ranges::min(all, {}, &Estimate::cycles).cycles;
     for (const Estimate& one : all) {
-      std::vector<double>& row = slowdowns[keyOf(one)];
-      row.resize(sample + 1, kCannot);
-      row.back() = std::min(row.back(), one.cycles / least);
+      double& loss = losses.try_emplace(keyOf(one), kSamples, kCannot).first->second[sample];
+      loss = std::min(loss, std::pow(one.cycles / least, kPower));
     }
   }
-  for (std::vector<double>& row : llvm::make_second_range(slowdowns))
-    row.resize(kSamples, kCannot);
+  return losses;
+}
 
-  std::vector<ProgramKey> portfolio;
-  for (std::vector reached(kSamples, kCannot); portfolio.size() < kPortfolioSize;) {
-    const auto gainOf = [&](const auto& program) {
-      const auto& [tile, splits, keepsWhole] = program.first;
+/// Gives each place in turn the program that best complements the others. The first can run all counts.
+std::vector<ProgramKey> selectPortfolio(const Product& layer, const Machine& machine) {
+  constexpr int kRounds = 3;
+  constexpr double kLeastGain = 0.01;
+  const std::map<ProgramKey, Losses> losses = lossesOf(layer, machine);
+  // Two programs may go to copy rows that are not aligned.
+  const bool isAligned =
+      std::gcd(layer.n, layer.k) * std::min(layer.bits, layer.resultBits) % (8 * Operand::kAlignment) == 0;
+  std::vector<std::optional<ProgramKey>> places(kMostPrograms - (isAligned ? 0 : 2));
+  for (std::size_t turn = 0; turn < kRounds * places.size(); ++turn) {
+    std::optional<ProgramKey>& place = places[turn % places.size()];
+    place.reset();
+    Losses reached(kSamples, 2 * kCannot);
+    for (const std::optional<ProgramKey>& other : places)
+      if (other)
+        for (auto [before, after] : llvm::zip(reached, losses.at(*other)))
+          before = std::min(before, after);
+    double most = &place == places.data() ? -1 : kLeastGain;
+    for (const auto& [key, own] : losses) {
+      const auto& [tile, splits, keepsWhole] = key;
+      if (&place == places.data() && (splits || tile.blocks() > 1))
+        continue;
       double gain = 0;
-      for (const auto [before, after] : llvm::zip(reached, program.second))
+      for (const auto [before, after] : llvm::zip(reached, own))
         gain += std::max(before - after, 0.0);
-      return portfolio.empty() && (splits || tile.blocks() > 1) ? 0 : gain;
-    };
-    const auto best = std::ranges::max_element(slowdowns, {}, gainOf);
-    if (gainOf(*best) < 0.01)
-      break;
-    portfolio.push_back(best->first);
-    for (auto [before, after] : llvm::zip(reached, best->second))
-      before = std::min(before, after);
+      if (gain > most)
+        most = gain, place = key;
+    }
   }
+  std::vector<ProgramKey> portfolio;
+  for (const std::optional<ProgramKey>& place : places)
+    if (place)
+      portfolio.push_back(*place);
   return portfolio;
 }
 

@@ -11,15 +11,24 @@
 namespace tlc::ops {
 namespace {
 
-constexpr double kLaunchCycles = 3150;
-constexpr double kClusterCycles = 600;
-constexpr double kSecondKernelCycles = 2850;
+constexpr double kLaunchCycles = 3050, kLateStartCycles = 860;
+/// A kernel that needs at most half of the multiprocessors sets itself up beside one like it.
+constexpr double kHiddenSetUpCycles = 400;
+constexpr double kClusterCycles = 170;
+constexpr double kClusterSumCycles = 0.07; ///< For each byte that a block receives.
+constexpr double kSecondKernelCycles = 3450;
 /// Products read shared memory too, so loads fill it at this part of its rate.
 constexpr double kFillingShare = 0.7;
-/// The part of a tile's load that still costs every block of a cluster.
-constexpr double kUnsharedLoad = 0.7;
-/// The cache also merges the requests of neighbours, unless they are at different places along K.
-constexpr double kMergedLoads = 0.88, kSplitLoads = 1.05;
+/// What a load costs the cache, beside its usual rate: if it is a block's own, and if a cluster's two or four
+/// share it.
+constexpr double kOwnLoad = 1.5, kLoadOfTwo = 1.05, kLoadOfFour = 0.38;
+/// So many multiprocessors lie so near each other that their requests for one line are merged.
+constexpr double kNeighbours = 8;
+/// Blocks that are placed in their order have more neighbours with their part of B, and fewer with that of A.
+constexpr double kOrderedLoadOfA = 1.37, kOrderedLoadOfB = 0.43;
+/// A round that fills this much of the machine gains nothing by starting late.
+constexpr double kOrderedAnyway = 0.94;
+constexpr double kPanelRows = 16; ///< As in kernels/stream_k.py.
 /// TMA asks for one cache line at a time. That limits it only where a row of a box straddles two.
 constexpr double kRequestCycles = 2;
 constexpr int kLineBytes = 128;
@@ -31,7 +40,7 @@ constexpr double kStoredBytesPerCycle = 40;
 /// Rows that are not whole cache lines take this much longer to store.
 constexpr double kNarrowStores = 1.7;
 /// Parts are written and then read, and a result's bytes cost as much as this many of an operand's.
-constexpr double kPartTraffic = 2.1, kResultTraffic = 1.7;
+constexpr double kPartTraffic = 1.7, kResultTraffic = 1.7;
 /// Asynchronous products hold two stages, so with three the loads are only one ahead.
 constexpr double kThreeStages = 1.09;
 /// A long run is limited by power, so the multiprocessors that its last round leaves idle speed up the
@@ -47,15 +56,20 @@ std::int64_t countOf(const Product& product, const Tile& tile) {
          ceilDiv(product.n, std::int64_t{tile.columns} * tile.across);
 }
 
+/// That run at once.
+std::int64_t clustersOf(const Tile& tile, const Machine& machine) {
+  return std::max((machine.processors - (tile.blocks() > 2 ? kStrandedProcessors : 0)) / tile.blocks(), 1);
+}
+
 class Model {
 public:
   Model(const Product& product, const Tile& tile, int depth, const Machine& machine)
       : product_(product), tile_(tile), machine_(machine), depth_(depth) {}
 
   Estimate estimate(const Division& division) const {
-    const std::int64_t clusters = clustersOf(tile_, machine_), steps = ceilDiv(product_.k, depth_);
-    const double step =
-        stepCycles(std::min(division.workers, clusters) * tile_.blocks(), division.whole == 0);
+    const std::int64_t clusters = clustersOf(tile_, machine_),
+                       steps = ceilDiv(ceilDiv(product_.k, depth_), tile_.deep);
+    const double step = stepCycles(division);
     const double sums = static_cast<double>(std::min<std::int64_t>(tile_.rows, product_.m)) * tile_.columns;
     const bool isNarrow = !tile_.swapped && tile_.columns * product_.resultBits % 1024 != 0;
     const double store =
@@ -66,7 +80,7 @@ public:
     const double idle = rounds - static_cast<double>(division.whole) / static_cast<double>(clusters);
     double working =
         (rounds - idle * kIdleRegained * std::min(rounds * whole / kPowerLimitedCycles, 1.0)) * whole;
-    double adding = 0;
+    double adding = tile_.deep > 1 ? kClusterSumCycles * tile_.deep * tile_.rows * tile_.columns * 4 : 0;
     if (division.splitsK()) {
       const bool isEven = division.span % division.share == 0;
       const std::int64_t cut = countOf(product_, tile_) - division.whole;
@@ -76,33 +90,62 @@ public:
       adding = kSecondKernelCycles +
                kPartTraffic * static_cast<double>(parts * tile_.blocks()) * sums * 4 / bandwidth;
     }
-    const double fixed = kLaunchCycles + (tile_.blocks() > 1 ? kClusterCycles : 0);
+    double fixed = kLaunchCycles + (tile_.blocks() > 1 ? kClusterCycles : 0);
+    if (tile_.startsLate)
+      fixed += kLateStartCycles;
+    else if (machine_.hasAsyncProducts && 2 * division.workers * tile_.blocks() <= machine_.processors)
+      fixed -= kHiddenSetUpCycles;
     return {tile_, division, sideBySide({working, traffic() / bandwidth}) + adding + fixed};
   }
 
 private:
-  double stepCycles(std::int64_t busyProcessors, bool isSplit) const {
+  /// What a byte of A, and one of B, costs the cache that all the running blocks share.
+  std::pair<double, double> loadCosts(const Division& division) const {
+    const auto running = static_cast<double>(std::min(division.workers, clustersOf(tile_, machine_)));
+    const double busy = running * tile_.blocks() / machine_.processors;
+    const auto count = [](std::int64_t extent, std::int64_t size) {
+      return static_cast<double>(std::max<std::int64_t>(ceilDiv(extent, size), 1));
+    };
+    const double rows = count(product_.m, std::int64_t{tile_.rows} * tile_.down),
+                 columns = count(product_.n, std::int64_t{tile_.columns} * tile_.across);
+    // The running clusters cover a box of tiles in each of some items of the batch, or parts of the sum.
+    const double panel = std::min(rows, kPanelRows / tile_.down);
+    const double boxes = std::max(running / (rows * columns), 1.0) * tile_.deep;
+    const double others = std::max(kNeighbours * busy / tile_.blocks() - 1, 0.0);
+    const auto cost = [&](int sharers, double extentOfBox) {
+      const double alone = sharers == 1 ? kOwnLoad : sharers == 2 ? kLoadOfTwo : kLoadOfFour;
+      return busy * alone / (1 + others / (boxes * extentOfBox));
+    };
+    const bool isOrdered = tile_.startsLate && rows > 1 && busy < kOrderedAnyway;
+    return {cost(tile_.across, std::clamp(running / columns, panel, rows)) *
+                (isOrdered ? kOrderedLoadOfA : 1),
+            cost(tile_.down, std::clamp(running / panel, 1.0, columns)) * (isOrdered ? kOrderedLoadOfB : 1)};
+  }
+
+  double stepCycles(const Division& division) const {
     const Rates& rates = machine_.rates;
     const double bytes = depth_ * product_.bits / 8.0, bytesOfB = depth_ * bitsOfB() / 8.0;
     const double stage = tile_.rows * bytes + tile_.columns * bytesOfB;
     const double multiplyAdds = product_.bits <= 16 ? rates.multiplyAdds * 16.0 / product_.bits
                                                     : rates.operations * 32.0 / product_.bits;
-    const auto loaded = [](int extent, int sharers) {
-      return extent * (kUnsharedLoad + (1 - kUnsharedLoad) / sharers);
+    const auto [costOfA, costOfB] = loadCosts(division);
+    const double fromCache = tile_.rows * bytes * costOfA + tile_.columns * bytesOfB * costOfB;
+    // An operand whose rows run across K comes in half lines, unless the tile spans whole ones.
+    const auto straddling = [&](bool loadsRows, int extent, double ofRows) {
+      return loadsRows || !machine_.hasBulkCopy || extent * product_.bits % (8 * kLineBytes) == 0 ? ofRows
+                                                                                                  : 1;
     };
-    const double fromCache =
-        (loaded(tile_.rows, tile_.across) * bytes + loaded(tile_.columns, tile_.down) * bytesOfB) *
-        static_cast<double>(busyProcessors) / machine_.processors;
-    const double lines = (tile_.rows * bytes * (1 + product_.straddlingA) / tile_.across +
-                          tile_.columns * bytesOfB * (1 + product_.straddlingB) / tile_.down) /
+    const double straddlingA = straddling(product_.loadsRowsOfA, tile_.rows, product_.straddlingA),
+                 straddlingB = straddling(product_.loadsRowsOfB, tile_.columns, product_.straddlingB);
+    const double lines = (tile_.rows * bytes * (1 + straddlingA) / tile_.across +
+                          tile_.columns * bytesOfB * (1 + straddlingB) / tile_.down) /
                          kLineBytes;
-    const double requests = product_.straddlingA + product_.straddlingB > 0 ? lines * kRequestCycles : 0;
+    const double requests = straddlingA + straddlingB > 0 ? lines * kRequestCycles : 0;
     const auto [rows, columns] = tile_.ofInstructions();
     const int stages = stagesOf(tile_, static_cast<int>(stage) / (rows + columns), machine_);
     const double cycles = sideBySide({rows * (columns + kOperandColumns) * depth_ / multiplyAdds,
                                       std::max(stage / (kFillingShare * rates.sharedBytes), requests),
-                                      fromCache * (isSplit ? kSplitLoads : kMergedLoads) / rates.globalBytes,
-                                      2.0 * rates.globalLatency / (stages - 1),
+                                      fromCache / rates.globalBytes, 2.0 * rates.globalLatency / (stages - 1),
                                       product_.decoding * rows * depth_ / rates.operations});
     if (product_.codeBits > 0)
       return cycles + kDecodedStepCycles;
@@ -127,10 +170,6 @@ private:
 };
 
 } // namespace
-
-std::int64_t clustersOf(const Tile& tile, const Machine& machine) {
-  return std::max((machine.processors - (tile.blocks() > 2 ? kStrandedProcessors : 0)) / tile.blocks(), 1);
-}
 
 double sideBySide(std::initializer_list<double> times) {
   double sum = 0;
@@ -160,12 +199,13 @@ std::vector<Estimate> estimates(const Product& product, const Tile& tile, int de
   const Model model(product, tile, depth, machine);
   const std::int64_t tiles = countOf(product, tile), steps = ceilDiv(product.k, depth),
                      clusters = clustersOf(tile, machine);
-  if (tile.blocks() > 2 && tiles > clusters)
+  if (tile.deep > 1 ? tiles > clusters || product.k < tile.deep * kShortestPart
+                    : tile.blocks() > 2 && tiles > clusters)
     return {};
   std::vector<Estimate> all = {model.estimate({.workers = tiles, .whole = tiles})};
   // Only the tiles that would leave a round unfilled are cut: in equal parts, or else in equal shares.
   const std::int64_t cut = tiles % clusters;
-  if (splitting == Splitting::None || cut == 0 || steps == 0 ||
+  if (splitting == Splitting::None || tile.deep > 1 || tile.startsLate || cut == 0 || steps == 0 ||
       (splitting == Splitting::Even && cut != tiles))
     return all;
   const auto cutInto = [&](std::int64_t share, std::int64_t span) {

@@ -34,8 +34,10 @@ struct Tile {
   bool swapped = false; ///< The matrix instructions compute its transpose.
   int down = 1;         ///< The tiles of a cluster, which fetch what they share once.
   int across = 1;
+  int deep = 1;            ///< Or the blocks of a cluster that share one tile's sum, and add their parts.
+  bool startsLate = false; ///< It waits for an idle GPU, which then places neighbouring blocks side by side.
 
-  int blocks() const { return down * across; }
+  int blocks() const { return down * across * deep; }
   /// The rows and columns that the matrix instructions see.
   std::pair<int, int> ofInstructions() const {
     return swapped ? std::pair(columns, rows) : std::pair(rows, columns);
@@ -73,13 +75,11 @@ double sideBySide(std::initializer_list<double> times);
 
 /// As many as shared memory holds.
 int stagesOf(const Tile& tile, int stepBytes, const Machine& machine);
-/// That run at once.
-std::int64_t clustersOf(const Tile& tile, const Machine& machine);
 
 /// With steps of `depth` along K, and every tile in so many `parts`.
 Division divideEvenly(const Product& product, const Tile& tile, int depth, std::int64_t parts);
-/// For each division that is worth a thought. There is none if the machine cannot run all its clusters at
-/// once.
+/// For each division that is worth a thought. There is none if the tile needs all its blocks to run at once,
+/// and the machine cannot.
 std::vector<Estimate> estimates(const Product& product, const Tile& tile, int depth, Splitting splitting,
                                 const Machine& machine);
 /// The best of them, or else no split.

@@ -10,27 +10,6 @@ namespace {
 
 constexpr int kTokenClasses[] = {8, 16, 32, 48, 64, 96, 128};
 constexpr int kNarrow = 64, kWide = 128;
-/// Of adding a sum across a cluster, on an H100: once, and for each byte that a block receives.
-constexpr double kClusterSumCycles = 1000, kClusterByteCycles = 0.1;
-
-/// Each block of a cluster does a product of its own, with a part of K.
-void addClusteredPlans(const Product& product, PackedPlan plan, const Machine& machine,
-                       std::vector<PackedPlan>& plans) {
-  const std::int64_t steps = ceilDiv(product.k, plan.depth);
-  const std::int64_t tiles = ceilDiv(product.m, plan.tile.rows) * ceilDiv(product.n, plan.tile.columns);
-  for (const int parts : {2, 4}) {
-    if (parts > steps || tiles > clustersOf({.down = parts}, machine))
-      continue;
-    Product part = product;
-    part.n = roundUp(product.n, plan.tile.columns) * parts;
-    part.k = ceilDiv(steps, parts) * plan.depth;
-    const double received = 4.0 * parts * plan.tile.rows * plan.tile.columns;
-    plan.clusterParts = parts;
-    plan.cycles = estimate(part, plan.tile, plan.depth, Splitting::None, machine).cycles + kClusterSumCycles +
-                  kClusterByteCycles * received;
-    plans.push_back(plan);
-  }
-}
 
 void applyOverrides(const Arguments& in, const Product& product, const Machine& machine, PackedPlan& plan) {
   const auto given = [&](std::string_view name, int own) {
@@ -40,7 +19,6 @@ void applyOverrides(const Arguments& in, const Product& product, const Machine& 
   plan.depth = given("block_K", in.has("depth") ? std::lcm(plan.depth, given("depth", 1)) : plan.depth);
   plan.piece = given("depth", std::gcd(plan.piece, plan.depth));
   plan.stages = given("stages", plan.stages);
-  plan.clusterParts = 1;
   plan.division = in.has("splits")
                       ? divideEvenly(product, plan.tile, plan.depth, *in.integer("splits"))
                       : estimate(product, plan.tile, plan.depth, Splitting::Even, machine).division;
@@ -114,13 +92,13 @@ PackedPlan choosePackedPlan(const Product& product, llvm::ArrayRef<Tile> tiles, 
   std::vector<PackedPlan> plans;
   for (const Tile& tile : tiles) {
     PackedPlan plan = stagedPlan(product, tile, machine);
-    if (machine.hasClusters && product.m <= kSomeTokens)
-      addClusteredPlans(product, plan, machine, plans);
-    for (const Estimate& one : estimates(product, tile, plan.depth, Splitting::Streamed, machine)) {
-      plan.division = one.division;
-      plan.cycles = one.cycles + (one.division.splitsK() ? kExtraLaunchCycles : 0);
-      plans.push_back(plan);
-    }
+    const int deepest = machine.hasClusters && product.m <= kSomeTokens ? 4 : 1;
+    for (; plan.tile.deep <= deepest; plan.tile.deep *= 2)
+      for (const Estimate& one : estimates(product, plan.tile, plan.depth, Splitting::Streamed, machine)) {
+        plan.division = one.division;
+        plan.cycles = one.cycles + (one.division.splitsK() ? kExtraLaunchCycles : 0);
+        plans.push_back(plan);
+      }
   }
   return std::ranges::min(plans, {}, &PackedPlan::cycles);
 }
@@ -142,8 +120,8 @@ void runPacked(const Arguments& in, Recipe& recipe, const Product& product, Pack
                          {"shifted", !overridesTiles(in) && !in.has("by_words") &&
                                          product.m > std::min<std::int64_t>(plan.tile.rows, kSomeTokens)},
                          {"paired", plan.tile.across > 1},
-                         {"splits", plan.clusterParts},
-                         {"clustered", plan.clusterParts > 1},
+                         {"splits", plan.tile.deep},
+                         {"clustered", plan.tile.deep > 1},
                          {"streamed", plan.division.splitsK()}});
   inputs.insert({{"workers", plan.division.workers},
                  {"whole", plan.division.whole},

@@ -19,7 +19,6 @@ struct PackedPlan {
   int piece = 0; ///< The part of a step that is decoded at a time.
   int stages = 0;
   Division division;
-  int clusterParts = 1;    ///< Of each sum, which a cluster adds. Then there is no division.
   std::string_view family; ///< Of matrix instructions, unless the best will do.
   double cycles = 0;
 };

@@ -113,9 +113,40 @@ def test_stream_k_sums_every_step_once(run, workers, wholes, share, span):
 
 
 @HOPPER
-def test_a_split_sum_repeats_whatever_the_order_of_blocks(run):
-    a, w = normal(3, 16384), normal(64, 16384)
-    assert len(tlc.ops.matmul.programs(a, w.T, target="sm_90a")[0].launches) == 2
+@pytest.mark.parametrize(("m", "n", "k"), [(2, 512, 2048), (21, 200, 3000), (33, 512, 3584)])
+def test_a_cluster_adds_the_parts_of_a_few_small_tiles(run, m, n, k):
+    a, w, bias = whole_halves(m, k), whole_halves(n, k), whole_halves(n)
+    c = run.call(tlc.ops.matmul, a, w.T, bias=bias, activation="relu", out_dtype="float32")
+    assert_close(c, np.maximum(wide(a) @ wide(w).T + bias, 0), 0)
+    assert len(run.program.launches) == 1
+    assert any(remark.message.startswith("reduces across") for remark in run.program.diagnostics)
+
+
+@HOPPER
+@pytest.mark.parametrize(("rows", "columns", "swapped"), [(64, 96, False), (160, 64, True)])
+@pytest.mark.parametrize("cluster", [(1, 1), (4, 2), (2, 4)], ids=str)
+def test_rows_across_k_come_in_half_cache_lines(run, rows, columns, swapped, cluster):
+    dy, x = whole_halves(200, 328), whole_halves(200, 264)
+    tile = {"block_M": rows, "block_N": columns, "block_K": 64, "threads": 128}
+    c = run.call(tlc.ops.matmul, dy.T, x, swapped=swapped, cluster=cluster, **tile)
+    assert_close(c, wide(dy).T @ wide(x), 0)
+    assert loads_by_tma(run.program) == 2
+
+
+def test_only_a_long_round_that_is_bound_by_its_loads_starts_late():
+    def starts_early(m, n, k):
+        (program,) = tlc.ops.matmul.programs(nans((m, k), "f2"), nans((n, k), "f2").T, target="sm_90a")
+        return program.manifest["launches"][0]["starts_early"]
+
+    assert not starts_early(330, 1536, 8960)
+    assert starts_early(330, 1536, 512)
+
+
+@HOPPER
+@pytest.mark.parametrize(("k", "launches"), [(2048, 1), (65536, 2)])
+def test_a_split_sum_repeats_whatever_the_order_of_blocks(run, k, launches):
+    a, w = normal(3, k), normal(64, k)
+    assert len(tlc.ops.matmul.programs(a, w.T, target="sm_90a")[0].launches) == launches
     results = [run.call(tlc.ops.matmul, a, w.T, out_dtype="float32")]
     with tlc.launch_options(seed=5):
         results.append(run.call(tlc.ops.matmul, a, w.T, out_dtype="float32"))
