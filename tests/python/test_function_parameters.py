@@ -152,6 +152,12 @@ def test_a_fresh_lambda_is_launched_without_python(monkeypatch):
     check(apply(x, T.exp), np.exp(X))
 
 
+def test_constant_lambdas_of_one_line_are_told_apart():
+    """From Python 3.12 on, their bytecode has no columns."""
+    for value, f in zip((1, 2, -3), (lambda v: 1.0, lambda v: 2.0, lambda v: -3), strict=True):
+        check(apply(X, f), np.full_like(X, value))
+
+
 def test_errors_name_the_line_of_each_caller():
     with pytest.raises(tlc.Error, match="expp") as first:
         apply(X, lambda v: T.expp(v) + 1)

@@ -6,7 +6,8 @@ import symtable
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from types import FunctionType
+from operator import attrgetter
+from types import CodeType, FunctionType
 
 from tlc._frontend.symbols import Symbol
 from tlc.reports import Error
@@ -28,6 +29,14 @@ def _outer_names(table: symtable.SymbolTable) -> Iterator[str]:
     )
     for child in table.get_children():
         yield from _outer_names(child)
+
+
+def _compiles_to(node: Node, code: CodeType) -> bool:
+    """For a lambda whose bytecode has no positions: from Python 3.12 on, one that returns a constant."""
+    constants = compile(ast.unparse(node), "", "exec").co_consts
+    own = next(constant for constant in reversed(constants) if isinstance(constant, CodeType))
+    parts = attrgetter("co_code", "co_consts", "co_names", "co_varnames")
+    return repr(parts(own)) == repr(parts(code))  # Unlike their text, 1 and 1.0 are equal.
 
 
 class Definition:
@@ -60,6 +69,7 @@ class Definition:
     @cached_property
     def _node(self) -> Node:
         code = self.function.__code__
+        places = [(line or 0, column or 0) for line, _, column, last in code.co_positions() if last]
 
         def is_it(node: Node) -> bool:
             if isinstance(node, ast.FunctionDef):
@@ -68,13 +78,19 @@ class Definition:
             # Several lambdas may share a line. The positions of a lambda's bytecode lie within its body.
             body = node.body
             start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
-            places = [(line or 0, column or 0) for line, _, column, last in code.co_positions() if last]
             return node.lineno == code.co_firstlineno and all(start <= place < end for place in places)
 
         try:
             found = [node for node in _functions_in("".join(self.lines)) if is_it(node)]
         except SyntaxError:
             raise self._not_found() from None
+        if len(found) > 1 and not places:
+            found = [node for node in found if _compiles_to(node, code)]
+            if len({ast.dump(node) for node in found}) != 1:
+                raise Error(
+                    f"{self.file_name}:{code.co_firstlineno}: this Python does not tell the lambdas "
+                    "of one line apart; give each a line of its own"
+                )
         if not found:
             raise self._not_found()
         return found[-1]  # The innermost.
