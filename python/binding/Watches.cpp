@@ -33,6 +33,15 @@ struct Functions {
   nb::handle contents = PyUnicode_InternFromString("cell_contents");
 };
 
+/// Null if asking raises, as an empty cell does. With a default, `nb::getattr` would print that on
+/// Python 3.13.
+nb::object attributeOf(nb::handle owner, nb::handle name) {
+  PyObject* value = PyObject_GetAttr(owner.ptr(), name.ptr());
+  if (value == nullptr)
+    PyErr_Clear();
+  return nb::steal(value);
+}
+
 bool isSameWithin(int depth, nb::handle left, nb::handle right) {
   if (left.is(right))
     return true;
@@ -51,8 +60,7 @@ bool isSameWithin(int depth, nb::handle left, nb::handle right) {
   }
   const Functions& names = Functions::get();
   const auto shares = [&](nb::handle name) {
-    return isSameWithin(depth - 1, nb::getattr(left, name, nb::handle()),
-                        nb::getattr(right, name, nb::handle()));
+    return isSameWithin(depth - 1, attributeOf(left, name), attributeOf(right, name));
   };
   if (left.type().is(names.cell))
     return shares(names.contents);
@@ -70,7 +78,7 @@ void Watches::item(nb::dict space, nb::str name) {
 }
 
 void Watches::attribute(nb::object owner, nb::str name) {
-  nb::object value = nb::getattr(owner, name, nb::handle());
+  nb::object value = attributeOf(owner, name);
   attributes_.push_back({std::move(owner), std::move(name), std::move(value)});
 }
 
@@ -84,7 +92,7 @@ bool Watches::hold() const {
     return PyDict_GetItem(watch.owner.ptr(), watch.name.ptr()) == watch.value.ptr();
   };
   const auto attributeHolds = [](const Watch& watch) {
-    return nb::getattr(watch.owner, watch.name, nb::handle()).is(watch.value);
+    return attributeOf(watch.owner, watch.name).is(watch.value);
   };
   const auto contentsHold = [](const Watch& watch) {
     const int equal = PyObject_RichCompareBool(watch.owner.ptr(), watch.value.ptr(), Py_EQ);
