@@ -91,6 +91,12 @@ def test_runs_threads_in_lockstep(tmp_path):
         ("p = T.alloc_shared(2, T.uint4); p[0] = 1; X[0] = p[1]", 1, "p[1] is read before it is written"),
         ("p = T.alloc_shared(2, T.uint4); p[1] = t", 1, "p[1] has a clash between two threads"),
         ("X[0] = X[3] * 0.1", 1, "this product is rounded"),
+        (
+            "a, c = T.alloc_shared((2, 2), T.tfloat32), T.alloc_fragment((2, 2), T.float32); "
+            "T.fill(a, 2049); T.gemm(a, a, c, clear_accum=True)",
+            1,
+            "may ignore the low bits",
+        ),
     ],
 )
 def test_flags_undefined_programs(tmp_path, statement, grid, problem):

@@ -188,7 +188,7 @@ bool Interpreter::runTileOp(Operation* op) {
         tiles.gemm(a, b, tileOf(gemm.getC()),
                    {gemm.getTransposeA(), gemm.getTransposeB(), common(gemm.getAccumulate()).front() != 0,
                     optional(gemm.getMetadata()), gemm.getTransposeMetadata(), optional(gemm.getScaleA()),
-                    optional(gemm.getScaleB())});
+                    optional(gemm.getScaleB()), gemm.getTf32()});
         if (gemm.getUnwaited())
           rings_.startProduct({a.buffer.storage.get(), b.buffer.storage.get()});
       })

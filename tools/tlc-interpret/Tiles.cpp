@@ -39,6 +39,15 @@ std::vector<Word> pick(const std::vector<Word>& words, const Point& positions) {
   return picked;
 }
 
+/// The elements are doubles.
+void requireExactTf32(const std::vector<std::vector<Word>>& lines) {
+  constexpr int kIgnoredBits = 52 - 10;
+  for (const std::vector<Word>& line : lines)
+    for (const Word element : line)
+      if (std::countr_zero(element) < kIgnoredBits && std::isfinite(std::bit_cast<double>(element)))
+        throw Undefined("this product may ignore the low bits of its tfloat32 operands");
+}
+
 /// Puts the kept values of a 2:4 sparse row where its metadata say.
 std::vector<Word> expandRow(const std::vector<Word>& kept, Type type, const std::vector<Word>& metadata,
                             Type metadataType) {
@@ -123,6 +132,8 @@ void TileOperations::gemm(const Tile& a, const Tile& b, const Tile& c, Product p
   std::vector<Word> sums = product.accumulates ? read(c, wide) : std::vector<Word>(countOf(c.shape));
   for (const Point& line : linesOf(b.shape, product.transposeB ? 1 : 0))
     columns.push_back(pick(right, line));
+  if (mustBeExact_ && product.isTf32)
+    requireExactTf32(rows), requireExactTf32(columns);
   applyScales(rows, product.scaleA);
   applyScales(columns, product.scaleB);
 

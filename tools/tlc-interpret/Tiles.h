@@ -25,6 +25,7 @@ public:
     const Tile* metadata = nullptr; ///< With it, A is 2:4 sparse.
     bool transposeMetadata = false;
     const Tile *scaleA = nullptr, *scaleB = nullptr;
+    bool isTf32 = false;
   };
   struct Reduction {
     Fold kind = Fold::Sum;
