@@ -12,7 +12,6 @@ using Pass = Convolution::Pass;
 constexpr std::int64_t kRowBytes = 128; ///< Of the pieces in which TMA loads a tile.
 constexpr std::int64_t kRingBytes = 192 * 1024;
 constexpr double kMargin = 0.04;
-constexpr double kLongRound = 20000; ///< In cycles.
 
 class Planner {
 public:
@@ -45,7 +44,7 @@ public:
                            {"block_K", depth},
                            {"stages", in_.integer("stages").value_or(stagesOf(tile, depth))},
                            {"threads", in_.integer("threads").value_or(threadsOf(tile))}});
-    if (parts == 1 && estimateOf(tile).tile.startsLate)
+    if (parts == 1 && repaysLateStart(estimateOf(tile)))
       choice.defines["start_early"] = false;
     if (isAsync_ && hasUnevenPhases() && estimateOf(tile).division.whole >= 2 * machine_.processors) {
       int workers = machine_.processors;
@@ -144,7 +143,8 @@ private:
         .loadsRowsOfA = conv_.writesImage(),
         .loadsRowsOfB = conv_.pass == Pass::Forward,
         .bytes = (conv_.x.elements() + conv_.w.elements() + conv_.y.elements() - conv_.result().elements()) *
-                 bytes_};
+                 bytes_,
+        .runsInPanels = false};
     if (conv_.writesImage()) {
       const bool padsTaps = isMerged_ || conv_.pass == Pass::BackwardData;
       product.m = pixels, product.n = bundle_ * conv_.writes();
@@ -159,18 +159,15 @@ private:
 
   Estimate estimateOf(const Tile& tile) const {
     const std::int64_t depth = depthOf(tile);
-    const auto starting = [&](bool late) {
-      return estimate(asProduct(depth), {.rows = tile.rows, .columns = tile.columns, .startsLate = late},
-                      static_cast<int>(depth * groupsSideBySide()),
-                      groupsSideBySide() > 1 ? Splitting::None : Splitting::Even, machine_);
-    };
-    Estimate best = std::ranges::min(starting(false), starting(isAsync_), {}, &Estimate::cycles);
-    // Neighbours share their windows too, which the model leaves out. On an H100, a long round with room to
-    // spare gains up to a quarter from keeping them together.
-    const double filled = static_cast<double>(best.division.workers) / machine_.processors;
-    best.tile.startsLate |=
-        isAsync_ && !best.division.splitsK() && best.cycles > kLongRound && filled > 0.5 && filled < 0.85;
-    return best;
+    return estimate(asProduct(depth), tile, static_cast<int>(depth * groupsSideBySide()),
+                    groupsSideBySide() > 1 ? Splitting::None : Splitting::Even, machine_);
+  }
+
+  /// On an H100, one long round with room to spare gains up to a quarter if neighbours stay side by side.
+  bool repaysLateStart(const Estimate& estimate) const {
+    constexpr double kLongRound = 20000;
+    const double filled = static_cast<double>(estimate.division.workers) / machine_.processors;
+    return isAsync_ && estimate.cycles > kLongRound && filled > 0.5 && filled < 0.85;
   }
 
   /// The largest first.

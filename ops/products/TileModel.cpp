@@ -24,6 +24,8 @@ constexpr double kFillingShare = 0.7;
 constexpr double kOwnLoad = 1.5, kLoadOfTwo = 1.05, kLoadOfFour = 0.38;
 /// So many multiprocessors lie so near each other that their requests for one line are merged.
 constexpr double kNeighbours = 8;
+/// The same on average, where it is not known which blocks are neighbours.
+constexpr double kUsualLoad = 0.88, kUsualSplitLoad = 1.05;
 /// Blocks that are placed in their order have more neighbours with their part of B, and fewer with that of A.
 constexpr double kOrderedLoadOfA = 1.37, kOrderedLoadOfB = 0.43;
 /// A round that fills this much of the machine gains nothing by starting late.
@@ -103,6 +105,10 @@ private:
   std::pair<double, double> loadCosts(const Division& division) const {
     const auto running = static_cast<double>(std::min(division.workers, clustersOf(tile_, machine_)));
     const double busy = running * tile_.blocks() / machine_.processors;
+    if (!product_.runsInPanels) {
+      const double usual = busy * (division.whole == 0 ? kUsualSplitLoad : kUsualLoad);
+      return {usual, usual};
+    }
     const auto count = [](std::int64_t extent, std::int64_t size) {
       return static_cast<double>(std::max<std::int64_t>(ceilDiv(extent, size), 1));
     };

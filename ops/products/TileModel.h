@@ -24,6 +24,7 @@ struct Product {
   double decoding = 0;    ///< The operations that an element of it then takes.
   double straddlingA = 0; ///< The share of its stored rows whose loads each touch two cache lines.
   double straddlingB = 0;
+  bool runsInPanels = true; ///< Its blocks go down panels of tiles, so the model knows which are neighbours.
 
   auto operator<=>(const Product&) const = default;
 };
