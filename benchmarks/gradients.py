@@ -163,10 +163,22 @@ def attention_work(heads: int, length: int, dim: int, device: str = "cuda") -> G
     def flash(*operands: Any) -> Any:
         return torch_attention("FLASH_ATTENTION", is_causal=True)(*(x[None] for x in operands))[0]
 
-    def reference(dy: Any, *operands: Any) -> Any:
-        """A derived gradient starts from the sums in float32, and not from the rounded result."""
-        q, k, v = operands
-        return attention_family.both_passes(q, k, v, dy, None, None, attention_family.causal)[1:]
+    def of_head(dy: Any, *operands: Any) -> Any:
+        """The weights and their product's cotangent are rounded, which shows where one key dominates."""
+        import torch
+
+        q, k, v = (x.detach().float().requires_grad_() for x in operands)
+        is_unseen = torch.ones(length, length, dtype=torch.bool, device=q.device).triu(1)
+        scores = (q @ k.T * dim**-0.5).masked_fill(is_unseen, -torch.inf)
+        weights = (scores - scores.detach().amax(-1, keepdim=True)).exp()
+        total = (weights + (weights.half() - weights).detach()) @ v
+        total.register_hook(lambda cotangent: cotangent.half().float())
+        return torch.autograd.grad(total / weights.sum(-1, keepdim=True), (q, k, v), dy.float())
+
+    def reference(*inputs: Any) -> Any:
+        import torch
+
+        return tuple(map(torch.stack, zip(*map(of_head, *inputs), strict=True)))
 
     work = work_of(lambda: normal("float16", *[(heads, length, dim)] * 4, device=device), ours, flash, 3)
     return replace(

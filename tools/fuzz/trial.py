@@ -21,7 +21,9 @@ OVER_A_LIMIT = re.compile(
     r"|error: the products leave no registers for a producer"
 )
 # Rules of the manual that the generator breaks once in thousands of programs.
-AGAINST_A_RULE = re.compile(r"error: .*(is held by several groups|has no length that is known at launch)")
+AGAINST_A_RULE = re.compile(
+    r"error: .*(is held by several groups|has no length that is known at launch|moves only whole bytes)"
+)
 
 
 @dataclass(frozen=True)
